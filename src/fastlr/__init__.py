@@ -1,0 +1,11 @@
+"""Fast linear regression whose default answer is right."""
+
+from fastlr.exceptions import ConvergenceWarning, DivergenceError, NotFittedError
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ConvergenceWarning",
+    "DivergenceError",
+    "NotFittedError",
+]

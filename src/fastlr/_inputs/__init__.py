@@ -1,0 +1,1 @@
+"""Users' objects become checked arrays, parameters and folds here, once."""

@@ -1,0 +1,33 @@
+"""Compiled loops that run without the GIL. They return a status and never warn.
+
+Every kernel is built once per instruction set. Importing this package picks one of the builds, after which
+``fastlr._kernels.<kernel>`` means that build, to Python and to ``cimport`` alike.
+"""
+
+import os
+from importlib.util import find_spec
+
+from fastlr._kernels.cpu import tier_count
+
+TIERS = ("baseline", "avx2", "avx512")
+
+
+def _folder(tier: str) -> str | None:
+    """Where a tier's modules are, if it was built. An editable install keeps them apart from the sources."""
+    spec = find_spec(f"{__name__}.{tier}") and find_spec(f"{__name__}.{tier}.matrix")
+    return os.path.dirname(spec.origin) if spec and spec.origin else None
+
+
+def _choose_tier() -> tuple[str, str]:
+    ceiling = os.environ.get("FASTLR_SIMD") or TIERS[-1]
+    if ceiling not in TIERS:
+        raise ImportError(f"FASTLR_SIMD is {ceiling!r}. Set it to one of {', '.join(TIERS)}, or unset it.")
+    allowed = TIERS[: min(tier_count(), TIERS.index(ceiling) + 1)]
+    for tier in reversed(allowed):
+        if folder := _folder(tier):
+            return tier, folder
+    raise ImportError(f"This build of fastlr has no kernels for {', '.join(allowed)}. Rebuild it with all tiers.")
+
+
+TIER, _tier_folder = _choose_tier()
+__path__.append(_tier_folder)

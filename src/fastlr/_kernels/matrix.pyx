@@ -1,0 +1,350 @@
+"""A view of users' data in any dtype and layout, and the one loop that turns its rows into float64 panels."""
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+
+from fastlr._kernels.simd cimport LANES, load, load_first_real, load_real, real, splat, store, transpose, vec
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    BATCH = 256  # rows converted at a time on the way to a panel
+    LINE = 64
+
+ctypedef fused stored:
+    double
+    float
+    int64_t
+    int32_t
+    int16_t
+    int8_t
+    uint64_t
+    uint32_t
+    uint16_t
+    uint8_t
+
+cdef double[BATCH] ZEROS
+cdef double ONE = 1.0
+
+
+cdef class Matrix:
+    """Blocks of columns side by side, without a copy.
+
+    A block is a 1-D or 2-D array of aligned, native floats (32 or 64 bits), integers or booleans, or None for
+    a column of ones. The first block may be a canonical float64 CSR matrix. `factors`, one per column,
+    multiply the dense values as they are read.
+    """
+
+    def __cinit__(self, list blocks, const double[::1] factors=None):
+        cdef Py_ssize_t j, first = 0
+        cdef cnp.ndarray array
+        self.blocks = blocks
+        self.n_rows = rows_in(blocks[0])
+        for block in blocks:
+            self.n_columns += columns_in(block)
+            if block is not None and rows_in(block) != self.n_rows:
+                raise ValueError("The blocks of a matrix must have the same number of rows.")
+        self.columns = <Column*>PyMem_Malloc(max(self.n_columns, 1) * sizeof(Column))
+        if not self.columns:
+            raise MemoryError
+        for block in blocks:
+            if block is None:
+                self.columns[first] = Column(<const char*>&ONE, 0, cnp.NPY_DOUBLE, 1.0)
+            elif cnp.PyArray_Check(block):
+                array = <cnp.ndarray>block
+                describe_columns(array, self.columns + first)
+                if first == 0 and factors is None and has_contiguous_rows(array):
+                    self.n_contiguous = columns_in(array)
+            else:
+                self.n_sparse = columns_in(block)
+                self.sparse = describe_sparse(block.data, block.indices, block.indptr)
+                for j in range(self.n_sparse):
+                    self.columns[j] = Column(<const char*>ZEROS, 0, cnp.NPY_DOUBLE, 1.0)
+            first += columns_in(block)
+        if factors is not None:
+            for j in range(self.n_columns):
+                self.columns[j].factor = factors[j]
+
+    def __dealloc__(self):
+        PyMem_Free(self.columns)
+
+    @property
+    def rounding(self):
+        """The relative spacing of each column's values, as its dtype stores them."""
+        cdef cnp.npy_intp j, count = self.n_columns
+        cdef cnp.ndarray spacing = cnp.PyArray_EMPTY(1, &count, cnp.NPY_DOUBLE, 0)
+        for j in range(count):
+            (<double*>cnp.PyArray_DATA(spacing))[j] = 2.0 ** (-23 if self.columns[j].kind == cnp.NPY_FLOAT else -52)
+        return spacing
+
+    def to_array(self, Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t[::1] index=None):
+        """A float64 copy of rows start to stop, or of the rows index[start:stop]."""
+        cdef Py_ssize_t width = padded(self.n_columns)
+        cdef Rows rows = Rows(start, stop - start, NULL)
+        cdef const double[::1] shift = np.zeros(width)
+        copy = np.empty((rows.count, width))
+        cdef double[:, ::1] target = copy
+        if index is not None and rows.count:
+            rows.index = &index[0]
+        with nogil:
+            if rows.count:
+                self.pack(rows, Panel(&target[0, 0], width, STRIP), &shift[0], NULL)
+        return copy[:, :self.n_columns]
+
+    cdef void pack(self, Rows rows, Panel panel, const double* shift, const double* row_scale) noexcept nogil:
+        """panel[i, j] = (row i, column j - shift[j])·row_scale[i].
+
+        `shift` is padded with zeros to whole strips, and `row_scale` may be NULL. Padding columns get zero
+        or are left alone.
+        """
+        cdef Py_ssize_t column, offset = 0
+        cdef Rows batch
+        cdef Panel target = panel
+        cdef const double* scale = NULL
+        while offset < rows.count:
+            batch = part_of(rows, offset, BATCH)
+            target.data = cell(panel, offset, 0)
+            if row_scale:
+                scale = row_scale + offset
+            column = self.n_sparse + self.n_contiguous
+            if self.n_sparse:
+                pack_sparse(self, batch, target, shift, scale)
+            elif self.n_contiguous and self.columns[0].kind == cnp.NPY_DOUBLE:
+                pack_contiguous(<const double*>self.columns[0].data, self, batch, target, shift, scale)
+            elif self.n_contiguous:
+                pack_contiguous(<const float*>self.columns[0].data, self, batch, target, shift, scale)
+            while column < self.n_columns:
+                if column % LANES or self.n_columns - column <= LANES // 4:
+                    pack_one_column(self, column, batch, target, shift, scale)
+                    column += 1
+                else:
+                    pack_transposing(self, column, batch, target, shift, scale)
+                    column += LANES
+            offset += BATCH
+
+    cdef const double* read(self, Py_ssize_t column, Rows rows, double* buffer) noexcept nogil:
+        """One dense column's values as consecutive doubles: in place if they are stored so, else in `buffer`."""
+        cdef const Column* source = self.columns + column
+        cdef int kind = source.kind
+        cdef Py_ssize_t i
+        if kind == cnp.NPY_DOUBLE:
+            if source.stride == sizeof(double) and not rows.index and source.factor == 1.0:
+                return <const double*>source.data + rows.start
+            convert(<const double*>source.data, source.stride, rows, buffer)
+        elif kind == cnp.NPY_FLOAT:
+            convert(<const float*>source.data, source.stride, rows, buffer)
+        elif kind == cnp.NPY_INT64:
+            convert(<const int64_t*>source.data, source.stride, rows, buffer)
+        elif kind == cnp.NPY_INT32:
+            convert(<const int32_t*>source.data, source.stride, rows, buffer)
+        elif kind == cnp.NPY_INT16:
+            convert(<const int16_t*>source.data, source.stride, rows, buffer)
+        elif kind == cnp.NPY_INT8:
+            convert(<const int8_t*>source.data, source.stride, rows, buffer)
+        elif kind == cnp.NPY_UINT64:
+            convert(<const uint64_t*>source.data, source.stride, rows, buffer)
+        elif kind == cnp.NPY_UINT32:
+            convert(<const uint32_t*>source.data, source.stride, rows, buffer)
+        elif kind == cnp.NPY_UINT16:
+            convert(<const uint16_t*>source.data, source.stride, rows, buffer)
+        else:
+            convert(<const uint8_t*>source.data, source.stride, rows, buffer)
+        if source.factor != 1.0:
+            for i in range(rows.count):
+                buffer[i] *= source.factor
+        return buffer
+
+    cdef Py_ssize_t list_cache_lines(self, Rows rows, const char** lines, Py_ssize_t room) noexcept nogil:
+        """Lists up to `room` addresses that cover the rows, for a compute loop to prefetch as it goes."""
+        cdef Py_ssize_t i, j, count = 0, row_bytes
+        cdef const Column* source = self.columns
+        if self.n_contiguous:
+            row_bytes = self.n_contiguous * (8 if source.kind == cnp.NPY_DOUBLE else 4)
+            if rows.index or source.stride != row_bytes:
+                for i in range(rows.count):
+                    count = list_span(source.data + row_at(rows, i) * source.stride, row_bytes, lines, count, room)
+            else:
+                count = list_span(source.data + rows.start * row_bytes, rows.count * row_bytes, lines, 0, room)
+        if not rows.index:
+            for j in range(self.n_sparse + self.n_contiguous, self.n_columns):
+                source = self.columns + j
+                if 0 < source.stride <= 8:
+                    count = list_span(
+                        source.data + rows.start * source.stride, rows.count * source.stride, lines, count, room
+                    )
+        return count
+
+
+cdef inline Py_ssize_t list_span(
+    const char* first, Py_ssize_t size, const char** lines, Py_ssize_t count, Py_ssize_t room
+) noexcept nogil:
+    cdef Py_ssize_t i, added = min((size + LINE - 1) // LINE, room - count)
+    for i in range(added):
+        lines[count + i] = first + i * LINE
+    return count + added
+
+
+cdef Py_ssize_t rows_in(object block) except -1:
+    return cnp.PyArray_DIM(<cnp.ndarray>block, 0) if cnp.PyArray_Check(block) else block.shape[0]
+
+
+cdef Py_ssize_t columns_in(object block) except -1:
+    if block is None:
+        return 1
+    if not cnp.PyArray_Check(block):
+        return block.shape[1]
+    return cnp.PyArray_DIM(<cnp.ndarray>block, 1) if cnp.PyArray_NDIM(<cnp.ndarray>block) == 2 else 1
+
+
+cdef int kind_of(cnp.ndarray array) except -1:
+    """NumPy's type number, with the aliases of one integer width made equal."""
+    cdef int kind = cnp.PyArray_TYPE(array)
+    cdef Py_ssize_t size = cnp.PyArray_ITEMSIZE(array)
+    if cnp.PyArray_ISBEHAVED_RO(array) and 1 <= cnp.PyArray_NDIM(array) <= 2:
+        if kind == cnp.NPY_DOUBLE or kind == cnp.NPY_FLOAT or kind == cnp.NPY_BOOL:
+            return kind
+        if cnp.PyArray_ISSIGNED(array):
+            return cnp.NPY_INT64 if size == 8 else cnp.NPY_INT32 if size == 4 else kind
+        if cnp.PyArray_ISUNSIGNED(array):
+            return cnp.NPY_UINT64 if size == 8 else cnp.NPY_UINT32 if size == 4 else kind
+    raise TypeError(f"The kernels cannot read this {array.ndim}-D array of {array.dtype} in place.")
+
+
+cdef int describe_columns(cnp.ndarray array, Column* columns) except -1:
+    cdef int kind = kind_of(array)
+    cdef Py_ssize_t j, step = cnp.PyArray_STRIDE(array, cnp.PyArray_NDIM(array) - 1)
+    for j in range(columns_in(array)):
+        columns[j] = Column(cnp.PyArray_BYTES(array) + j * step, cnp.PyArray_STRIDE(array, 0), kind, 1.0)
+    return 0
+
+
+cdef bint has_contiguous_rows(cnp.ndarray array) noexcept:
+    return (
+        cnp.PyArray_NDIM(array) == 2
+        and cnp.PyArray_DIM(array, 1) > 1
+        and cnp.PyArray_ISFLOAT(array)
+        and cnp.PyArray_STRIDE(array, 1) == cnp.PyArray_ITEMSIZE(array)
+    )
+
+
+cdef Compressed describe_sparse(cnp.ndarray values, cnp.ndarray indices, cnp.ndarray starts) except *:
+    cdef int index_kind = kind_of(indices)
+    if not (
+        kind_of(values) == cnp.NPY_DOUBLE
+        and kind_of(starts) == index_kind
+        and (index_kind == cnp.NPY_INT32 or index_kind == cnp.NPY_INT64)
+        and cnp.PyArray_ISCONTIGUOUS(values)
+        and cnp.PyArray_ISCONTIGUOUS(indices)
+        and cnp.PyArray_ISCONTIGUOUS(starts)
+    ):
+        raise TypeError("The kernels read sparse matrices with contiguous float64 values and one index type.")
+    return Compressed(
+        <const double*>cnp.PyArray_DATA(values),
+        cnp.PyArray_DATA(indices),
+        cnp.PyArray_DATA(starts),
+        index_kind == cnp.NPY_INT64,
+    )
+
+
+cdef inline void convert(const stored* first, Py_ssize_t stride, Rows rows, double* target) noexcept nogil:
+    cdef Py_ssize_t i
+    if rows.index:
+        for i in range(rows.count):
+            target[i] = <double>(<const stored*>(<const char*>first + rows.index[rows.start + i] * stride))[0]
+    elif stride == sizeof(stored):
+        for i in range(rows.count):
+            target[i] = <double>first[rows.start + i]
+    elif stride == 0:
+        for i in range(rows.count):
+            target[i] = <double>first[0]
+    else:
+        for i in range(rows.count):
+            target[i] = <double>(<const stored*>(<const char*>first + (rows.start + i) * stride))[0]
+
+
+cdef void pack_contiguous(
+    const real* first, Matrix matrix, Rows rows, Panel panel, const double* shift, const double* row_scale
+) noexcept nogil:
+    cdef Py_ssize_t i, j, stride = matrix.columns[0].stride
+    cdef int tail = matrix.n_contiguous % LANES
+    cdef Py_ssize_t whole = matrix.n_contiguous - tail
+    cdef const real* row
+    cdef vec scale = splat(1.0)
+    for i in range(rows.count):
+        row = <const real*>(<const char*>first + row_at(rows, i) * stride)
+        if row_scale:
+            scale = splat(row_scale[i])
+        j = 0
+        while j < whole:
+            store(cell(panel, i, j), (load_real(row + j) - load(shift + j)) * scale)
+            j += LANES
+        if tail:
+            store(cell(panel, i, j), (load_first_real(row + j, tail) - load(shift + j)) * scale)
+
+
+cdef void pack_sparse(
+    Matrix matrix, Rows rows, Panel panel, const double* shift, const double* row_scale
+) noexcept nogil:
+    cdef Py_ssize_t i, j, entry, row
+    cdef const Compressed* sparse = &matrix.sparse
+    cdef double scale
+    for i in range(rows.count):
+        scale = row_scale[i] if row_scale else 1.0
+        j = 0
+        while j < matrix.n_sparse:
+            store(cell(panel, i, j), (splat(0.0) - load(shift + j)) * splat(scale))
+            j += LANES
+        row = row_at(rows, i)
+        for entry in range(sparse_start(sparse, row), sparse_start(sparse, row + 1)):
+            j = sparse_column(sparse, entry)
+            cell(panel, i, j)[0] = (sparse.values[entry] * matrix.columns[j].factor - shift[j]) * scale
+
+
+cdef void pack_one_column(
+    Matrix matrix, Py_ssize_t column, Rows rows, Panel panel, const double* shift, const double* row_scale
+) noexcept nogil:
+    cdef double[BATCH] buffer
+    cdef const double* values = matrix.read(column, rows, buffer)
+    cdef double* target = cell(panel, 0, column)
+    cdef double offset = shift[column]
+    cdef Py_ssize_t i
+    if row_scale:
+        for i in range(rows.count):
+            target[i * panel.row_stride] = (values[i] - offset) * row_scale[i]
+    else:
+        for i in range(rows.count):
+            target[i * panel.row_stride] = values[i] - offset
+
+
+cdef void pack_transposing(
+    Matrix matrix, Py_ssize_t column, Rows rows, Panel panel, const double* shift, const double* row_scale
+) noexcept nogil:
+    """Packs one vector's worth of columns, a square of LANES rows at a time."""
+    cdef double[STRIP][BATCH] buffers
+    cdef (const double*)[STRIP] values
+    cdef vec[STRIP] square
+    cdef double* target = cell(panel, 0, column)
+    cdef vec offset = load(shift + column)
+    cdef Py_ssize_t i = 0
+    cdef int k
+    for k in range(LANES):
+        values[k] = matrix.read(column + k, rows, buffers[k]) if column + k < matrix.n_columns else ZEROS
+    while i + LANES <= rows.count:
+        for k in range(LANES):
+            square[k] = load(values[k] + i)
+        transpose(square)
+        for k in range(LANES):
+            square[k] = square[k] - offset
+            if row_scale:
+                square[k] = square[k] * splat(row_scale[i + k])
+            store(target + (i + k) * panel.row_stride, square[k])
+        i += LANES
+    while i < rows.count:
+        for k in range(LANES):
+            target[i * panel.row_stride + k] = (
+                (values[k][i] - shift[column + k]) * (row_scale[i] if row_scale else 1.0)
+            )
+        i += 1

@@ -1,0 +1,1 @@
+"""Estimators: parameters, docstrings and fitted attributes, with no numerics."""

@@ -1,0 +1,1 @@
+"""Inference, diagnostics, tables and plots."""

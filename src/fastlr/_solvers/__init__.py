@@ -1,0 +1,1 @@
+"""Arrays in, small result records out. This layer picks the route and owns the threads."""

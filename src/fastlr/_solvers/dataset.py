@@ -1,0 +1,92 @@
+"""Checked inputs as the solvers receive them. Nothing here copies X unless a method says so."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels.matrix import Matrix
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+_SCAN_CELLS = 1 << 16
+
+
+@dataclass(slots=True, eq=False)
+class Features:
+    """X, checked for everything except NaN and infinity, which the kernels meet in their sums.
+
+    `blocks` holds the columns, left to right, in a form that `Matrix` reads in place: one 2-D array, several
+    1-D or 2-D arrays (a frame), or one canonical float64 CSR or CSC matrix. `rounding` is the relative spacing
+    of each column's values where a conversion has hidden it, as for float16 or sparse float32.
+    """
+
+    blocks: list[Any]
+    n_rows: int
+    n_columns: int
+    names: list[str] | None = None
+    is_sparse: bool = False
+    rounding: Floats | None = None
+
+    def row_blocks(self) -> list[Any]:
+        """The blocks, with sparse data in CSR form."""
+        return [self.blocks[0].tocsr()] if self.is_sparse else self.blocks
+
+    def matrix(self) -> Matrix:
+        return Matrix(self.row_blocks())
+
+    def column_rounding(self) -> Floats:
+        return self.matrix().rounding if self.rounding is None else self.rounding
+
+    def refuse_non_finite(self) -> None:
+        """Raises the error that names the first NaN or infinity, if there is one."""
+        if not self.is_sparse:
+            _scan(self.matrix(), "X", self.names)
+            return
+        rows = self.row_blocks()[0]
+        for entry in np.flatnonzero(~np.isfinite(rows.data))[:1]:
+            row = int(np.searchsorted(rows.indptr, entry, side="right")) - 1
+            raise _non_finite_error("X", rows.data[entry], row, int(rows.indices[entry]))
+
+
+@dataclass(slots=True, eq=False)
+class Dataset:
+    """X, y of shape (n,) or (n, targets), and weights that are finite, non-negative and not all zero.
+
+    y and the weights keep the user's dtype and strides.
+    """
+
+    X: Features
+    y: NDArray[Any]
+    weights: NDArray[Any] | None = None
+
+    @property
+    def n_targets(self) -> int:
+        return 1 if self.y.ndim == 1 else self.y.shape[1]
+
+    def targets(self) -> Floats:
+        """y as float64, of shape (n, targets)."""
+        return np.asarray(self.y, dtype=np.float64).reshape(len(self.y), -1)
+
+    def refuse_non_finite(self) -> None:
+        """Raises the error that names the first NaN or infinity, if there is one."""
+        self.X.refuse_non_finite()
+        _scan(Matrix([self.y]), "y", None)
+
+
+def _scan(matrix: Matrix, argument: str, names: list[str] | None) -> None:
+    step = max(1, _SCAN_CELLS // matrix.n_columns)
+    for start in range(0, matrix.n_rows, step):
+        values = matrix.to_array(start, min(start + step, matrix.n_rows))
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values))[0].tolist()
+            label = names[column] if names else None if argument == "y" and matrix.n_columns == 1 else column
+            raise _non_finite_error(argument, values[row, column], start + row, label)
+
+
+def _non_finite_error(argument: str, value: float, row: int, column: str | int | None) -> ValueError:
+    what = "a missing value (NaN)" if np.isnan(value) else "an infinite value (inf)"
+    where = f"row {row}" if column is None else f"row {row}, column {column!r}"
+    return ValueError(f"{argument} has {what} in {where}. Drop or impute such rows first.")

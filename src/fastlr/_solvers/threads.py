@@ -1,0 +1,88 @@
+"""The one place that starts threads. Kernels release the GIL, so Python threads run them in parallel."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from typing import Any, TypeVar
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+# Below this many floating-point operations a library call returns soon enough for Ctrl-C.
+_PROMPT_FLOPS = 2e9
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """The threads that `n_jobs` asks for. None and -1 mean all usable cores, -2 all but one, and so on."""
+    if n_jobs is not None and n_jobs > 0:
+        return int(n_jobs)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if limit.isdecimal() and int(limit) > 0:
+        cores = min(cores, int(limit))
+    return max(1, cores + 1 + int(n_jobs or -1))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=max(os.cpu_count() or 1, 4), thread_name_prefix="fastlr")
+
+
+if hasattr(os, "register_at_fork"):
+    # A child process inherits the pool but none of its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None) -> list[Result]:
+    """``[work(task) for task in tasks]``, on threads.
+
+    Ctrl-C and errors take effect between tasks, so keep each below a tenth of a second or so. The caller
+    works too and never waits for a thread that has not started, which makes nested and concurrent calls safe.
+    """
+    threads = min(thread_count(n_jobs), len(tasks)) if len(tasks) > 1 else 1
+    if threads == 1:
+        return [work(task) for task in tasks]
+    results: list[Any] = [None] * len(tasks)
+    waiting = list(enumerate(tasks))[::-1]
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    position, task = waiting.pop()
+                except IndexError:
+                    return
+                results[position] = work(task)
+        finally:
+            waiting.clear()
+
+    helpers = [_pool().submit(drain) for _ in range(threads - 1)]
+    drain()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def interruptible(call: Callable[[], Result], flops: float) -> Result:
+    """Runs one long call that releases the GIL so that Ctrl-C need not wait for it.
+
+    After an interrupt the call finishes in the background and its result is dropped.
+    """
+    if flops < _PROMPT_FLOPS or threading.current_thread() is not threading.main_thread():
+        return call()
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="fastlr-call").start()
+    # Windows delivers Ctrl-C only between timed waits.
+    while not wait([outcome], timeout=0.1).done:
+        pass
+    return outcome.result()
