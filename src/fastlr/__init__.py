@@ -1,5 +1,6 @@
 """Fast linear regression whose default answer is right."""
 
+from fastlr._reports.table import Table
 from fastlr.exceptions import ConvergenceWarning, DivergenceError, NotFittedError
 
 __version__ = "0.1.0"
@@ -8,4 +9,5 @@ __all__ = [
     "ConvergenceWarning",
     "DivergenceError",
     "NotFittedError",
+    "Table",
 ]
