@@ -2,6 +2,7 @@
 # after it, and __init__.py puts the best folder on the package's path.
 kernels = [
   'matrix',
+  'predict',
 ]
 
 cc = meson.get_compiler('c')

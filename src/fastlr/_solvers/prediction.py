@@ -1,0 +1,62 @@
+"""Predictions for X in any form, without a copy of it."""
+
+import numpy as np
+
+from fastlr._kernels.matrix import Matrix
+from fastlr._kernels.predict import predict_rows
+from fastlr._solvers.dataset import Features, Floats
+from fastlr._solvers.threads import run_tasks
+
+_TASK_PRODUCTS = 1 << 19
+_FEWEST_TASK_ROWS = 256
+# From this many targets on, a matrix product beats one dot product per target.
+_MANY_TARGETS = 8
+_PRODUCT_CELLS = 1 << 18
+
+
+def predict(features: Features, coef: Floats, intercept: Floats | float, n_jobs: int | None) -> Floats:
+    """X·coefᵀ + intercept: 1-D for a 1-D `coef`, else a column per target. Refuses NaN and infinity in X."""
+    weights = np.ascontiguousarray(np.atleast_2d(coef), dtype=np.float64)
+    if weights.shape[1] != features.n_columns:
+        raise ValueError(
+            f"X has {features.n_columns} features, but there are {weights.shape[1]} coefficients."
+        )
+    offsets = np.full(len(weights), intercept, dtype=np.float64)
+    out = np.empty((features.n_rows, len(weights)))
+    if features.is_sparse and features.blocks[0].format == "csc":
+        finite = _finish(features.blocks[0] @ weights.T, offsets, out)
+    elif len(weights) >= _MANY_TARGETS and not features.is_sparse:
+        finite = _by_products(features.matrix(), weights, offsets, out)
+    else:
+        finite = _by_kernel(features, weights, offsets, out, n_jobs)
+    if not finite:
+        features.refuse_non_finite()
+    return out.reshape(-1) if np.ndim(coef) == 1 else out
+
+
+def _by_kernel(features: Features, weights: Floats, offsets: Floats, out: Floats, n_jobs: int | None) -> bool:
+    matrix, n_rows = features.matrix(), features.n_rows
+    row_cells = features.blocks[0].nnz // n_rows + 1 if features.is_sparse else features.n_columns
+    step = max(_FEWEST_TASK_ROWS, _TASK_PRODUCTS // (row_cells * len(weights)))
+
+    def fill(start: int) -> bool:
+        return predict_rows(matrix, weights, offsets, out, start, min(start + step, n_rows))
+
+    return all(run_tasks(fill, range(0, n_rows, step), n_jobs))
+
+
+def _by_products(matrix: Matrix, weights: Floats, offsets: Floats, out: Floats) -> bool:
+    step = max(1, _PRODUCT_CELLS // matrix.n_columns)
+    finite = True
+    for start in range(0, matrix.n_rows, step):
+        part = out[start : start + step]
+        with np.errstate(all="ignore"):
+            np.matmul(matrix.to_array(start, start + len(part)), weights.T, out=part)
+        finite &= _finish(part, offsets, part)
+    return finite
+
+
+def _finish(products: Floats, offsets: Floats, out: Floats) -> bool:
+    """Adds the intercepts. A bad cell spoils every target of its row, so the first target shows it."""
+    np.add(products, offsets, out=out)
+    return bool(np.isfinite(out[:, 0]).all())
