@@ -20,3 +20,7 @@ def as_features(X: Any) -> Features:
 
 def as_dataset(X: Any, y: Any, sample_weight: Any = None, *, multi_target: bool = True) -> Dataset:
     return Dataset(as_features(X), np.asarray(y), None if sample_weight is None else np.asarray(sample_weight))
+
+
+def as_row(x: Any) -> Features:
+    return as_features(np.asarray(x)[None])

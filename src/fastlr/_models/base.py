@@ -1,18 +1,29 @@
 """What every linear estimator shares: fit, predict and score."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from fastlr._inputs.data import as_dataset, as_features
+from fastlr._inputs.data import as_dataset, as_features, as_row
 from fastlr._inputs.parameters import Flag, Jobs, check_parameters
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._interop.errors import warn_unconverged
+from fastlr._interop.moments import Moments
+from fastlr._kernels.predict import predict_row, predict_small
+from fastlr._models.estimator import Estimator
+from fastlr._reports.metrics import r2_score
+from fastlr._solvers.dataset import Dataset, Features, Floats
+from fastlr._solvers.prediction import predict
 from fastlr._solvers.solution import Solution
-from fastlr.exceptions import ConvergenceWarning
+
+
+class _Fitted(Estimator):
+    """Declared apart from the dataclass, which would take these for parameters."""
+
+    coef_: Floats
+    intercept_: Any
 
 
 @dataclass(eq=False, kw_only=True)
-class LinearModel:
+class LinearModel(_Fitted):
     """A subclass declares its parameters as fields and implements `_solve`."""
 
     fit_intercept: Flag = True
@@ -21,13 +32,37 @@ class LinearModel:
     _multi_target: ClassVar[bool] = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fits the model and returns it. A failed fit leaves the model as it was."""
+        """Fits the model and returns it. A failed fit leaves the model as it was.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_rows, n_features)
+        y : array of shape (n_rows,), or (n_rows, n_targets) where the model takes several
+        sample_weight : array of shape (n_rows,), optional
+            Non-negative. An integer weight counts as that many copies of its row.
+        """
         data = self._dataset(X, y, sample_weight)
         return self._adopt(self._solve(data), data.X.names, data.y.ndim == 1)
 
     def predict(self, X: Any) -> Floats:
-        features = as_features(X)
-        return features.matrix().to_array(0, features.n_rows) @ self.coef_.T + self.intercept_
+        """The predictions for the rows of X, with a column per target if y was 2-D."""
+        try:
+            predictions = predict_small(X, self.coef_, self.intercept_)
+        except AttributeError:
+            predictions = None
+        return self._predict_any(X) if predictions is None else predictions
+
+    def predict_one(self, x: Any) -> float:
+        """The prediction for one row, given as a 1-D sequence, at the lowest latency."""
+        try:
+            prediction = predict_row(x, self.coef_, self.intercept_)
+        except AttributeError:
+            prediction = None
+        return self._predict_any_row(x) if prediction is None else prediction
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the predictions for X, averaged over the targets."""
+        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
 
     def _solve(self, data: Dataset) -> Solution:
         raise NotImplementedError
@@ -37,10 +72,38 @@ class LinearModel:
         return as_dataset(X, y, sample_weight, multi_target=self._multi_target)
 
     def _adopt(self, solution: Solution, names: list[str] | None, flat_target: bool) -> Self:
+        """Makes the solution the fitted state. The warning comes first, since a filter may make it an error."""
         if solution.warning:
-            warnings.warn(solution.warning, ConvergenceWarning, stacklevel=3)
-        self.coef_ = solution.coef[0] if flat_target else solution.coef
-        self.intercept_ = float(solution.intercept[0]) if flat_target else solution.intercept
-        self.n_features_in_ = solution.coef.shape[1]
-        self.__dict__.update(solution.attributes)
+            warn_unconverged(solution.warning)
+        coef = solution.coef
+        fitted = {
+            "coef_": coef[0] if flat_target else coef,
+            "intercept_": solution.intercept.item() if flat_target else solution.intercept,
+            "n_features_in_": coef.shape[1],
+            **solution.attributes,
+        }
+        if solution.moments is not None:
+            fitted["moments_"] = Moments(solution.moments, names, flat_target)
+        self._replace_fit(fitted, names)
         return self
+
+    def _features(self, X: Any) -> Features:
+        """X, checked against the columns that this model was fitted on."""
+        self._check_fitted()
+        features = as_features(X)
+        self._check_columns(features)
+        return features
+
+    def _predict_any(self, X: Any) -> Floats:
+        return predict(self._features(X), self.coef_, self.intercept_, self.n_jobs)
+
+    def _predict_any_row(self, x: Any) -> float:
+        self._check_fitted()
+        features = as_row(x)
+        self._check_columns(features)
+        predictions = predict(features, self.coef_, self.intercept_, 1)
+        if predictions.size > 1:
+            raise ValueError(
+                f"predict_one returns one number, but this model has {predictions.size} targets. Use predict."
+            )
+        return predictions.item()

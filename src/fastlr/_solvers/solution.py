@@ -1,9 +1,12 @@
 """What a solver hands back to an estimator."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastlr._solvers.dataset import Floats
+
+if TYPE_CHECKING:
+    from fastlr._solvers.moment_table import MomentTable
 
 
 @dataclass(slots=True, eq=False)
@@ -11,10 +14,11 @@ class Solution:
     """`coef` is (targets, features) and `intercept` is (targets,), both in the user's units.
 
     `attributes` are further fitted attributes, under their public names. `warning` is the text of a
-    ConvergenceWarning for the estimator to raise.
+    ConvergenceWarning for the estimator to raise. `moments` is the table of all the rows, where the solver formed one.
     """
 
     coef: Floats
     intercept: Floats
     attributes: dict[str, Any] = field(default_factory=dict)
     warning: str | None = None
+    moments: "MomentTable | None" = None

@@ -1,0 +1,13 @@
+"""Our exceptions, joined with scikit-learn's of the same name."""
+
+import sklearn.exceptions
+
+from fastlr import exceptions
+
+
+class NotFittedError(exceptions.NotFittedError, sklearn.exceptions.NotFittedError):
+    """The estimator was used before it was fitted."""
+
+
+class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
+    """An iterative solver ran out of iterations before it reached its tolerance."""
