@@ -75,3 +75,11 @@ cdef inline Py_ssize_t sparse_column(const Compressed* sparse, Py_ssize_t entry)
 cdef inline double* cache_aligned(void* memory) noexcept nogil:
     """The first cache-line boundary in a buffer that was allocated with STRIP doubles to spare."""
     return <double*>((<size_t>memory + 63) & ~<size_t>63)
+
+
+cdef inline Rows select_rows(Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t[::1] index) noexcept:
+    """Rows start to stop, or with an index, index[start:stop]."""
+    cdef Rows rows = Rows(start, stop - start, NULL)
+    if index is not None and stop > start:
+        rows.index = &index[0]
+    return rows

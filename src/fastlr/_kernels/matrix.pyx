@@ -71,10 +71,9 @@ cdef class Matrix:
     def __dealloc__(self):
         PyMem_Free(self.columns)
 
-    @property
-    def rounding(self):
-        """The relative spacing of each column's values, as its dtype stores them."""
-        cdef cnp.npy_intp j, count = self.n_columns
+    def leading_rounding(self, cnp.npy_intp count):
+        """The relative spacing of the values in each of the first columns, as its dtype stores them."""
+        cdef cnp.npy_intp j
         cdef cnp.ndarray spacing = cnp.PyArray_EMPTY(1, &count, cnp.NPY_DOUBLE, 0)
         for j in range(count):
             (<double*>cnp.PyArray_DATA(spacing))[j] = 2.0 ** (-23 if self.columns[j].kind == cnp.NPY_FLOAT else -52)
@@ -83,12 +82,10 @@ cdef class Matrix:
     def to_array(self, Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t[::1] index=None):
         """A float64 copy of rows start to stop, or of the rows index[start:stop]."""
         cdef Py_ssize_t width = padded(self.n_columns)
-        cdef Rows rows = Rows(start, stop - start, NULL)
+        cdef Rows rows = select_rows(start, stop, index)
         cdef const double[::1] shift = np.zeros(width)
         copy = np.empty((rows.count, width))
         cdef double[:, ::1] target = copy
-        if index is not None and rows.count:
-            rows.index = &index[0]
         with nogil:
             if rows.count:
                 self.pack(rows, Panel(&target[0, 0], width, STRIP), &shift[0], NULL)

@@ -1,7 +1,14 @@
 # Cython translates each kernel once. The C is compiled once per instruction set, into a folder named
 # after it, and __init__.py puts the best folder on the package's path.
 kernels = [
+  'cholesky',
+  'gram',
   'matrix',
+  'moments',
+  'repair',
+  'sparse_moments',
+  'sweep',
+  'table',
   'predict',
 ]
 

@@ -38,7 +38,7 @@ class Features:
         return Matrix(self.row_blocks())
 
     def column_rounding(self) -> Floats:
-        return self.matrix().rounding if self.rounding is None else self.rounding
+        return self.matrix().leading_rounding(self.n_columns) if self.rounding is None else self.rounding
 
     def refuse_non_finite(self) -> None:
         """Raises the error that names the first NaN or infinity, if there is one."""

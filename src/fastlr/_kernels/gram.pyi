@@ -1,0 +1,1 @@
+"""This kernel is called from other kernels only; see gram.pxd."""

@@ -1,0 +1,48 @@
+"""The layout of a table of moments: two planes (hi, lo) of shape (features + 2, columns + 1).
+
+The columns are the features, then the targets. Row i holds the centred cross-products of feature i with
+every column. The next row holds the means and, last, the total weight. The final row holds each column's
+centred sum of squares and, last, the sum of the logarithms of the positive weights.
+"""
+
+cimport numpy as cnp
+
+from fastlr._kernels.double_double cimport Planes, advanced, dd, get
+
+cdef struct Table:
+    Planes cells
+    Py_ssize_t features
+    Py_ssize_t columns
+
+cdef Table view(cnp.ndarray array) except *
+cdef cnp.ndarray new_table(Py_ssize_t features, Py_ssize_t columns)
+cdef void merge_tables(Table total, Table part, Planes shifts) noexcept nogil
+cdef void mirror(Table table) noexcept nogil
+
+
+cdef inline Py_ssize_t plane_size(Py_ssize_t features, Py_ssize_t columns) noexcept nogil:
+    return (features + 2) * (columns + 1)
+
+
+cdef inline Table table_at(double* memory, Py_ssize_t features, Py_ssize_t columns) noexcept nogil:
+    return Table(Planes(memory, memory + plane_size(features, columns)), features, columns)
+
+
+cdef inline Planes products(Table table, Py_ssize_t feature) noexcept nogil:
+    return advanced(table.cells, feature * (table.columns + 1))
+
+
+cdef inline Planes means(Table table) noexcept nogil:
+    return products(table, table.features)
+
+
+cdef inline Planes squares(Table table) noexcept nogil:
+    return products(table, table.features + 1)
+
+
+cdef inline dd weight(Table table) noexcept nogil:
+    return get(means(table), table.columns)
+
+
+cdef inline double* log_weight(Table table) noexcept nogil:
+    return squares(table).hi + table.columns

@@ -1,0 +1,160 @@
+"""Arithmetic on tables of moments: merging them, and evaluating a fit on them."""
+
+from libc.math cimport fabs, isfinite
+from libc.string cimport memcpy
+
+from fastlr._kernels.double_double cimport (
+    add,
+    add_multiple,
+    divide,
+    inner,
+    multiply,
+    multiply_add,
+    put,
+    subtract,
+    widen,
+)
+from fastlr._kernels.simd cimport dot
+
+import numpy as np
+
+cnp.import_array()
+
+
+cdef Table view(cnp.ndarray array) except *:
+    if not (
+        cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE
+        and cnp.PyArray_ISCARRAY_RO(array)
+        and cnp.PyArray_NDIM(array) == 3
+        and cnp.PyArray_DIM(array, 0) == 2
+        and 3 <= cnp.PyArray_DIM(array, 1) <= cnp.PyArray_DIM(array, 2)
+    ):
+        raise ValueError("This array is not a table of moments.")
+    return table_at(<double*>cnp.PyArray_DATA(array), cnp.PyArray_DIM(array, 1) - 2, cnp.PyArray_DIM(array, 2) - 1)
+
+
+cdef cnp.ndarray new_table(Py_ssize_t features, Py_ssize_t columns):
+    cdef cnp.npy_intp[3] shape = [2, features + 2, columns + 1]
+    return cnp.PyArray_ZEROS(3, shape, cnp.NPY_DOUBLE, 0)
+
+
+cdef void mirror(Table table) noexcept nogil:
+    """Copies the features' cross-products from above the diagonal to below it."""
+    cdef Py_ssize_t i, j, top = 0
+    while top < table.features:
+        for j in range(top + 1, table.features):
+            for i in range(top, min(top + 16, j)):
+                put(products(table, j), i, get(products(table, i), j))
+        top += 16
+
+
+cdef void merge_tables(Table total, Table part, Planes shifts) noexcept nogil:
+    """The pairwise update of Chan, Golub and LeVeque. `shifts` is work space, one number per column."""
+    cdef Py_ssize_t i, j, columns = total.columns
+    cdef dd combined = add(weight(total), weight(part))
+    if weight(part).hi == 0:
+        return
+    if weight(total).hi == 0:
+        memcpy(total.cells.hi, part.cells.hi, 2 * plane_size(total.features, columns) * sizeof(double))
+        return
+    cdef dd share = divide(weight(part), combined)
+    cdef dd spread = multiply(weight(total), share), factor, shift
+    cdef Planes target, source
+    # Moving the heavier side's mean keeps a light, far-away side from rounding it.
+    cdef Planes anchor = means(total)
+    if share.hi > 0.5:
+        anchor, share = means(part), divide(subtract(widen(0.0), weight(total)), combined)
+    for j in range(columns):
+        shift = subtract(get(means(part), j), get(means(total), j))
+        put(shifts, j, shift)
+        put(means(total), j, multiply_add(share, shift, get(anchor, j)))
+        factor = add(get(squares(total), j), get(squares(part), j))
+        put(squares(total), j, multiply_add(multiply(spread, shift), shift, factor))
+    put(means(total), columns, combined)
+    log_weight(total)[0] += log_weight(part)[0]
+    for i in range(total.features):
+        target, source = products(total, i), products(part, i)
+        for j in range(columns):
+            put(target, j, add(get(target, j), get(source, j)))
+        add_multiple(multiply(spread, get(shifts, i)), shifts, target, columns)
+
+
+def merge(cnp.ndarray total, cnp.ndarray part):
+    """Adds the rows behind `part` to `total`, in place."""
+    cdef Table target = view(total), source = view(part)
+    if target.features != source.features or target.columns != source.columns:
+        raise ValueError("Only tables with the same columns can be merged.")
+    cdef double[:, ::1] shifts = np.empty((2, target.columns))
+    with nogil:
+        merge_tables(target, source, Planes(&shifts[0, 0], &shifts[1, 0]))
+
+
+def is_in_range(cnp.ndarray array, bint underflowed):
+    """Whether the table is finite, and so far from the ends of float64 that products of its cells are safe."""
+    cdef Table table = view(array)
+    cdef double total = weight(table).hi, centre, size
+    cdef Py_ssize_t j
+    if total != 0 and not 1e-40 < total < 1e40:
+        return False
+    for j in range(table.columns):
+        centre, size = fabs(means(table).hi[j]), squares(table).hi[j]
+        if not (isfinite(size) and size < 1e180 and centre < 1e70):
+            return False
+        if size < 1e-180 and centre < 1e-70 and (underflowed or size != 0 or centre != 0):
+            return False
+    return True
+
+
+def about_origin(cnp.ndarray array):
+    """The table of a model without an intercept: plain cross-products, and means of zero."""
+    result = array.copy()
+    cdef Table table = view(result)
+    cdef Py_ssize_t j
+    cdef dd column_sum
+    with nogil:
+        for j in range(table.columns):
+            column_sum = multiply(weight(table), get(means(table), j))
+            put(squares(table), j, multiply_add(column_sum, get(means(table), j), get(squares(table), j)))
+            if j < table.features:
+                add_multiple(column_sum, means(table), products(table, j), table.columns)
+        for j in range(table.columns):
+            put(means(table), j, widen(0.0))
+    return result
+
+
+def add_to_diagonal(cnp.ndarray array, const double[::1] amounts):
+    cdef Table table = view(array)
+    cdef Py_ssize_t j
+    for j in range(table.features):
+        put(squares(table), j, add(get(squares(table), j), widen(amounts[j])))
+        put(products(table, j), j, get(squares(table), j))
+
+
+def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const double[::1] intercept, Py_ssize_t target):
+    """The weighted mean squared residual of each row of `coef`, as a quadratic form in the moments."""
+    cdef Table table = view(array)
+    cdef Py_ssize_t fit, j, p = table.features, column = table.features + target
+    cdef double[::1] zeros = np.zeros(p)
+    errors = np.empty(coef.shape[0])
+    cdef double[::1] result = errors
+    cdef Planes w
+    cdef double spread, size
+    cdef dd bias, exact
+    with nogil:
+        for fit in range(coef.shape[0]):
+            w = Planes(<double*>&coef[fit, 0], &zeros[0])
+            spread = size = squares(table).hi[column]
+            for j in range(p):
+                if w.hi[j] != 0:
+                    spread += w.hi[j] * (dot(products(table, j).hi, w.hi, p) - 2 * products(table, j).hi[column])
+                    size += w.hi[j] * w.hi[j] * squares(table).hi[j]
+            if spread < 1e-4 * size:  # a close fit cancels the leading digits
+                exact = get(squares(table), column)
+                for j in range(p):
+                    if w.hi[j] != 0:
+                        bias = multiply_add(widen(-2.0), get(products(table, j), column), inner(products(table, j), w, p))
+                        exact = multiply_add(widen(w.hi[j]), bias, exact)
+                spread = max(exact.hi, 0.0)
+            bias = subtract(add(inner(means(table), w, p), widen(intercept[fit])), get(means(table), column))
+            result[fit] = spread / weight(table).hi + bias.hi * bias.hi
+    return errors

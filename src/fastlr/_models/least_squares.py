@@ -1,0 +1,93 @@
+"""Ordinary least squares and ridge regression."""
+
+from dataclasses import dataclass
+
+from fastlr._inputs.parameters import Flag, NonNegative
+from fastlr._models.streaming import MomentModel
+from fastlr._solvers.dataset import Dataset
+from fastlr._solvers.least_squares import solve_least_squares
+from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.solution import Solution
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearRegression(MomentModel):
+    """Ordinary least squares: minimises ‖y − Xw − b‖², with the least ‖w‖ if that leaves a choice.
+
+    The answer does not depend on the columns' units or offsets, and keeps its digits when they are nearly
+    collinear.
+
+    Parameters
+    ----------
+    positive : bool, default=False
+        Keep the coefficients at or above zero.
+    fit_intercept : bool, default=True
+    n_jobs : int, default=None
+        Threads. None and -1 mean every core that the process may use.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    rank_ : int or None
+        The number of independent columns, not counting the intercept. Columns that are dependent up to
+        their own rounding count as dependent. None for very large sparse X and with `positive`.
+    moments_ : Moments
+        The summary of the rows seen, unless X was wide or very large and sparse.
+
+    Examples
+    --------
+    >>> from fastlr import LinearRegression
+    >>> model = LinearRegression().fit([[0, 1], [1, 0], [2, 2], [3, 1]], [4, 3, 11, 10])
+    >>> model.coef_, model.intercept_
+    (array([2., 3.]), 1.0)
+    """
+
+    positive: Flag = False
+
+    def _solve(self, source: Dataset | MomentTable) -> Solution:
+        return solve_least_squares(source, 0.0, False, self.fit_intercept, self.n_jobs)
+
+    _solve_moments = _solve
+
+
+@dataclass(eq=False, repr=False)
+class Ridge(MomentModel):
+    """Least squares with an L2 penalty: minimises ‖y − Xw − b‖² + alpha·‖w‖².
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+    positive : bool, default=False
+        Keep the coefficients at or above zero.
+    standardize : bool, default=False
+        Penalise the coefficients as if every column had unit variance. `coef_` stays in the units of X.
+    fit_intercept : bool, default=True
+        The intercept is never penalised.
+    n_jobs : int, default=None
+        Threads. None and -1 mean every core that the process may use.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    moments_ : Moments
+        The summary of the rows seen, unless X was wide or very large and sparse.
+
+    Examples
+    --------
+    >>> from fastlr import Ridge
+    >>> Ridge(alpha=2.0).fit([[-1], [0], [1]], [1, 3, 5]).coef_
+    array([1.])
+    """
+
+    alpha: NonNegative = 1.0
+    positive: Flag = False
+    standardize: Flag = False
+
+    def _solve(self, source: Dataset | MomentTable) -> Solution:
+        solution = solve_least_squares(source, self.alpha, self.standardize, self.fit_intercept, self.n_jobs)
+        solution.attributes.clear()
+        return solution
+
+    _solve_moments = _solve

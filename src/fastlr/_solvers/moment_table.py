@@ -1,0 +1,148 @@
+"""The summary of some rows that every tall solver works from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels import sweep, table
+from fastlr._solvers.dataset import Floats
+
+LARGEST_SQUARE = 32_768
+
+
+def refuse_huge_square(size: int) -> None:
+    if size > LARGEST_SQUARE:
+        raise ValueError(
+            f"This needs a {size:,} × {size:,} matrix ({size * size * 8 / 2**30:,.0f} GiB), and the limit is "
+            f"{LARGEST_SQUARE:,} columns. Use fewer columns, a sparse matrix, or SGDRegressor."
+        )
+
+
+@dataclass(slots=True, eq=False)
+class Scaled:
+    """Moments in float64 and in units of each column's spread, which is about the origin without an intercept.
+
+    For u = coef·x_scale/y_scale, the mean squared residual is y_scale²·(1 − 2·xy·u + uᵀ·gram·u). A constant
+    feature has a zero row in `gram` and a scale of 1; a constant target has a scale of 0. `x_std` is always
+    about the mean, as StandardScaler has it, and the means are zero without an intercept.
+    """
+
+    gram: Floats
+    xy: Floats
+    x_mean: Floats
+    y_mean: Floats
+    x_scale: Floats
+    y_scale: Floats
+    x_std: Floats
+
+
+@dataclass(slots=True, eq=False)
+class MomentTable:
+    """Total weight, means and centred cross-products of [X, Y], in double-double precision. Never modified.
+
+    `cells` is laid out as _kernels/table.pxd says. `rounding` is the relative spacing of each feature's stored
+    values, which decides rank, and `n_rows` counts the rows of positive weight. Data near the ends of float64's
+    range is summarised after division by 2**exponents: one for each column, then one for the weights.
+    """
+
+    cells: Floats
+    rounding: Floats
+    n_rows: int
+    exponents: NDArray[np.int64] | None = None
+
+    @property
+    def n_features(self) -> int:
+        return self.cells.shape[1] - 2
+
+    @property
+    def n_targets(self) -> int:
+        return self.cells.shape[2] - self.cells.shape[1] + 1
+
+    @property
+    def weight(self) -> float:
+        return float(np.ldexp(self.cells[0, -2, -1], self.powers()[-1]))
+
+    @property
+    def log_weight(self) -> float:
+        """The sum of the logarithms of the positive weights, which a likelihood needs."""
+        return float(self.cells[0, -1, -1] + self.n_rows * self.powers()[-1] * np.log(2))
+
+    @property
+    def mean(self) -> Floats:
+        """Of the features, then the targets."""
+        return np.ldexp(self.cells[0, -2, :-1], self.powers()[:-1])
+
+    @property
+    def std(self) -> Floats:
+        """Of the features, then the targets; exactly 0 for a feature that is constant up to its rounding."""
+        return np.ldexp(self.norms() / np.sqrt(self.cells[0, -2, -1] or 1.0), self.powers()[:-1])
+
+    def powers(self) -> NDArray[np.int64]:
+        return np.zeros(self.cells.shape[2], dtype=np.int64) if self.exponents is None else self.exponents
+
+    def norms(self) -> Floats:
+        """The columns' centred norms in the units of `cells`, with 0 for a constant feature."""
+        norms = np.sqrt(self.cells[0, -1, :-1])
+        features = norms[: self.n_features]
+        features[features <= sweep.noise_levels(self.cells, self.rounding)] = 0.0
+        return norms
+
+    def about_origin(self) -> "MomentTable":
+        """The moments as a model without an intercept sees them."""
+        return MomentTable(table.about_origin(self.cells), self.rounding, self.n_rows, self.exponents)
+
+    def scaled(self, fit_intercept: bool) -> Scaled:
+        p = self.n_features
+        source = self if fit_intercept else self.about_origin()
+        norms, mean, spread = source.norms(), source.mean, source.std
+        inverse = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
+        gram = np.multiply.outer(inverse[:p], inverse[:p])
+        gram *= source.cells[0, :p, :p]
+        np.fill_diagonal(gram, norms[:p] > 0)
+        xy = np.ascontiguousarray(source.cells[0, :p, p:-1].T) * inverse[:p] * inverse[p:, None]
+        std = spread if fit_intercept else self.std
+        x_scale, x_std = (np.where(values[:p] > 0, values[:p], 1.0) for values in (spread, std))
+        return Scaled(gram, xy, mean[:p], mean[p:], x_scale, spread[p:], x_std)
+
+    def mean_squared_error(self, coef: Floats, intercept: Floats, target: int = 0) -> Floats:
+        """Of one target over these rows, for each row of `coef` and its intercept."""
+        p, powers = self.n_features, self.powers()
+        power = powers[p + target]
+        if self.exponents is not None:
+            coef, intercept = np.ldexp(coef, powers[:p] - power), np.ldexp(intercept, -power)
+        coef, intercept = np.ascontiguousarray(coef), np.ascontiguousarray(intercept)
+        with np.errstate(over="ignore"):
+            return np.ldexp(table.mean_squared_errors(self.cells, coef, intercept, target), 2 * power)
+
+    def __add__(self, other: "MomentTable") -> "MomentTable":
+        exponents = None
+        if self.exponents is None and other.exponents is None:
+            cells, added = self.cells.copy(), other.cells
+        else:
+            exponents = np.maximum(self._magnitudes(), other._magnitudes())
+            exponents[exponents == _ABSENT] = 0
+            cells, added = self._cells_in(exponents), other._cells_in(exponents)
+        table.merge(cells, added)
+        return MomentTable(
+            cells, np.maximum(self.rounding, other.rounding), self.n_rows + other.n_rows, exponents
+        )
+
+    def _magnitudes(self) -> NDArray[np.int64]:
+        """The binary exponent of a typical value of each column, and of the weight."""
+        sizes = np.abs(self.cells[0, -2])
+        sizes[:-1] += np.sqrt(self.cells[0, -1, :-1] / (sizes[-1] or 1.0))
+        return np.where((sizes > 0) & (sizes[-1] > 0), np.frexp(sizes)[1] + self.powers(), _ABSENT)
+
+    def _cells_in(self, exponents: NDArray[np.int64]) -> Floats:
+        change = self.powers() - exponents
+        powers = np.zeros(self.cells.shape[1:], dtype=np.int64)
+        powers[:-2] = change[: self.n_features, None] + change + change[-1]
+        powers[-2] = change
+        powers[-1, :-1] = 2 * change[:-1] + change[-1]
+        cells = np.ldexp(self.cells, powers)
+        cells[0, -1, -1] += self.n_rows * change[-1] * np.log(2)
+        return cells
+
+
+_ABSENT = -(1 << 20)
