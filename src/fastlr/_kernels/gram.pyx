@@ -7,102 +7,104 @@ from fastlr._kernels.simd cimport HAS_FMA, LANES, REGISTERS, fmadd, load, prefet
 cdef enum:
     FRACTION_BITS = 16
 
-cdef struct Cursor:
-    # A fixed-point position in a Lookahead's lines, which moves on with every row of every tile.
+cdef struct Product:
+    Panel a
+    Panel b
+    Py_ssize_t depth
+    double sign
+    double* sums
+    Py_ssize_t stride
+    # A fixed-point position in the lines to prefetch, which moves on with every row of every tile.
     const char** lines
     size_t position
     size_t step
 
+ctypedef void (*Tile)(Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil
 
-cdef inline void tile(
-    int height, int vectors, Panel a, Panel b, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t left,
-    double sign, double* sums, Py_ssize_t stride, Cursor* cursor, bint looks_ahead,
-) noexcept nogil:
+
+cdef inline void tile(int height, int vectors, Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil:
     cdef vec[8][3] totals
     cdef vec[3] right
     cdef (const double*)[3] sources
-    cdef const double* row = cell(a, 0, top)
-    cdef double* target = sums + top * stride + left
-    cdef const char** lines = cursor.lines
-    cdef size_t position = cursor.position, step = cursor.step
-    cdef Py_ssize_t _, offset = 0
+    cdef const double* row = cell(job.a, 0, top)
+    cdef double* target = job.sums + top * job.stride + left
+    cdef size_t position = job.position
+    cdef Py_ssize_t _
     cdef int i, k
     for k in range(vectors):
-        sources[k] = cell(b, 0, left + k * LANES)
+        sources[k] = cell(job.b, 0, left + k * LANES)
         for i in range(height):
             totals[i][k] = splat(0.0)
-            if not looks_ahead:
-                prefetch(target + i * stride + k * LANES)
-    for _ in range(depth):
-        if looks_ahead:
-            prefetch(lines[position >> FRACTION_BITS])
-            position += step
+    for i in range(height):
         for k in range(vectors):
-            right[k] = load(sources[k] + offset)
+            prefetch(target + k * LANES)
+        target += job.stride
+    for _ in range(job.depth):
+        prefetch(job.lines[position >> FRACTION_BITS])
+        position += job.step
+        for k in range(vectors):
+            right[k] = load(sources[k])
+            sources[k] += job.b.row_stride
         for i in range(height):
             for k in range(vectors):
                 totals[i][k] = fmadd(splat(row[i]), right[k], totals[i][k])
-        row += a.row_stride
-        offset += b.row_stride
-    cursor.position = position
+        row += job.a.row_stride
+    job.position = position
+    target = job.sums + top * job.stride + left
     for i in range(height):
         for k in range(vectors):
-            store(target + k * LANES, fmadd(splat(sign), totals[i][k], load(target + k * LANES)))
-        target += stride
+            store(target + k * LANES, fmadd(splat(job.sign), totals[i][k], load(target + k * LANES)))
+        target += job.stride
 
 
-cdef inline Py_ssize_t tile_height(Py_ssize_t rows_left) noexcept nogil:
-    return 8 if REGISTERS == 32 and rows_left > 4 else 4
+# Each shape is a function of its own, so that all the vector registers are free for its sums.
+cdef void tile_4_by_1(Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil:
+    tile(4, 1, job, top, left)
+
+
+cdef void tile_4_by_2(Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil:
+    tile(4, 2, job, top, left)
+
+
+cdef void tile_4_by_3(Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil:
+    tile(4, 3, job, top, left)
+
+
+cdef void tile_8_by_1(Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil:
+    tile(8, 1, job, top, left)
+
+
+cdef void tile_8_by_2(Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil:
+    tile(8, 2, job, top, left)
+
+
+cdef void tile_8_by_3(Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil:
+    tile(8, 3, job, top, left)
+
+
+cdef Tile[6] TILES = [tile_4_by_1, tile_4_by_2, tile_4_by_3, tile_8_by_1, tile_8_by_2, tile_8_by_3]
 
 
 cdef inline Py_ssize_t first_column(Region region, Py_ssize_t top) noexcept nogil:
     return max(region.left, top - top % LANES) if region.upper else region.left
 
 
-cdef inline void tile_row(
-    int height, Panel a, Panel b, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t left, Py_ssize_t right,
-    double sign, double* sums, Py_ssize_t stride, Cursor* cursor, bint looks_ahead,
-) noexcept nogil:
-    cdef Py_ssize_t vectors = (right - left + LANES - 1) // LANES
-    while vectors > 0:
-        # Four vectors go as two and two, because a tile of one is bound by its loads.
-        if vectors == 1:
-            tile(height, 1, a, b, depth, top, left, sign, sums, stride, cursor, looks_ahead)
-            return
-        if vectors == 2 or vectors == 4 or not HAS_FMA:
-            tile(height, 2, a, b, depth, top, left, sign, sums, stride, cursor, looks_ahead)
-            left, vectors = left + 2 * LANES, vectors - 2
-        else:
-            tile(height, 3, a, b, depth, top, left, sign, sums, stride, cursor, looks_ahead)
-            left, vectors = left + 3 * LANES, vectors - 3
-
-
-cdef inline void tile_region(
-    Panel a, Panel b, Py_ssize_t depth, Region region, double sign, double* sums, Py_ssize_t stride,
-    Cursor* cursor, bint looks_ahead,
-) noexcept nogil:
-    cdef Py_ssize_t top, first, last, group = region.left
+cdef inline Py_ssize_t cover(Region region, Product* job) noexcept nogil:
+    """Runs the tiles that cover the region, or without a job only counts them."""
+    cdef Py_ssize_t top, left, last, vectors, count = 0, group = region.left
+    cdef bint tall
     while group < region.right:
-        last = min(group + GROUP, region.right)
-        top = region.top
+        last, top = min(group + GROUP, region.right), region.top
         while top < region.bottom and first_column(region, top) < last:
-            first = max(group, first_column(region, top))
-            if tile_height(region.bottom - top) == 8:
-                tile_row(8, a, b, depth, top, first, last, sign, sums, stride, cursor, looks_ahead)
-            else:
-                tile_row(4, a, b, depth, top, first, last, sign, sums, stride, cursor, looks_ahead)
-            top += tile_height(region.bottom - top)
-        group += GROUP
-
-
-cdef Py_ssize_t count_tiles(Region region) noexcept nogil:
-    cdef Py_ssize_t top, vectors, count = 0, group = region.left, widest = 3 if HAS_FMA else 2
-    while group < region.right:
-        top = region.top
-        while top < region.bottom:
-            vectors = (min(group + GROUP, region.right) - max(group, first_column(region, top)) + LANES - 1) // LANES
-            count += (max(vectors, 0) + widest - 1) // widest
-            top += tile_height(region.bottom - top)
+            left, tall = max(group, first_column(region, top)), REGISTERS == 32 and region.bottom - top > 4
+            while left < last:
+                vectors = (last - left + LANES - 1) // LANES
+                # Four vectors go as two and two, because a tile of one is bound by its loads.
+                vectors = min(vectors, 2 if vectors == 4 or not HAS_FMA else 3)
+                if job:
+                    TILES[3 * tall + vectors - 1](job, top, left)
+                left, count = left + vectors * LANES, count + 1
+            top += 8 if tall else 4
         group += GROUP
     return count
 
@@ -111,12 +113,12 @@ cdef void add_products(
     Panel a, Panel b, Py_ssize_t depth, Region region, double sign, double* sums, Py_ssize_t stride, Lookahead ahead
 ) noexcept nogil:
     """sums[i, j] += sign·Σ a[r, i]·b[r, j] over the first `depth` rows r, for (i, j) in the region."""
-    cdef Cursor cursor = Cursor(ahead.lines, 0, 0)
+    cdef const char* nearby = <const char*>&sums
+    cdef Product job = Product(a, b, depth, sign, sums, stride, &nearby, 0, 0)
     if ahead.count and depth:
-        cursor.step = (<size_t>ahead.count << FRACTION_BITS) // <size_t>max(1, count_tiles(region) * depth)
-        tile_region(a, b, depth, region, sign, sums, stride, &cursor, True)
-    else:
-        tile_region(a, b, depth, region, sign, sums, stride, &cursor, False)
+        job.lines = ahead.lines
+        job.step = (<size_t>ahead.count << FRACTION_BITS) // <size_t>max(1, cover(region, NULL) * depth)
+    cover(region, &job)
 
 
 cdef inline void exact_tile(
