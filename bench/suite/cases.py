@@ -1,0 +1,174 @@
+"""Every benchmark and its target."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from suite.problems import Problem
+from suite.workload import OURS, Workload
+from suite.workloads import descent, lasso, many_fits, pipelines, prediction, reports
+from suite.workloads.least_squares import CollinearFit, Fit, RidgeCV, StandardizedFit, TextbookFit
+
+SKLEARN, NUMPY, STATSMODELS, PYTHON = "scikit-learn", "NumPy", "statsmodels", "pure Python"
+
+
+def slug(text: str) -> str:
+    text = re.sub(r"(?<=\d),(?=\d)", "", text.lower()).replace(" × ", "x")
+    return "-".join(re.findall(r"[a-z0-9]+", text))
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    workload: Workload
+
+    @property
+    def title(self) -> str:
+        return f"{self.work}: {self.workload.problem}" if self.workload.problem.rows else self.work
+
+    @property
+    def id(self) -> str:
+        return slug(self.title)
+
+
+@dataclass(frozen=True)
+class Case(Row):
+    """fastlr should be `lead` times as fast as `rival`, or as the fastest correct peer if none is named.
+
+    With a `baseline`, the one rival is fastlr itself on that other workload.
+    """
+
+    lead: float | None = None
+    rival: str | None = None
+    baseline: Workload | None = None
+    avx2: bool = False
+
+    @property
+    def against_itself(self) -> bool:
+        return bool(self.baseline) or self.rival in (pipelines.IN_MEMORY, pipelines.IN_TURN)
+
+    def contenders(self) -> dict[str, tuple[Workload, str]]:
+        if self.baseline:
+            return {OURS: (self.workload, OURS), self.rival: (self.baseline, OURS)}
+        return {name: (self.workload, name) for name in self.workload.contenders()}
+
+
+@dataclass(frozen=True)
+class Budget(Row):
+    """A fit may allocate `share` of X, of "a p×p matrix" or of "dense X"."""
+
+    share: float = 0.05
+    of: str = "X"
+
+
+TALL = [Problem(1_000_000, 10), Problem(1_000_000, 50), Problem(200_000, 100)]
+SMALL, MEDIUM, WIDE = Problem(2_000, 10), Problem(100_000, 100), Problem(500, 20_000)
+SPARSE = Problem(20_000, 100_000, "CSC", density=5e-4)
+STREAM = pipelines.Stream(Problem(2_000_000, 20), passes=50)
+
+
+def _least_squares() -> Iterator[Case]:
+    for problem, lead in [*((problem, 3) for problem in TALL), (Problem(20_000, 1_000), 1.1)]:
+        yield Case("OLS", Fit(problem), lead)
+        yield Case("Ridge", Fit(problem, alpha=1.0), lead)
+    yield Case("OLS", TextbookFit(Problem(100, 5)), 20, SKLEARN)
+    yield Case("OLS, accurate route", CollinearFit(Problem(200_000, 50, source="collinear")), 1, SKLEARN)
+    yield Case("RidgeCV, 5 folds", RidgeCV(MEDIUM, cv=5), 300, SKLEARN)
+    yield Case("RidgeCV, leave-one-out", RidgeCV(MEDIUM), 20, SKLEARN)
+    for problem in TALL:
+        yield Case("OLS, all held to AVX2", Fit(problem), 2, avx2=True)
+
+
+def _lasso() -> Iterator[Case]:
+    yield Case("Lasso", lasso.TextbookLasso(SMALL, gap=1e-6))
+    yield Case("Lasso", lasso.Lasso(MEDIUM), 5, SKLEARN)
+    yield Case("Lasso, peers at gap 1e-6", lasso.Lasso(WIDE, gap=1e-6), 2)
+    for divisor in (20, 100):
+        for intercept in (True, False):
+            work = f"Lasso, gap 1e-6, α_max/{divisor}" + ("" if intercept else ", no intercept")
+            yield Case(
+                work, lasso.Lasso(SPARSE, 1e-6, intercept=intercept, fraction=1 / divisor, tol=1e-6), 2
+            )
+    paths = [(WIDE, 3, 10), (Problem(2_000, 500, correlation=0.98), 5, 10), (Problem(5_000, 1_000), 1.5, 2)]
+    for problem, lead, lead_at_gap in paths:
+        yield Case("Exact path, peers' defaults", lasso.Path(problem), lead)
+        yield Case("Exact path, peers at gap 1e-6", lasso.Path(problem, gap=1e-6), lead_at_gap)
+    for problem in (Problem(20_433, 8, source="California"), MEDIUM, Problem(71, 4_088, source="riboflavin")):
+        yield Case("LassoCV", lasso.LassoCV(problem), 20, SKLEARN)
+
+
+def _descent() -> Iterator[Case]:
+    yield Case("GD per sample, 200 epochs", descent.TextbookFullBatch(SMALL, 0, 200, "samples"), 2000, PYTHON)
+    yield Case("GD from moments, 200 epochs", descent.TextbookFullBatch(SMALL, 0, 200, "moments"))
+    yield Case(
+        "GD per sample, 1,000 epochs", descent.FullBatch(Problem(20_000, 8), solver="samples"), 2, NUMPY
+    )
+    yield Case("GD per sample, 100 epochs", descent.FullBatch(MEDIUM, epochs=100, solver="samples"), 2, NUMPY)
+    yield Case("GD, automatic solver, 1,000 epochs", descent.FullBatch(MEDIUM), 100, NUMPY)
+    yield Case("SGD, 5 epochs", descent.TextbookStochastic(SMALL))
+    for problem in (Problem(1_000_000, 20), Problem(100_000, 200)):
+        yield Case("SGD, 5 epochs", descent.Stochastic(problem), 6, SKLEARN)
+
+
+def _corners() -> Iterator[Case]:
+    forms = [{"form": form} for form in ("Fortran", "pandas", "Polars")]
+    for plain in (TALL[0], TALL[2]):
+        against_plain = {"rival": "the plain fit", "baseline": Fit(plain)}
+        for change in [*forms, {"dtype": "float32"}, {"weighted": True}]:
+            yield Case("OLS", Fit(replace(plain, **change)), 1 / 1.5, **against_plain)
+        yield Case("OLS", Fit(replace(plain, source="dummies")), 1 / 2.5, **against_plain)
+        yield Case(
+            "Ridge, standardized", StandardizedFit(plain, 1.0), 1 / 1.5, "the plain fit", Fit(plain, 1.0)
+        )
+    usual, large = Problem(1_000_000, 20), Problem(10_000_000, 20)
+    for work, workload in (("OLS", Fit), ("Lasso", lasso.Lasso)):
+        yield Case(
+            f"{work}, ten times the rows", workload(large), 1 / 10, "a tenth of the rows", workload(usual)
+        )
+
+
+SECTIONS = {
+    "Least squares and ridge": list(_least_squares()),
+    "Lasso": list(_lasso()),
+    "Gradient descent": list(_descent()),
+    "Reports": [
+        Case("Fit and summary", reports.Summary(MEDIUM), 30, STATSMODELS),
+        Case("VIF", reports.Vif(Problem(20_000, 50)), 100, STATSMODELS),
+        Case("Influence", reports.Influence(Problem(3_000, 10)), 100, STATSMODELS),
+    ],
+    "Pipelines": [
+        Case("Groups of 50", many_fits.Grouped(Problem(1_000_000, 5), 50), 3),
+        Case("Rolling windows of 250", many_fits.Rolling(Problem(1_000_000, 5), 250), 3),
+        Case("Stream of 100 million rows, 50 passes", STREAM, 0.7, pipelines.IN_MEMORY),
+        Case("OLS on Dask", pipelines.Cluster(Problem(2_000_000, 20))),
+        Case("OLS in two threads", pipelines.TwoThreads(MEDIUM), 1.7, pipelines.IN_TURN),
+    ],
+    "Prediction and import": [
+        Case("predict_one", prediction.PredictOne(SMALL), 2, NUMPY),
+        Case("predict, one row", prediction.Predict(SMALL, rows=1), 25, SKLEARN),
+        Case("predict", prediction.Predict(TALL[1]), 1, NUMPY),
+        Case("import", pipelines.Import(Problem(0, 1)), 4, SKLEARN),
+    ],
+    "Other inputs and sizes, against fastlr itself": list(_corners()),
+}
+CASES = [case for cases in SECTIONS.values() for case in cases]
+
+BUDGETS = [
+    *(
+        Budget("OLS", Fit(replace(TALL[0], form=form, dtype=dtype)))
+        for form in ("C", "Fortran")
+        for dtype in ("float64", "float32")
+    ),
+    Budget("OLS", Fit(replace(TALL[0], weighted=True))),
+    Budget("OLS, accurate route", CollinearFit(replace(TALL[0], source="collinear"))),
+    Budget("Lasso", lasso.Lasso(TALL[2])),
+    Budget("LassoCV", lasso.LassoCV(TALL[2])),
+    Budget("RidgeCV, 5 folds", RidgeCV(TALL[2], cv=5)),
+    Budget("RidgeCV, leave-one-out", RidgeCV(TALL[2])),
+    Budget("GD per sample", descent.FullBatch(TALL[2], epochs=5, solver="samples")),
+    Budget("SGD", descent.Stochastic(TALL[2])),
+    Budget("Stream of 100 million rows, 50 passes", STREAM),
+    Budget("Ridge", Fit(WIDE, alpha=1.0), 1, "a p×p matrix"),
+    Budget("Exact path", lasso.Path(WIDE), 1, "a p×p matrix"),
+    Budget("Lasso", lasso.Lasso(SPARSE), 1, "dense X"),
+]

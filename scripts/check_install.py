@@ -1,0 +1,47 @@
+"""Installs each wheel, sdist or git URL into a clean environment outside the checkout, and fits a model.
+
+On x86-64 the installation must hold every kernel for every tier. Where qemu-user is installed, it must also
+choose the right tier, and run, on emulated CPUs without AVX2 and without AVX-512.
+"""
+
+import platform
+import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).resolve().parents[1]
+SMOKE = ROOT / "scripts" / "smoke.py"
+IS_X86 = platform.machine() == "x86_64"
+TIERS = ["baseline", "avx2", "avx512"] if IS_X86 else ["baseline"]
+EMULATED = {"Nehalem": "baseline", "Haswell,check=off": "avx2"}
+
+
+def check_tiers(environment: Path) -> None:
+    kernels = {source.stem for source in ROOT.glob("src/fastlr/_kernels/*.pyx")} - {"cpu"}
+    for tier in TIERS:
+        built = environment.glob(f"lib/*/site-packages/fastlr/_kernels/{tier}/*.so")
+        if missing := kernels - {module.name.partition(".")[0] for module in built}:
+            sys.exit(f"The {tier} tier lacks {', '.join(sorted(missing))}.")
+
+
+def check(requirement: str, environment: Path) -> None:
+    venv.create(environment, with_pip=True)
+    python = environment / "bin" / "python"
+    subprocess.run([python, "-m", "pip", "install", "--quiet", requirement], check=True)
+    check_tiers(environment)
+    subprocess.run([python, "-I", SMOKE], cwd=environment, check=True)
+    if not (IS_X86 and shutil.which("qemu-x86_64")):
+        print("Older CPUs were not tried: that needs qemu-user on x86-64.")
+        return
+    for cpu, tier in EMULATED.items():
+        subprocess.run(["qemu-x86_64", "-cpu", cpu, python, "-I", SMOKE, tier], cwd=environment, check=True)
+
+
+if __name__ == "__main__":
+    for argument in sys.argv[1:]:
+        print(f"Installing {argument}", flush=True)
+        with TemporaryDirectory() as folder:
+            check(argument, Path(folder))
