@@ -4,6 +4,7 @@ The factor R is upper triangular, with RᵀR = G. A column that is set aside get
 zeros beside it, so every solve gives it a coefficient of zero.
 """
 
+cimport numpy as cnp
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
@@ -11,97 +12,167 @@ from libc.string cimport memcpy
 from fastlr._kernels.gram cimport GROUP, Lookahead, Region, add_products
 from fastlr._kernels.matrix cimport STRIP, Panel, cell, padded
 from fastlr._kernels.simd cimport axpy, dot
-from fastlr._kernels.table cimport Table, products, view
+from fastlr._kernels.table cimport Table, column_noise, products, squares, view
 
 import numpy as np
 
+cnp.import_array()
+
+# A feature is set aside if the earlier ones explain all but this share of it,
+cdef double SMALLEST_PIVOT = 1e-4
+# or if its rounding is more than this share of its spread.
+cdef double COARSEST = 1e-3
 cdef Lookahead NO_LOOKAHEAD = Lookahead(NULL, 0)
-
-
-def scaled_copy(object array, const double[::1] inverse_norms):
-    """The upper triangle of a table's cross-products, scaled on both sides and padded to whole strips."""
-    cdef Table table = view(array)
-    cdef Py_ssize_t i, j, p = table.features
-    result = np.zeros((padded(p), padded(p) | STRIP))  # an odd number of strips spreads rows over the cache
-    cdef double[:, ::1] gram = result
-    with nogil:
-        for i in range(p):
-            for j in range(i, p):
-                gram[i, j] = products(table, i).hi[j] * inverse_norms[i] * inverse_norms[j]
-    return result
-
-
-def factor_rows(
-    double[:, ::1] gram, Py_ssize_t size, Py_ssize_t start, Py_ssize_t stop, double tolerance, double[::1] pivots
-):
-    """Turns rows start to stop into rows of R, given that earlier rows have been eliminated from them."""
-    cdef Py_ssize_t i, k, bottom, top = start, stride = gram.shape[1]
-    cdef Panel done = Panel(&gram[start, 0], stride, STRIP)
-    cdef double scale
-    with nogil:
-        while top < stop:
-            bottom = min(top + STRIP, stop)
-            add_products(
-                done, done, top - start, Region(top, bottom, top, size, True), -1.0, &gram[0, 0], stride, NO_LOOKAHEAD
-            )
-            for i in range(top, bottom):
-                for k in range(top, i):
-                    axpy(-gram[k, i], &gram[k, top], &gram[i, top], padded(size) - top)
-                pivots[i] = gram[i, i]
-                scale = 1.0 / sqrt(pivots[i]) if pivots[i] > tolerance else 0.0
-                for k in range(top, size):
-                    gram[i, k] = gram[i, k] * scale if k > i else 0.0
-            top = bottom
-        for i in range(start, stop):
-            gram[i, i] = sqrt(pivots[i]) if pivots[i] > tolerance else INFINITY
-
-
-def pack_rows(const double[:, ::1] factor, Py_ssize_t start, Py_ssize_t stop, double[::1] buffer):
-    """Copies finished rows into strips for `eliminate`. The buffer holds one row more than that."""
-    cdef Panel panel = Panel(&buffer[0], STRIP, (stop - start + 1) * STRIP)
-    cdef Py_ssize_t i, strip
-    with nogil:
-        for i in range(start, stop):
-            for strip in range(stop // STRIP, factor.shape[0] // STRIP):
-                memcpy(cell(panel, i - start, strip * STRIP), &factor[i, strip * STRIP], STRIP * sizeof(double))
-
-
-def eliminate(
-    double[:, ::1] gram, Py_ssize_t size, Py_ssize_t start, Py_ssize_t stop, double[::1] buffer, Py_ssize_t left
-):
-    """Takes the packed rows start to stop out of the later rows, in GROUP_COLUMNS columns from `left` on."""
-    cdef Panel panel = Panel(&buffer[0], STRIP, (stop - start + 1) * STRIP)
-    cdef Py_ssize_t right = min(left + GROUP, size)
-    with nogil:
-        add_products(
-            panel, panel, stop - start, Region(stop, right, left, right, True), -1.0,
-            &gram[0, 0], gram.shape[1], NO_LOOKAHEAD,
-        )
-
-
 GROUP_COLUMNS = GROUP
 
+cdef struct Triangle:
+    double* data
+    Py_ssize_t size
+    Py_ssize_t stride
 
-cdef void back_substitute(const double[:, ::1] factor, double* x, Py_ssize_t size) noexcept nogil:
+
+cdef class Factor:
+    """The factor of a table's cross-products, scaled to a unit diagonal.
+
+    Call `factor_rows` on successive blocks of rows, each followed by `eliminate` on all the later groups of
+    columns, which threads can share; then `assess`.
+    """
+
+    cdef readonly cnp.ndarray upper, pivots, inverse_norms
+    cdef readonly double condition, closest_fit
+    cdef readonly bint is_full_rank
+    cdef readonly list aside
+    cdef Triangle factor
+    cdef Table table
+    cdef object owner, packed
+    cdef Panel panel
+    cdef double* pivot
+    cdef double* scale
+    cdef double noise_squared
+
+    def __init__(self, cnp.ndarray array, const double[::1] rounding):
+        self.owner, self.table = array, view(array)
+        cdef Py_ssize_t i, j, p = self.table.features
+        # An odd number of strips spreads the rows over the cache. The last row is work space.
+        cdef cnp.npy_intp[2] shape = [padded(p) + 1, padded(p) | STRIP]
+        cdef cnp.npy_intp size = p
+        cdef double norm, noise
+        self.upper = cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
+        self.pivots = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
+        self.inverse_norms = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
+        self.pivot, self.scale = <double*>cnp.PyArray_DATA(self.pivots), <double*>cnp.PyArray_DATA(self.inverse_norms)
+        self.factor = Triangle(<double*>cnp.PyArray_DATA(self.upper), p, shape[1])
+        with nogil:
+            for j in range(p):
+                norm, noise = sqrt(squares(self.table).hi[j]), column_noise(self.table, j, rounding[j])
+                self.scale[j] = 1.0 / norm if norm * COARSEST > noise else 0.0
+                self.noise_squared += (noise * self.scale[j]) ** 2
+            for i in range(p):
+                for j in range(i, p):
+                    row(self.factor, i)[j] = products(self.table, i).hi[j] * self.scale[i] * self.scale[j]
+
+    def factor_rows(self, Py_ssize_t start, Py_ssize_t stop):
+        """Turns these rows into rows of R, and packs them for `eliminate`."""
+        cdef Py_ssize_t i, strip, size = self.factor.size
+        cdef double[::1] packed
+        if stop < size:
+            self.packed = packed = np.empty((stop - start + 1) * padded(size))
+            self.panel = Panel(&packed[0], STRIP, (stop - start + 1) * STRIP)
+        with nogil:
+            factor_rows(self.factor, start, stop, self.pivot)
+            for i in range(start, stop):
+                for strip in range(padded(stop) // STRIP, padded(size) // STRIP):
+                    memcpy(
+                        cell(self.panel, i - start, strip * STRIP),
+                        row(self.factor, i) + strip * STRIP,
+                        STRIP * sizeof(double),
+                    )
+
+    def eliminate(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t left):
+        """Takes rows start to stop out of the later rows, in GROUP_COLUMNS columns from `left` on."""
+        cdef Py_ssize_t right = min(left + GROUP, self.factor.size)
+        with nogil:
+            add_products(
+                self.panel, self.panel, stop - start, Region(stop, right, left, right, True), -1.0,
+                self.factor.data, self.factor.stride, NO_LOOKAHEAD,
+            )
+
+    def assess(self):
+        """Works out how far the factor, and the table behind it, can be trusted."""
+        cdef Py_ssize_t j, target, p = self.factor.size
+        cdef double* x = row(self.factor, padded(p))
+        cdef double total, leftover
+        self.aside = [j for j in range(p) if not self.pivot[j] > SMALLEST_PIVOT]
+        with nogil:
+            self.condition = inverse_norm(self.factor, x)
+            self.is_full_rank = 4 * self.condition * self.noise_squared < 1
+            self.closest_fit = 1.0
+            for target in range(p, self.table.columns):
+                total = squares(self.table).hi[target]
+                if total > 0:
+                    for j in range(p):
+                        x[j] = products(self.table, j).hi[target] * self.scale[j]
+                    forward_substitute(self.factor, x)
+                    leftover = total - dot(x, x, p)
+                    back_substitute(self.factor, x)
+                    self.closest_fit = min(self.closest_fit, leftover / (total + dot(x, x, p)))
+
+
+cdef inline double* row(Triangle factor, Py_ssize_t i) noexcept nogil:
+    return factor.data + i * factor.stride
+
+
+cdef Triangle triangle_of(const double[:, ::1] factor, Py_ssize_t size) noexcept:
+    return Triangle(<double*>&factor[0, 0], size, factor.shape[1])
+
+
+cdef void factor_rows(Triangle factor, Py_ssize_t start, Py_ssize_t stop, double* pivots) noexcept nogil:
+    """Left-looking within the block, a strip of rows at a time."""
+    cdef Py_ssize_t i, k, bottom, top = start, size = factor.size
+    cdef Panel done = Panel(row(factor, start), factor.stride, STRIP)
+    cdef double* current
+    cdef double scale
+    while top < stop:
+        bottom = min(top + STRIP, stop)
+        if top > start:
+            add_products(
+                done, done, top - start, Region(top, bottom, top, size, True), -1.0,
+                factor.data, factor.stride, NO_LOOKAHEAD,
+            )
+        for i in range(top, bottom):
+            current = row(factor, i)
+            for k in range(top, i):
+                axpy(-row(factor, k)[i], row(factor, k) + top, current + top, padded(size) - top)
+            pivots[i] = current[i]
+            scale = 1.0 / sqrt(pivots[i]) if pivots[i] > SMALLEST_PIVOT else 0.0
+            for k in range(top, size):
+                current[k] = current[k] * scale if k > i else 0.0
+        top = bottom
+    for i in range(start, stop):
+        row(factor, i)[i] = sqrt(pivots[i]) if pivots[i] > SMALLEST_PIVOT else INFINITY
+
+
+cdef void forward_substitute(Triangle factor, double* x) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(size - 1, -1, -1):
-        x[i] = (x[i] - dot(&factor[i, i] + 1, x + i + 1, size - i - 1)) / factor[i, i]
+    for i in range(factor.size):
+        x[i] /= row(factor, i)[i]
+        axpy(-x[i], row(factor, i) + i + 1, x + i + 1, factor.size - i - 1)
 
 
-cdef void solve_one(const double[:, ::1] factor, double* x, Py_ssize_t size) noexcept nogil:
+cdef void back_substitute(Triangle factor, double* x) noexcept nogil:
     cdef Py_ssize_t i
-    for i in range(size):
-        x[i] /= factor[i, i]
-        axpy(-x[i], &factor[i, i] + 1, x + i + 1, size - i - 1)
-    back_substitute(factor, x, size)
+    for i in range(factor.size - 1, -1, -1):
+        x[i] = (x[i] - dot(row(factor, i) + i + 1, x + i + 1, factor.size - i - 1)) / row(factor, i)[i]
 
 
 def solve(const double[:, ::1] factor, double[:, ::1] vectors):
     """Replaces each row b of `vectors` by G⁻¹b."""
-    cdef Py_ssize_t row
+    cdef Triangle triangle = triangle_of(factor, vectors.shape[1])
+    cdef Py_ssize_t k
     with nogil:
-        for row in range(vectors.shape[0]):
-            solve_one(factor, &vectors[row, 0], vectors.shape[1])
+        for k in range(vectors.shape[0]):
+            forward_substitute(triangle, &vectors[k, 0])
+            back_substitute(triangle, &vectors[k, 0])
 
 
 cdef void fill_with_noise(double* x, Py_ssize_t size, uint64_t seed) noexcept nogil:
@@ -112,18 +183,22 @@ cdef void fill_with_noise(double* x, Py_ssize_t size, uint64_t seed) noexcept no
         x[i] = (<double>(seed >> 11) * 2.0 ** -52 - 1.0) * sqrt(3.0)
 
 
+cdef double inverse_norm(Triangle factor, double* x) noexcept nogil:
+    cdef double before = 0.0
+    cdef int _
+    fill_with_noise(x, factor.size, 1)
+    back_substitute(factor, x)
+    for _ in range(2):
+        before = dot(x, x, factor.size)
+        forward_substitute(factor, x)
+        back_substitute(factor, x)
+    return sqrt(dot(x, x, factor.size) / before) if before != 0 else 1.0
+
+
 def estimate_inverse_norm(const double[:, ::1] factor, Py_ssize_t size):
     """‖G⁻¹‖₂ over the columns that were kept, from below, by inverse iteration."""
     cdef double[::1] x = np.empty(size)
-    cdef double before, after
-    with nogil:
-        fill_with_noise(&x[0], size, 1)
-        back_substitute(factor, &x[0], size)
-        solve_one(factor, &x[0], size)
-        before = dot(&x[0], &x[0], size)
-        solve_one(factor, &x[0], size)
-        after = dot(&x[0], &x[0], size)
-    return sqrt(after / before) if before != 0 else 1.0
+    return inverse_norm(triangle_of(factor, size), &x[0])
 
 
 def estimate_inverse_diagonal(const double[:, ::1] factor, Py_ssize_t size):
@@ -132,10 +207,11 @@ def estimate_inverse_diagonal(const double[:, ::1] factor, Py_ssize_t size):
     result = np.zeros(size)
     cdef double[::1] diagonal = result
     cdef Py_ssize_t i, probe
+    cdef Triangle triangle = triangle_of(factor, size)
     with nogil:
         for probe in range(8):
             fill_with_noise(&x[0], size, probe + 1)
-            back_substitute(factor, &x[0], size)
+            back_substitute(triangle, &x[0])
             for i in range(size):
                 diagonal[i] += x[i] * x[i] / 8
     return result

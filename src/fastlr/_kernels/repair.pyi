@@ -13,4 +13,12 @@ def residual_products(
     stop: int,
     index: NDArray[np.intp] | None,
 ) -> _Floats: ...
+def residuals_vanish(
+    data: Matrix,
+    weights: Matrix | None,
+    directions: _Floats,
+    start: int,
+    stop: int,
+    index: NDArray[np.intp] | None,
+) -> bool: ...
 def rebuild(array: _Floats, columns: NDArray[np.intp], directions: _Floats, parts: _Floats) -> None: ...

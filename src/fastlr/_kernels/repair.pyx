@@ -5,8 +5,6 @@ cross-products with every column. These are small, so they carry the lost digits
 are rebuilt from them. The cost grows with the columns times the residuals, not with the columns squared.
 """
 
-from libc.string cimport memset
-
 from fastlr._kernels.double_double cimport (
     Planes,
     accumulate,
@@ -46,25 +44,119 @@ cdef inline void prefetch_some(Prefetcher* ahead) noexcept nogil:
     ahead.remaining -= count
 
 
-cdef bint form_residuals(
-    Panel panel, Py_ssize_t depth, const double* direction, Py_ssize_t width, const double* weights,
-    Planes residuals, Prefetcher* ahead,
-) noexcept nogil:
-    """The weighted residuals of a block, LANES rows at a time. Says whether any is not zero."""
-    cdef vec[8] hi, lo
-    cdef vec coef, total, rest, size = splat(0.0)
+cdef class Blocks:
+    """Walks over some rows, holding a block of them unshifted in `panel`, with the next one to prefetch."""
+
+    cdef Matrix data, weights
+    cdef Rows rows
+    cdef object memory
+    cdef Py_ssize_t offset, depth, width, line_room
+    cdef const double* zeros
+    cdef const char** lines
+    cdef Panel panel
+    cdef Prefetcher ahead
+    cdef double[BLOCK] row_weights
+
+    def __cinit__(
+        self, Matrix data, Matrix weights, Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t[::1] index
+    ):
+        self.data, self.weights, self.rows = data, weights, select_rows(start, stop, index)
+        self.width = padded(data.n_columns)
+        self.line_room = BLOCK * self.width // 4
+        cdef double[::1] memory = np.zeros((BLOCK + 2) * self.width + STRIP + self.line_room)
+        self.memory, self.zeros = memory, cache_aligned(&memory[0])
+        self.panel = Panel(<double*>self.zeros + self.width, STRIP, (BLOCK + 1) * STRIP)
+        self.lines = <const char**>(self.panel.data + (BLOCK + 1) * self.width)
+
+    cdef bint advance(self, Py_ssize_t bursts) noexcept nogil:
+        """Rows past the end of a short block get weight 0."""
+        cdef Rows block = part_of(self.rows, self.offset, BLOCK)
+        cdef double[BLOCK] buffer, present
+        cdef const double* values
+        cdef Py_ssize_t i
+        for i in range(BLOCK):
+            self.row_weights[i] = i < block.count
+        if self.weights is None:
+            self.data.pack(block, self.panel, self.zeros, NULL)
+        else:
+            values = self.weights.read(0, block, buffer)
+            for i in range(block.count):
+                self.row_weights[i], present[i] = values[i], values[i] != 0
+            self.data.pack(block, self.panel, self.zeros, present)
+        self.offset, self.depth = self.offset + BLOCK, block.count
+        self.ahead.lines = self.lines
+        self.ahead.remaining = self.data.list_cache_lines(
+            part_of(self.rows, self.offset, BLOCK), self.lines, self.line_room
+        )
+        self.ahead.burst = self.ahead.remaining // bursts + 1
+        return block.count > 0
+
+
+def residual_products(Matrix data, Matrix weights, const double[:, ::1] directions, start, stop, index):
+    """dataᵀ·W·data·v for each row v of `directions`, which is padded to whole strips, as planes hi and lo."""
+    cdef Blocks block = Blocks(data, weights, start, stop, index)
+    cdef Py_ssize_t v, count = directions.shape[0]
+    result = np.zeros((2, count, block.width))
+    cdef double[:, :, ::1] sums = result
+    cdef double[BLOCK] hi, lo
+    cdef Planes residuals = Planes(&hi[0], &lo[0])
+    with nogil:
+        while block.advance(count * BLOCK * block.width // (LANES * LANES) * 2):
+            for v in range(count):
+                form_residuals(block, &directions[v, 0], residuals)
+                add_cross_products(block, residuals, Planes(&sums[0, v, 0], &sums[1, v, 0]))
+    return result
+
+
+def residuals_vanish(Matrix data, Matrix weights, const double[:, ::1] directions, start, stop, index):
+    """Whether data·v is zero on every row that has weight, for each row v of `directions`."""
+    cdef Blocks block = Blocks(data, weights, start, stop, index)
+    cdef Py_ssize_t v, count = directions.shape[0]
+    cdef bint vanish = True
+    with nogil:
+        while vanish and block.advance(count * BLOCK * block.width // (LANES * LANES)):
+            for v in range(count):
+                vanish = vanish and block_vanishes(block, &directions[v, 0])
+    return vanish
+
+
+cdef bint block_vanishes(Blocks block, const double* direction) noexcept nogil:
+    cdef vec[8] sums
+    cdef vec size = splat(0.0)
     cdef Py_ssize_t column, row = 0
     cdef int k
-    while row < depth:
-        prefetch_some(ahead)
+    while row < block.depth:
+        for k in range(LANES):
+            sums[k] = splat(0.0)
+        column = 0
+        while column < block.width:
+            prefetch_some(&block.ahead)
+            for k in range(LANES):
+                sums[k] = fmadd(load(cell(block.panel, row + k, column)), load(direction + column), sums[k])
+            column += LANES
+        transpose(sums)
+        for k in range(1, LANES):
+            sums[0] = sums[0] + sums[k]
+        size = fmadd(vabs(sums[0]), load(&block.row_weights[row]), size)
+        row += LANES
+    return lane_sum(size) == 0
+
+
+cdef void form_residuals(Blocks block, const double* direction, Planes residuals) noexcept nogil:
+    """The weighted residuals of a block, LANES rows at a time."""
+    cdef vec[8] hi, lo
+    cdef vec coef, total, rest
+    cdef Py_ssize_t column, row = 0
+    cdef int k
+    while row < block.depth:
         for k in range(LANES):
             hi[k] = lo[k] = splat(0.0)
         column = 0
-        while column < width:
+        while column < block.width:
+            prefetch_some(&block.ahead)
             coef = load(direction + column)
-            if lane_sum(vabs(coef)) != 0:
-                for k in range(LANES):
-                    accumulate(load(cell(panel, row + k, column)), coef, splat(-0.0), &hi[k], &lo[k])
+            for k in range(LANES):
+                accumulate(load(cell(block.panel, row + k, column)), coef, splat(-0.0), &hi[k], &lo[k])
             column += LANES
         transpose(hi)
         transpose(lo)
@@ -74,74 +166,26 @@ cdef bint form_residuals(
             hi[0] = total
         total = hi[0] + lo[0]
         rest = sum_errors(hi[0], lo[0], total)
-        coef = load(weights + row)
+        coef = load(&block.row_weights[row])
         store(residuals.hi + row, coef * total)
         store(residuals.lo + row, fmadd(coef, rest, product_errors(coef, total, coef * total)))
-        size = size + vabs(coef * total)
         row += LANES
-    return lane_sum(size) != 0
 
 
-cdef void add_cross_products(
-    Panel panel, Py_ssize_t depth, Py_ssize_t width, Planes residuals, Planes sums, Prefetcher* ahead
-) noexcept nogil:
+cdef void add_cross_products(Blocks block, Planes residuals, Planes sums) noexcept nogil:
     cdef Py_ssize_t row, column = 0
     cdef vec hi, lo, values
-    while column < width:
-        prefetch_some(ahead)
-        hi, lo = load(sums.hi + column), load(sums.lo + column)
-        for row in range(depth):
-            values = load(cell(panel, row, column))
+    cdef const double* source
+    while column < block.width:
+        hi, lo, source = load(sums.hi + column), load(sums.lo + column), cell(block.panel, 0, column)
+        for row in range(block.depth):
+            if row % LANES == 0:
+                prefetch_some(&block.ahead)
+            values = load(source + row * STRIP)
             accumulate(values, splat(residuals.hi[row]), values * splat(residuals.lo[row]), &hi, &lo)
         store(sums.hi + column, hi + lo)
         store(sums.lo + column, sum_errors(hi, lo, hi + lo))
         column += LANES
-
-
-def residual_products(
-    Matrix data,
-    Matrix weights,
-    const double[:, ::1] directions,
-    Py_ssize_t start,
-    Py_ssize_t stop,
-    const Py_ssize_t[::1] index,
-):
-    """dataᵀ·W·data·v for each row v of `directions`, which is padded to whole strips. The shape is (2, v, column)."""
-    cdef Py_ssize_t v, i, offset = 0, width = padded(data.n_columns), count = directions.shape[0]
-    cdef Rows block, rows = select_rows(start, stop, index)
-    result = np.zeros((2, count, width))
-    cdef double[:, :, ::1] sums = result
-    cdef double[::1] memory = np.zeros((BLOCK + 2) * width + STRIP)
-    cdef Py_ssize_t[::1] lines = np.empty(BLOCK * width // 4, dtype=np.intp)
-    cdef const double* zeros = cache_aligned(&memory[0])
-    cdef Panel panel = Panel(<double*>zeros + width, STRIP, (BLOCK + 1) * STRIP)
-    cdef double[BLOCK] hi, lo, buffer, row_weights, present
-    cdef const double* values
-    cdef Prefetcher ahead
-    cdef Planes residuals = Planes(&hi[0], &lo[0])
-    with nogil:
-        while offset < rows.count:
-            block = part_of(rows, offset, BLOCK)
-            memset(row_weights, 0, sizeof(row_weights))
-            if weights is None:
-                for i in range(block.count):
-                    row_weights[i] = 1.0
-                data.pack(block, panel, zeros, NULL)
-            else:
-                values = weights.read(0, block, buffer)
-                for i in range(block.count):
-                    row_weights[i], present[i] = values[i], values[i] != 0
-                data.pack(block, panel, zeros, present)
-            offset += BLOCK
-            ahead.lines = <const char**>&lines[0]
-            ahead.remaining = data.list_cache_lines(part_of(rows, offset, BLOCK), ahead.lines, lines.shape[0])
-            ahead.burst = ahead.remaining // (count * BLOCK // LANES) + 1
-            for v in range(count):
-                if form_residuals(panel, block.count, &directions[v, 0], width, row_weights, residuals, &ahead):
-                    add_cross_products(
-                        panel, block.count, width, residuals, Planes(&sums[0, v, 0], &sums[1, v, 0]), &ahead
-                    )
-    return result
 
 
 def rebuild(

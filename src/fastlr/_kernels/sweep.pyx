@@ -7,7 +7,6 @@ residual cross-product with the others. Its `leftover` is its residual sum of sq
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, frexp, ldexp, sqrt
 
 from fastlr._kernels.double_double cimport (
@@ -26,17 +25,11 @@ from fastlr._kernels.double_double cimport (
     widen,
 )
 from fastlr._kernels.matrix cimport padded
-from fastlr._kernels.table cimport means, products, squares, view, weight
+from fastlr._kernels.table cimport column_noise, means, products, squares, view
 
 import numpy as np
 
 cnp.import_array()
-
-
-cdef inline double column_noise(Table table, Py_ssize_t column, double rounding) noexcept nogil:
-    """The norm below which a change to a column means nothing: its own rounding, plus that of the moments."""
-    cdef double centred = sqrt(max(squares(table).hi[column], 0.0))
-    return rounding * (centred + fabs(means(table).hi[column]) * sqrt(weight(table).hi)) + 64 * DBL_EPSILON * centred
 
 
 cdef class Sweeper:
@@ -292,17 +285,6 @@ def solve(cnp.ndarray array, cnp.ndarray rounding):
             <double*>cnp.PyArray_DATA(leftovers),
         )
     return coef, intercept, leftovers, sweeper.rank
-
-
-def noise_levels(cnp.ndarray array, const double[::1] rounding):
-    """For each feature, the centred norm at or below which it counts as constant."""
-    cdef Table table = view(array)
-    result = np.empty(table.features)
-    cdef double[::1] noise = result
-    cdef Py_ssize_t j
-    for j in range(table.features):
-        noise[j] = column_noise(table, j, rounding[j])
-    return result
 
 
 def normal_residuals(

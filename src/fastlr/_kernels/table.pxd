@@ -6,6 +6,8 @@ centred sum of squares and, last, the sum of the logarithms of the positive weig
 """
 
 cimport numpy as cnp
+from libc.float cimport DBL_EPSILON
+from libc.math cimport fabs, sqrt
 
 from fastlr._kernels.double_double cimport Planes, advanced, dd, get
 
@@ -46,3 +48,9 @@ cdef inline dd weight(Table table) noexcept nogil:
 
 cdef inline double* log_weight(Table table) noexcept nogil:
     return squares(table).hi + table.columns
+
+
+cdef inline double column_noise(Table table, Py_ssize_t column, double rounding) noexcept nogil:
+    """The norm below which a change to a column means nothing: its own rounding, plus that of the moments."""
+    cdef double centred = sqrt(max(squares(table).hi[column], 0.0))
+    return rounding * (centred + fabs(means(table).hi[column]) * sqrt(weight(table).hi)) + 64 * DBL_EPSILON * centred

@@ -1,6 +1,6 @@
 """Arithmetic on tables of moments: merging them, and evaluating a fit on them."""
 
-from libc.math cimport fabs, isfinite
+from libc.math cimport isfinite
 from libc.string cimport memcpy
 
 from fastlr._kernels.double_double cimport (
@@ -122,12 +122,30 @@ def about_origin(cnp.ndarray array):
     return result
 
 
-def add_to_diagonal(cnp.ndarray array, const double[::1] amounts):
+def noise_levels(cnp.ndarray array, const double[::1] rounding):
+    """For each feature, the centred norm at or below which it counts as constant."""
     cdef Table table = view(array)
+    result = np.empty(table.features)
+    cdef double[::1] noise = result
     cdef Py_ssize_t j
     for j in range(table.features):
-        put(squares(table), j, add(get(squares(table), j), widen(amounts[j])))
+        noise[j] = column_noise(table, j, rounding[j])
+    return result
+
+
+def with_penalty(cnp.ndarray array, object penalty):
+    """A copy with `penalty`, a float or one for each feature, added to the features' sums of squares."""
+    result = cnp.PyArray_Copy(array)
+    cdef Table table = view(result)
+    cdef Py_ssize_t j
+    cdef const double[::1] amounts
+    cdef bint uniform = isinstance(penalty, float)
+    if not uniform:
+        amounts = penalty
+    for j in range(table.features):
+        put(squares(table), j, add(get(squares(table), j), widen(<double>penalty if uniform else amounts[j])))
         put(products(table, j), j, get(squares(table), j))
+    return result
 
 
 def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const double[::1] intercept, Py_ssize_t target):

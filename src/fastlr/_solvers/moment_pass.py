@@ -28,6 +28,7 @@ _WELL_CONDITIONED = 1e3
 _CLOSEST_FIT = 2e-5
 # Beyond this, repairing columns leaves the standard errors fewer than 10 digits.
 _REPAIRABLE = 1e6
+_REPAIR_OVERHEAD = 1e5  # cycles
 
 
 def fast_moments(data: Dataset, n_jobs: int | None, rows: RowSet = None) -> MomentTable:
@@ -150,48 +151,36 @@ class _Reader:
 
     def _repair(self, table: MomentTable, factor: Cholesky) -> bool:
         """Repairs, in place, the columns that need it. False if double-double throughout would cost less."""
-        p = table.n_features
-        cells, aside = table.cells[0], factor.aside
-        squares = cells[-1, :-1]
-        products = cells[:p, p:-1].T
-        coef = factor.solve(products)
-        leftovers = squares[p:] - (coef * products).sum(axis=1)
-        fits_closely = (
-            leftovers < _CLOSEST_FIT * (squares[p:] + (coef * coef * squares[:p]).sum(axis=1))
-        ).any()
-        aside = aside[squares[aside] > 0]
-        if not fits_closely and factor.condition < _WELL_CONDITIONED:
-            if not len(aside):
+        squares = table.cells[0, -1]
+        aside = [column for column in factor.aside if squares[column] > 0]
+        if factor.closest_fit > _CLOSEST_FIT and factor.condition < _WELL_CONDITIONED:
+            if not aside:
                 return True
             # Exact dependencies, as among dummies, are settled without the targets.
             if factor.pivots[aside].max() < 1e-12 and self._rebuild(table, factor, aside, only_if_exact=True):
                 return True
-        return self._rebuild(
-            table, factor, np.append(aside, p + np.flatnonzero(squares[p:])), only_if_exact=False
-        )
+        targets = [column for column in range(table.n_features, len(squares) - 1) if squares[column] > 0]
+        return self._rebuild(table, factor, aside + targets, only_if_exact=False)
 
-    def _rebuild(self, table: MomentTable, factor: Cholesky, columns: Indices, only_if_exact: bool) -> bool:
-        rows = self.rows
-        if not len(columns):
+    def _rebuild(self, table: MomentTable, factor: Cholesky, chosen: list[int], only_if_exact: bool) -> bool:
+        if not chosen:
             return True
-        row_cost = rows.data.n_columns + len(columns) * (
-            10 + rows.data.n_columns * (1 if only_if_exact else 2)
-        )
-        if row_cost > rows.row_cost(exact=True):
+        rows, columns = self.rows, np.array(chosen, dtype=np.intp)
+        width = rows.data.n_columns
+        row_cost = width + len(columns) * (2 + width / 8 if only_if_exact else 10 + 2 * width)
+        if row_cost * len(rows.span) + _REPAIR_OVERHEAD > rows.row_cost(exact=True) * len(rows.span):
             return False
         directions = _residual_directions(table, factor, columns)
-        parts = np.array(
-            run_tasks(
-                lambda piece: repair.residual_products(
-                    rows.data, rows.weights, directions, *piece, rows.index
-                ),
-                rows.cut(row_cost),
-                rows.n_jobs,
-            )
+        kernel = repair.residuals_vanish if only_if_exact else repair.residual_products
+        parts = run_tasks(
+            lambda piece: kernel(rows.data, rows.weights, directions, *piece, rows.index),
+            rows.cut(row_cost),
+            rows.n_jobs,
         )
-        if only_if_exact and parts.any():
+        if only_if_exact and not all(parts):
             return False
-        repair.rebuild(table.cells, columns, directions, parts)
+        products = np.zeros((1, 2, *directions.shape)) if only_if_exact else np.array(parts)
+        repair.rebuild(table.cells, columns, directions, products)
         return True
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels import sweep, table
+from fastlr._kernels import table
 from fastlr._solvers.dataset import Floats
 
 LARGEST_SQUARE = 32_768
@@ -85,7 +85,7 @@ class MomentTable:
         """The columns' centred norms in the units of `cells`, with 0 for a constant feature."""
         norms = np.sqrt(self.cells[0, -1, :-1])
         features = norms[: self.n_features]
-        features[features <= sweep.noise_levels(self.cells, self.rounding)] = 0.0
+        features[features <= table.noise_levels(self.cells, self.rounding)] = 0.0
         return norms
 
     def about_origin(self) -> "MomentTable":

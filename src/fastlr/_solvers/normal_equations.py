@@ -11,13 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._kernels import sweep
-from fastlr._kernels.table import add_to_diagonal
+from fastlr._kernels.table import with_penalty
 from fastlr._solvers.cholesky import Cholesky
 from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.moment_table import MomentTable
 from fastlr._solvers.threads import run_tasks
 
 _SMALL = 48
+_LARGEST_PENALTY = 1e250  # already zeroes a coefficient, and leaves double-double room to multiply
 _STEP_CELLS = 10**7  # work between chances for Ctrl-C
 # The worst condition at which refinement converges briskly, and at which a float64 inverse keeps 10 digits.
 _REFINABLE = 1e12
@@ -69,9 +70,8 @@ def solve_normal_equations(
     """
     system = table if fit_intercept else table.about_origin()
     if penalty is not None:
-        if system is table:
-            system = MomentTable(table.cells.copy(), table.rounding, table.n_rows, table.exponents)
-        add_to_diagonal(system.cells, _stored_penalty(table, penalty, standardize))
+        cells = with_penalty(system.cells, _stored_penalty(table, penalty, standardize))
+        system = MomentTable(cells, table.rounding, table.n_rows, table.exponents)
     p = table.cells.shape[1] - 2
     if p <= _SMALL and table.exponents is None:
         coef, intercept, leftovers, rank = sweep.solve(system.cells, table.rounding)
@@ -110,17 +110,15 @@ def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> I
     )
 
 
-def _stored_penalty(table: MomentTable, penalty: float | Floats, standardize: bool) -> Floats:
+def _stored_penalty(table: MomentTable, penalty: float | Floats, standardize: bool) -> float | Floats:
     """The amounts to add to the diagonal, in the units of the table's cells."""
-    p = table.n_features
-    amounts = np.full(p, penalty, dtype=np.float64)
-    if not standardize and table.exponents is None and amounts.max() < 1e250:
-        return amounts
-    powers = table.powers()
+    if not standardize and table.exponents is None and not isinstance(penalty, np.ndarray):
+        return min(float(penalty), _LARGEST_PENALTY)
+    p, powers, amounts = table.n_features, table.powers(), np.asarray(penalty, dtype=np.float64)
     variance = table.norms()[:p] ** 2 / table.cells[0, -2, -1] if standardize else np.zeros(p)
     with np.errstate(over="ignore"):
         amounts = np.where(variance > 0, amounts * variance, np.ldexp(amounts, -2 * powers[:p]))
-        return np.minimum(np.ldexp(amounts, -powers[-1]), 1e250)
+        return np.minimum(np.ldexp(amounts, -powers[-1]), _LARGEST_PENALTY)
 
 
 def _eliminate(
@@ -130,9 +128,9 @@ def _eliminate(
     p, targets = system.n_features, system.n_targets
     factor = (factor or Cholesky(system, n_jobs)) if p > _SMALL else None
     if factor is not None and factor.condition < worst_condition and factor.is_full_rank:
-        columns = np.append(factor.aside, np.arange(p, p + targets))
+        columns = np.array([*factor.aside, *range(p, p + targets)], dtype=np.intp)
         coef, residuals = _refine(system, factor, columns, n_jobs)
-        inverse_diagonal = factor.inverse_diagonal() if len(factor.aside) else np.zeros(p)
+        inverse_diagonal = factor.inverse_diagonal() if factor.aside else np.zeros(p)
         sweeper = sweep.Sweeper(p, targets, len(factor.aside))
         sweeper.resume(system.cells, system.rounding, columns, coef, residuals, inverse_diagonal)
         vectors = len(columns)
@@ -153,7 +151,7 @@ def _refine(
     coef, residuals = np.zeros((2, 2, len(columns), p))
     norms = np.sqrt(cells[0, -1, :-1])
     # Later elimination divides by what little is left of the features set aside, so those need every digit.
-    goal = norms[columns] * (1e-30 if len(factor.aside) else 1e-20)
+    goal = norms[columns] * (1e-30 if factor.aside else 1e-20)
     step = 1 + _STEP_CELLS // (4 * p * p)
 
     def update(start: int) -> None:
