@@ -10,6 +10,11 @@ kernels = [
   'sweep',
   'table',
   'predict',
+  'spread',
+  'gradient',
+  'sample_gradient',
+  'stochastic',
+  'sparse_stochastic',
 ]
 
 cc = meson.get_compiler('c')

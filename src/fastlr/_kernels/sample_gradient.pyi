@@ -1,0 +1,10 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels.gradient import Gradient
+from fastlr._kernels.matrix import Matrix
+
+class SampleGradient(Gradient):
+    def __init__(
+        self, sample: Matrix, weight_scale: float, shift: NDArray[np.float64] | None, start: int, stop: int
+    ) -> None: ...

@@ -1,0 +1,270 @@
+"""The per-sample loop of full-batch descent. It fetches each row once, for its error and its gradient."""
+
+cimport numpy as cnp
+from libc.string cimport memset
+
+from fastlr._kernels.gradient cimport Gradient
+from fastlr._kernels.matrix cimport Matrix, Rows, part_of, sparse_column, sparse_start
+from fastlr._kernels.simd cimport (
+    LANES,
+    fmadd,
+    lane_sum,
+    load,
+    load_first_real,
+    load_real,
+    prefetch,
+    real,
+    splat,
+    store,
+    transpose,
+    vec,
+)
+
+cdef enum:
+    BATCH = 512
+    FEWEST_ROWS = 64
+    CACHED_CELLS = 1 << 16  # columns are read twice, so a batch of them must stay in cache
+    MOST_LANES = 8
+    COLUMNS = 4  # columns read side by side
+    AHEAD = 4096  # bytes between a read and its prefetch
+
+cdef struct Pass:
+    const double* point
+    const double* shift  # NULL for none
+    double* sums
+    double* errors  # of one batch, padded with zeros to whole vectors
+    double* weighted  # the weights at first, and then the errors times the weights
+
+
+cdef class SampleGradient(Gradient):
+    """The sums over rows start to stop of [X, y, weights], with the weights times `weight_scale`.
+
+    `shift` is subtracted from the columns of [X, y]. In a sparse block it reaches only the stored entries.
+    """
+
+    cdef Matrix sample
+    cdef Rows rows
+    cdef double weight_scale
+    cdef const double[::1] shift
+    cdef bint shifted
+
+    def __init__(self, Matrix sample, double weight_scale, shift, Py_ssize_t start, Py_ssize_t stop):
+        self.sample, self.weight_scale, self.size = sample, weight_scale, sample.n_columns
+        self.rows = Rows(start, stop - start, NULL)
+        self.shifted = shift is not None
+        if self.shifted:
+            self.shift = shift
+
+    cdef int evaluate(self, const double* point, double* sums) except -1 nogil:
+        cdef double[BATCH] errors, weighted
+        cdef Pass work = Pass(point, NULL, sums, &errors[0], &weighted[0])
+        cdef Py_ssize_t by_column = self.size - self.sample.n_sparse - self.sample.n_contiguous
+        cdef Py_ssize_t offset = 0, step = BATCH
+        if self.shifted:
+            work.shift = &self.shift[0]
+        while step > FEWEST_ROWS and step * by_column > CACHED_CELLS:
+            step //= 2
+        memset(sums, 0, self.size * sizeof(double))
+        while offset < self.rows.count:
+            add_batch(self.sample, part_of(self.rows, offset, step), self.weight_scale, work)
+            offset += step
+        return 0
+
+
+cdef void add_batch(Matrix sample, Rows rows, double weight_scale, Pass work) noexcept nogil:
+    cdef Py_ssize_t p = sample.n_columns - 2, first = sample.n_sparse + sample.n_contiguous
+    start_batch(sample, rows, weight_scale, work)
+    visit_columns(sample, first, p + 1, rows, work, False)
+    if sample.n_sparse:
+        add_sparse(sample, rows, work)
+    elif not sample.n_contiguous:
+        weigh(work, rows.count)
+    elif sample.columns[0].kind == cnp.NPY_DOUBLE:
+        add_rows(<const double*>sample.columns[0].data, sample, rows, work)
+    else:
+        add_rows(<const float*>sample.columns[0].data, sample, rows, work)
+    visit_columns(sample, first, p, rows, work, True)
+    total_errors(work, rows.count, p)
+
+
+cdef inline void start_batch(Matrix sample, Rows rows, double weight_scale, Pass work) noexcept nogil:
+    cdef Py_ssize_t i, last = sample.n_columns - 1
+    cdef double intercept = work.point[last]
+    cdef const double* weights = sample.read(last, rows, work.errors)
+    for i in range(rows.count):
+        work.weighted[i] = weights[i] * weight_scale
+    for i in range(rows.count):
+        work.errors[i] = intercept
+    for i in range(rows.count, (rows.count + LANES - 1) // LANES * LANES):
+        work.errors[i] = work.weighted[i] = 0.0
+
+
+cdef inline void weigh(Pass work, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        work.weighted[i] *= work.errors[i]
+
+
+cdef inline void total_errors(Pass work, Py_ssize_t count, Py_ssize_t p) noexcept nogil:
+    cdef vec errors = splat(0.0), squares = errors
+    cdef Py_ssize_t i = 0
+    while i < count:
+        errors = errors + load(work.weighted + i)
+        squares = fmadd(load(work.weighted + i), load(work.errors + i), squares)
+        i += LANES
+    work.sums[p] += lane_sum(squares)
+    work.sums[p + 1] += lane_sum(errors)
+
+
+cdef inline void visit_columns(
+    Matrix sample, Py_ssize_t first, Py_ssize_t stop, Rows rows, Pass work, bint for_gradient
+) noexcept nogil:
+    while first + COLUMNS <= stop:
+        visit_some_columns(sample, first, COLUMNS, rows, work, for_gradient)
+        first += COLUMNS
+    while first < stop:
+        visit_some_columns(sample, first, 1, rows, work, for_gradient)
+        first += 1
+
+
+cdef inline void visit_some_columns(
+    Matrix sample, Py_ssize_t first, int count, Rows rows, Pass work, bint for_gradient
+) noexcept nogil:
+    """Adds the columns' terms to the errors or, once those are complete, their sums to the gradient."""
+    cdef double[COLUMNS][BATCH] buffers
+    cdef (const double*)[COLUMNS] values
+    cdef vec[COLUMNS] shifts, coefs, sums
+    cdef vec x, running
+    cdef Py_ssize_t i = 0
+    cdef int k, lanes
+    for k in range(count):
+        values[k] = sample.read(first + k, rows, buffers[k])
+        shifts[k] = splat(work.shift[first + k] if work.shift else 0.0)
+        coefs[k], sums[k] = splat(work.point[first + k]), splat(0.0)
+    while i < rows.count:
+        lanes = <int>min(rows.count - i, <Py_ssize_t>LANES)
+        running = load((work.weighted if for_gradient else work.errors) + i)
+        for k in range(count):
+            x = load_some(values[k] + i, lanes) - shifts[k]
+            if for_gradient:
+                prefetch(values[k] + rows.count + i)
+                sums[k] = fmadd(x, running, sums[k])
+            else:
+                running = fmadd(x, coefs[k], running)
+        if not for_gradient:
+            store(work.errors + i, running)
+        i += LANES
+    if for_gradient:
+        for k in range(count):
+            work.sums[first + k] += lane_sum(sums[k])
+
+
+cdef inline vec load_some(const real* source, int lanes) noexcept nogil:
+    return load_real(source) if lanes == LANES else load_first_real(source, lanes)
+
+
+cdef void add_rows(const real* first, Matrix sample, Rows rows, Pass work) noexcept nogil:
+    cdef Py_ssize_t i = 0, stride = sample.columns[0].stride, width = sample.n_contiguous
+    cdef const char* start = <const char*>first + rows.start * stride
+    # The last vector of a row may reach past its end, so its sums collect here.
+    cdef vec tail = splat(0.0)
+    cdef double[MOST_LANES] tail_sums
+    while i + LANES <= rows.count:
+        if work.shift:
+            add_group(<const real*>(start + i * stride), stride, width, i, LANES, True, work, &tail)
+        else:
+            add_group(<const real*>(start + i * stride), stride, width, i, LANES, False, work, &tail)
+        i += LANES
+    if i < rows.count:
+        add_group(
+            <const real*>(start + i * stride), stride, width, i, rows.count - i, work.shift != NULL, work, &tail
+        )
+    store(tail_sums, tail)
+    for i in range(width % LANES):
+        work.sums[width - width % LANES + i] += tail_sums[i]
+
+
+cdef inline void add_group(
+    const real* row,
+    Py_ssize_t stride,
+    Py_ssize_t width,
+    Py_ssize_t position,
+    int count,
+    bint shifted,
+    Pass work,
+    vec* tail_sums,
+) noexcept nogil:
+    """Up to a vector's worth of rows. One transposition turns their products into a vector of errors."""
+    cdef vec[MOST_LANES] products
+    cdef vec errors = load(work.errors + position)
+    cdef int k, tail = width % LANES
+    cdef Py_ssize_t j = 0, whole = width - tail
+    for k in range(LANES):
+        products[k] = splat(0.0)
+    while j < whole:
+        multiply(row, stride, j, LANES, count, shifted, work, products)
+        j += LANES
+    if tail:
+        multiply(row, stride, j, tail, count, shifted, work, products)
+    transpose(products)
+    for k in range(LANES):
+        errors = errors + products[k]
+    store(work.errors + position, errors)
+    store(work.weighted + position, load(work.weighted + position) * errors)
+    j = 0
+    while j < whole:
+        store(work.sums + j, load(work.sums + j) + combine(row, stride, j, LANES, count, shifted, work, position))
+        j += LANES
+    if tail:
+        tail_sums[0] = tail_sums[0] + combine(row, stride, j, tail, count, shifted, work, position)
+
+
+cdef inline void multiply(
+    const real* row, Py_ssize_t stride, Py_ssize_t j, int lanes, int count, bint shifted, Pass work, vec* products
+) noexcept nogil:
+    cdef vec coef = load_some(work.point + j, lanes)
+    cdef int k
+    for k in range(count):
+        prefetch(<const char*>(row + j) + k * stride + max(<Py_ssize_t>AHEAD, LANES * stride))
+        products[k] = fmadd(read_row(row, k * stride, j, lanes, shifted, work), coef, products[k])
+
+
+cdef inline vec combine(
+    const real* row,
+    Py_ssize_t stride,
+    Py_ssize_t j,
+    int lanes,
+    int count,
+    bint shifted,
+    Pass work,
+    Py_ssize_t position,
+) noexcept nogil:
+    cdef vec total = splat(0.0)
+    cdef int k
+    for k in range(count):
+        total = fmadd(read_row(row, k * stride, j, lanes, shifted, work), splat(work.weighted[position + k]), total)
+    return total
+
+
+cdef inline vec read_row(
+    const real* row, Py_ssize_t offset, Py_ssize_t j, int lanes, bint shifted, Pass work
+) noexcept nogil:
+    cdef vec x = load_some(<const real*>(<const char*>(row + j) + offset), lanes)
+    return x - load_some(work.shift + j, lanes) if shifted else x
+
+
+cdef void add_sparse(Matrix sample, Rows rows, Pass work) noexcept nogil:
+    cdef Py_ssize_t i, j, entry, first, stop
+    cdef const double* values = sample.sparse.values
+    cdef double error, weighted
+    for i in range(rows.count):
+        first, stop = sparse_start(&sample.sparse, rows.start + i), sparse_start(&sample.sparse, rows.start + i + 1)
+        error = work.errors[i]
+        for entry in range(first, stop):
+            j = sparse_column(&sample.sparse, entry)
+            error += (values[entry] - work.shift[j] if work.shift else values[entry]) * work.point[j]
+        weighted = work.weighted[i] * error
+        work.errors[i], work.weighted[i] = error, weighted
+        for entry in range(first, stop):
+            j = sparse_column(&sample.sparse, entry)
+            work.sums[j] += (values[entry] - work.shift[j] if work.shift else values[entry]) * weighted

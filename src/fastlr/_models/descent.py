@@ -1,0 +1,235 @@
+"""Full-batch and stochastic gradient descent."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+
+from fastlr._inputs.parameters import (
+    COUNT,
+    FLAG,
+    NON_NEGATIVE,
+    NONE,
+    POSITIVE,
+    Count,
+    Flag,
+    Fraction,
+    NonNegative,
+    Positive,
+    Rule,
+    is_integer,
+    one_of,
+)
+from fastlr._models.base import LinearModel
+from fastlr._solvers.dataset import Dataset
+from fastlr._solvers.gradient_descent import gradient_descent
+from fastlr._solvers.sgd import continue_sgd, fit_sgd
+from fastlr._solvers.sgd_state import Options, State
+from fastlr._solvers.solution import Solution
+
+_SEED = Rule(
+    lambda v: (
+        v is None or (v >= 0 if is_integer(v) else isinstance(v, np.random.Generator | np.random.RandomState))
+    ),
+    "None, an integer of at least 0, or a NumPy Generator or RandomState",
+)
+_AVERAGE = FLAG | Rule(lambda v: COUNT.accepts(v) or (is_integer(v) and v == 0), "a number of samples")
+_LONGEST_STREAM_HISTORY = 1000
+
+Tolerance = Annotated[float | None, NON_NEGATIVE | NONE]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class GDRegressor(LinearModel):
+    """Least squares by full-batch gradient descent on RSS/2n.
+
+    Parameters
+    ----------
+    learning_rate : "auto" or float, default="auto"
+        "auto" standardises the columns and picks the best step and momentum in every epoch (conjugate
+        gradients), so units and offsets do not matter. A number η takes the textbook steps on the data as
+        given: from zero, w ← w − η·Xᵀe/n and b ← b − η·mean(e), where e = Xw + b − y. If they diverge,
+        `DivergenceError` names a rate that works.
+    max_iter : int, default=1000
+        The most epochs.
+    tol : float or None, default=1e-10
+        Stop when the gradient for standardised X and y is this small. None runs `max_iter` epochs.
+    solver : {"auto", "samples", "moments"}, default="auto"
+        "samples" reads every row in every epoch. "moments" takes the same steps from the cross-products, at
+        a cost per epoch that does not depend on the number of rows. "auto" takes the cheaper. X with more
+        columns than rows always takes "samples".
+    fit_intercept : bool, default=True
+    n_jobs : int, default=None
+        Threads. None and -1 mean every core that the process may use.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    loss_history_ : ndarray of shape (n_iter_,)
+        RSS/2n before each step.
+    n_iter_ : int
+
+    Examples
+    --------
+    >>> from fastlr import GDRegressor
+    >>> model = GDRegressor().fit([[0, 100], [1, 0], [2, 200], [3, 100]], [4, 3, 11, 10])
+    >>> model.coef_.round(6)
+    array([2.  , 0.03])
+    """
+
+    learning_rate: Annotated[float | str, one_of("auto") | POSITIVE] = "auto"
+    max_iter: Count = 1000
+    tol: Tolerance = 1e-10
+    solver: Annotated[str, one_of("auto", "samples", "moments")] = "auto"
+
+    _multi_target: ClassVar[bool] = False
+
+    def _solve(self, data: Dataset) -> Solution:
+        return gradient_descent(
+            data,
+            None if isinstance(self.learning_rate, str) else float(self.learning_rate),
+            max_iter=int(self.max_iter),
+            tol=self.tol,
+            solver=self.solver,
+            fit_intercept=bool(self.fit_intercept),
+            n_jobs=self.n_jobs,
+        )
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SGDRegressor(LinearModel):
+    """Stochastic gradient descent, one update per sample, on RSS/2n plus an optional penalty.
+
+    Parameters
+    ----------
+    learning_rate : {"auto", "constant", "invscaling"}, default="auto"
+        "auto" standardises the columns, keeps the steps safe, and cancels their noise so that `fit` reaches
+        the optimum. The others take the textbook steps on the data as given, at the rate `eta0` or
+        eta0/t^power_t for update t. If they diverge, `DivergenceError` names a rate that works.
+    eta0 : float, default=0.01
+    power_t : float, default=0.25
+    penalty : {None, "l2", "l1", "elasticnet"}, default=None
+        alpha·‖w‖²/2, alpha·‖w‖₁ or a mix of the two, on the coefficients in the units of X.
+    alpha : float, default=0.0001
+    l1_ratio : float, default=0.15
+        The share of L1 in "elasticnet".
+    max_iter : int, default=1000
+        The most epochs of `fit`.
+    tol : float or None, default=1e-4
+        "auto" stops when the gradient for standardised X and y is this small. The other rates stop after five
+        epochs that each explain less than this share of y's variance. None runs `max_iter` epochs.
+    shuffle : bool, default=True
+        Visit the rows in a new random order in each epoch.
+    average : bool or int, default=False
+        Return the mean of the coefficients over all updates, or over those from this many samples on. `fit`
+        with "auto" averages within each epoch instead.
+    random_state : int, Generator, RandomState or None, default=None
+        Seeds the shuffling. None draws a seed from NumPy's global state.
+    fit_intercept : bool, default=True
+        The intercept is never penalised.
+    n_jobs : int, default=None
+        Threads, which only "auto" can use, and only on large data. The result does not depend on them.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : float
+    loss_history_ : ndarray
+        The objective before each epoch. `partial_fit` adds that of its chunk, and keeps the latest 1,000.
+    n_iter_ : int
+        The epochs of the last call.
+    t_ : int
+        The number of updates so far, plus one.
+    n_samples_seen_, mean_weight_, mean_, std_, n_averaged_, last_iterate_
+        What `partial_fit` resumes from: the number of rows and their mean weight; with "auto", the mean and
+        standard deviation of the columns and then of y; and the number of updates in the average, with the
+        coefficients and intercept of the last one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlr import SGDRegressor
+    >>> X = np.random.default_rng(0).normal(50, 15, (1000, 2))
+    >>> SGDRegressor(random_state=0).fit(X, X @ [2, 3] + 5).coef_.round(2)
+    array([2., 3.])
+    """
+
+    learning_rate: Annotated[str, one_of("auto", "constant", "invscaling")] = "auto"
+    eta0: Positive = 0.01
+    power_t: NonNegative = 0.25
+    penalty: Annotated[str | None, one_of(None, "l2", "l1", "elasticnet")] = None
+    alpha: NonNegative = 1e-4
+    l1_ratio: Fraction = 0.15
+    max_iter: Count = 1000
+    tol: Tolerance = 1e-4
+    shuffle: Flag = True
+    average: Annotated[bool | int, _AVERAGE] = False
+    random_state: Annotated[Any, _SEED] = None
+
+    _multi_target: ClassVar[bool] = False
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Takes one epoch over these rows, from where the last call ended, and returns the model."""
+        data = self._dataset(X, y, sample_weight)
+        names, state = data.X.names, State(np.zeros(data.X.n_columns + 1))
+        if self.__sklearn_is_fitted__():
+            self._check_columns(data.X)
+            names, state = getattr(self, "feature_names_in_", None), self._state()
+        continue_sgd(data, self._options(), state)
+        del state.losses[:-_LONGEST_STREAM_HISTORY]
+        return self._adopt(_solution(state, 1), names, True)
+
+    def _solve(self, data: Dataset) -> Solution:
+        state, warning = fit_sgd(data, self._options(), int(self.max_iter), self.tol)
+        return _solution(state, len(state.losses), warning)
+
+    def _options(self) -> Options:
+        alpha = float(self.alpha) if self.penalty else 0.0
+        l1_share = float(self.l1_ratio) if self.penalty == "elasticnet" else self.penalty == "l1"
+        return Options(
+            eta0=None if self.learning_rate == "auto" else float(self.eta0),
+            power=float(self.power_t) if self.learning_rate == "invscaling" else 0.0,
+            l1=alpha * l1_share,
+            l2=alpha * (1 - l1_share),
+            average_from=int(self.average) - 1 if self.average else None,
+            seed=_seed(self.random_state) if self.shuffle else None,
+            fit_intercept=bool(self.fit_intercept),
+            n_jobs=self.n_jobs,
+        )
+
+    def _state(self) -> State:
+        fitted, answer = vars(self), np.append(self.coef_, self.intercept_)
+        averaging = bool(self.average and fitted["n_averaged_"])
+        return State(
+            current=fitted["last_iterate_"] if averaging else answer,
+            average=answer if averaging else None,
+            n_averaged=fitted["n_averaged_"] if averaging else 0,
+            updates=fitted["t_"] - 1,
+            n_rows=fitted["n_samples_seen_"],
+            mean_weight=fitted["mean_weight_"],
+            mean=fitted["mean_"],
+            std=fitted["std_"],
+            losses=fitted["loss_history_"].tolist(),
+        )
+
+
+def _seed(random_state: Any) -> int:
+    if is_integer(random_state):
+        return int(random_state)
+    return int((np.random if random_state is None else random_state).random() * 2**53)
+
+
+def _solution(state: State, epochs: int, warning: str | None = None) -> Solution:
+    attributes = {
+        "loss_history_": np.array(state.losses),
+        "n_iter_": epochs,
+        "t_": state.updates + 1,
+        "n_samples_seen_": state.n_rows,
+        "mean_weight_": state.mean_weight,
+        "mean_": state.mean,
+        "std_": state.std,
+        "n_averaged_": state.n_averaged,
+        "last_iterate_": state.current if state.n_averaged else None,
+    }
+    return Solution(state.answer[None, :-1].copy(), state.answer[-1:], attributes, warning)

@@ -1,0 +1,54 @@
+"""Descent that chooses its own step and momentum: the method of conjugate gradients (Hestenes and Stiefel).
+
+The loss is a quadratic, so one pass per epoch gives the best step along the current direction. No rate has to
+be guessed, and the loss never rises.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Literal
+
+import numpy as np
+
+from fastlr._solvers.dataset import Floats
+from fastlr._solvers.quadratic import Quadratic
+
+# Curvatures are relative to that of one standardised column. Below this, steps amplify rounding errors.
+_FLAT = 1e-9
+# A direction this flat, whose slope the columns' own rounding explains, is a dependency among them.
+_DEPENDENT = 1e-5
+_ROUNDING_SLOPE = 1e-14
+
+
+@dataclass(slots=True, eq=False)
+class Path:
+    """`unexplained` is the share of y's variance that is left before each step, and after the last."""
+
+    u: Floats
+    unexplained: list[float]
+    slope: float
+    ending: Literal["converged", "collinear", "unfinished"]
+
+
+def conjugate_descent(loss: Quadratic, rounding: Floats, max_iter: int, tol: float) -> Path:
+    """Stops once the gradient's norm is at most `tol`. `rounding` is the relative spacing of each column."""
+    noise = float(np.linalg.norm(rounding * np.hypot(1.0, loss.centre / loss.scale)))
+    u, downhill, direction = np.zeros(len(loss.xy)), loss.xy.copy(), loss.xy
+    unexplained = [1.0]
+    squared = float(downhill @ downhill)
+    while (slope := sqrt(squared)) > max(tol, _ROUNDING_SLOPE):
+        if len(unexplained) > max_iter:
+            return Path(u, unexplained, slope, "unfinished")
+        change = loss.product(direction)
+        curvature, length = float(direction @ change), float(direction @ direction)
+        if curvature < _DEPENDENT * length and slope <= noise * sqrt(unexplained[-1]):
+            break
+        if curvature < _FLAT * length:
+            return Path(u, unexplained, slope, "collinear")
+        step = squared / curvature
+        u += step * direction
+        downhill -= step * change
+        unexplained.append(max(0.0, unexplained[-1] - step * squared))
+        previous, squared = squared, float(downhill @ downhill)
+        direction = downhill + (squared / previous) * direction
+    return Path(u, unexplained, slope, "converged")

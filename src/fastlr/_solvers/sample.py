@@ -1,0 +1,136 @@
+"""The rows as the descent kernels read them, and the spread of their columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels.gradient import Gradient
+from fastlr._kernels.matrix import Matrix
+from fastlr._kernels.sample_gradient import SampleGradient
+from fastlr._kernels.spread import column_sums
+from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.threads import run_tasks
+
+_TASK_CELLS = 1 << 19
+# Each task returns a vector of sums, which must be small beside the cells it read.
+_TASK_CELLS_PER_COLUMN = 256
+_ROW_CELLS = 4  # what a row costs beside its cells
+_SAFE_RANGE = 1e100
+
+
+@dataclass(slots=True, eq=False)
+class Spread:
+    """Weighted statistics of the columns of [X, y].
+
+    The mean is `origin` + `offset`, in two parts because a timestamp's mean needs more digits than one float
+    has. `peak` is the largest distance from the origin, times the root of its row's relative weight.
+    """
+
+    origin: Floats
+    offset: Floats
+    std: Floats
+    peak: Floats
+
+    @property
+    def mean(self) -> Floats:
+        return self.origin + self.offset
+
+
+class Sample:
+    """`matrix` is [X, y, weights]. Times `weight_scale`, the `n_rows` positive weights average one."""
+
+    def __init__(self, data: Dataset, n_jobs: int | None) -> None:
+        self.data, self.n_jobs, self.n_features = data, n_jobs, data.X.n_columns
+        self.blocks, self.y, self.weights = data.X.row_blocks(), data.y, data.weights
+        self.n_rows, self.weight_scale, self.heaviest_row, self.top_weight = data.X.n_rows, 1.0, 0, 1.0
+        if self.weights is not None:
+            self._scale_weights(self.weights)
+        self.matrix = Matrix([*self.blocks, self.y, self.weights])
+        rows = self.matrix.n_rows
+        self.cells = (self.blocks[0].nnz if data.X.is_sparse else rows * self.n_features) + rows * _ROW_CELLS
+
+    def _scale_weights(self, weights: NDArray[Any]) -> None:
+        self.n_rows = int(np.count_nonzero(weights))
+        if self.data.X.is_sparse and self.n_rows < len(weights):
+            # Absent rows must not decide which columns are full.
+            self.data.refuse_non_finite()
+            kept = np.flatnonzero(weights)
+            self.blocks, self.y, weights = [self.blocks[0][kept]], self.y[kept], weights[kept]
+        self.weights, self.heaviest_row = weights, int(np.argmax(weights))
+        top = float(weights[self.heaviest_row])
+        in_range = 1 / _SAFE_RANGE < top < _SAFE_RANGE
+        total = np.sum(weights, dtype=np.float64) / top if in_range else np.sum(weights / top)
+        self.top_weight = self.n_rows / float(total)
+        self.weight_scale = self.top_weight / top
+
+    @cached_property
+    def stored(self) -> NDArray[np.intp]:
+        """How many entries each column of a sparse X stores."""
+        return np.bincount(self.blocks[0].indices, minlength=self.n_features)
+
+    @cached_property
+    def rounding(self) -> Floats:
+        """The relative spacing of the values in each column of X."""
+        known = self.data.X.rounding
+        return self.matrix.leading_rounding(self.n_features) if known is None else known
+
+    @cached_property
+    def tasks(self) -> list[tuple[int, int]]:
+        rows = self.matrix.n_rows
+        count = max(1, self.cells // max(_TASK_CELLS, _TASK_CELLS_PER_COLUMN * self.n_features))
+        step = -(-rows // (count + count % 2 if count > 1 else 1))
+        return [(start, min(start + step, rows)) for start in range(0, rows, step)]
+
+    def gradient(self, shift: Floats | None = None) -> Gradient:
+        """The per-sample gradient of the whole sample, with `shift` subtracted from [X, y]."""
+        scale = self.weight_scale / self.n_rows
+        parts = [SampleGradient(self.matrix, scale, shift, *task) for task in self.tasks]
+        return parts[0] if len(parts) == 1 else Gradient(_Threaded(parts, self.n_jobs), self.n_features + 2)
+
+    @cached_property
+    def spread(self) -> Spread:
+        """Refuses NaN and infinity."""
+        # The heaviest row lies within √n deviations of the mean, so the variance about it keeps its digits.
+        origin = self.matrix.to_array(self.heaviest_row, self.heaviest_row + 1)[0, :-1]
+        if self.data.X.is_sparse:
+            origin[:-1][self.stored < self.n_rows] = 0.0
+        unit = np.ones(len(origin))
+        first, second, peak = self._sums(origin, unit)
+        if not (np.isfinite(second).all() and np.min(peak, initial=1.0, where=peak > 0) > 1 / _SAFE_RANGE):
+            self.data.refuse_non_finite()
+            unit = np.clip(peak, np.finfo(float).tiny, np.finfo(float).max)
+            first, second, peak = self._sums(origin, 1 / unit)
+            if not np.isfinite(second).all():
+                raise ValueError(
+                    "X or y has values too far apart for float64 to subtract. Rescale them first."
+                )
+        std = np.sqrt(np.maximum(second - first * first, 0.0))
+        return Spread(origin, first * unit, std * unit, peak * unit * self.n_rows**0.5)
+
+    def _sums(self, origin: Floats, scale: Floats) -> tuple[Floats, Floats, Floats]:
+        work = partial(column_sums, self.matrix, self.weight_scale / self.n_rows, origin, scale)
+        total, *others = run_tasks(lambda task: work(*task), self.tasks, self.n_jobs)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for part in others:
+                total[:2] += part[:2]
+                np.maximum(total[2], part[2], out=total[2])
+        return total[0], total[1], total[2]
+
+
+class _Threaded:
+    """Adds up the parts of a gradient, always in the same order."""
+
+    def __init__(self, parts: list[SampleGradient], n_jobs: int | None) -> None:
+        self.parts: list[Callable[[Floats], Floats]] = list(parts)
+        self.n_jobs, self.direction = n_jobs, -1
+
+    def __call__(self, point: Floats) -> Floats:
+        # Each pass starts where the last one ended, on rows that are still in cache.
+        self.direction *= -1
+        sums = run_tasks(lambda part: part(point), self.parts[:: self.direction], self.n_jobs)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return np.sum(sums[:: self.direction], axis=0)

@@ -1,0 +1,124 @@
+"""Epochs of stochastic descent: the order of the rows, the choice of kernel, and the threads."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlr._kernels.matrix import Matrix
+from fastlr._kernels.sparse_stochastic import sparse_steps
+from fastlr._kernels.stochastic import Field, dense_steps, permutation
+from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.sample import Sample
+from fastlr._solvers.sgd_state import Options, State
+from fastlr._solvers.threads import run_tasks
+
+# Beyond the cache, a fully random order wastes most of each cache line. So large data is shuffled in short
+# runs of rows, and the rows of many runs are then shuffled among themselves, a window at a time.
+_CACHED_CELLS = 1 << 20
+_RUN_LENGTH = 16
+_FEWEST_RUNS = 32
+_WINDOW_CELLS = 1 << 15
+_FEWEST_WINDOW_ROWS = 64
+
+_TASK_CELLS = 1 << 24  # work between two chances for Ctrl-C
+_ROW_CELLS = 32  # what a row costs beside its cells
+_SPARSE_CELLS = 8  # what a stored entry costs in the sparse kernel
+_NEVER = 1 << 62
+
+
+@dataclass(slots=True, eq=False)
+class Epoch:
+    """The loss and gradient at the snapshot, without the penalty; and the mean of the averaged iterates."""
+
+    loss: float
+    gradient: Floats
+    reach: float
+    n_averaged: int
+    average: Floats
+
+
+def is_very_sparse(sample: Sample) -> bool:
+    """Whether stepping through the stored entries beats unpacking each row."""
+    n, p = sample.matrix.n_rows, sample.n_features
+    return sample.data.X.is_sparse and n * (p - _ROW_CELLS) > _SPARSE_CELLS * sample.blocks[0].nnz
+
+
+class Epochs:
+    """Steps `table`, which _kernels/stochastic.pxd describes, and counts the updates in `state`.
+
+    With several `chains`, each takes its own share of the rows, and their results are averaged.
+    """
+
+    def __init__(self, sample: Sample, options: Options, state: State) -> None:
+        n, p = sample.matrix.n_rows, sample.n_features
+        self.sample, self.options, self.state, self.matrix = sample, options, state, sample.matrix
+        self.table = np.zeros((Field.FIELDS, p + 1))
+        self.chains = 1
+        self.gaps: Floats | None = None
+        self.settings: dict[str, Any] = {
+            "y_shift": 0.0,
+            "y_scale": 1.0,
+            "weight_scale": 1 / state.mean_weight,
+            "power": options.power,
+            "anchored": False,
+            "damped": options.eta0 is None,
+            "penalised": bool(options.l1 or options.l2),
+            "average_from": _NEVER if options.average_from is None else min(options.average_from, _NEVER),
+        }
+        self.very_sparse = is_very_sparse(sample)
+        row_cost = _ROW_CELLS + (_SPARSE_CELLS * sample.cells // n if self.very_sparse else p)
+        in_runs = not self.very_sparse and n * (p + 4) > _CACHED_CELLS and n >= _RUN_LENGTH * _FEWEST_RUNS
+        self.run_length = _RUN_LENGTH if in_runs else 1
+        self.window = min(n, max(_FEWEST_WINDOW_ROWS, _WINDOW_CELLS // (p + 8))) // self.run_length
+        self.task_runs = max(1, max(_TASK_CELLS, 4 * _SPARSE_CELLS * p) // (row_cost * self.run_length))
+
+    def centre(self, centre: Floats) -> None:
+        """Subtracts `centre` from the columns. In very sparse X, that fills in those whose centre is not 0."""
+        if not self.very_sparse:
+            self.table[Field.SHIFT, :-1] = centre
+            return
+        X, stored = self.sample.blocks[0], self.sample.stored
+        n, columns = X.shape[0], np.flatnonzero(centre)
+        if len(columns):
+            pattern = np.tile(centre[columns], n), np.tile(columns, n), np.arange(n + 1) * len(columns)
+            X = X - type(X)(pattern, shape=X.shape)
+            self.matrix = Matrix([X, self.sample.y, self.sample.weights])
+            stored = np.bincount(X.indices, minlength=len(centre))
+        self.gaps = n / np.maximum(stored, 1)
+
+    def run(self) -> Epoch:
+        """One pass over the rows."""
+        state, table = self.state, self.table
+        runs, slots = self._order()
+        rounds = -(-len(runs) // (self.task_runs * self.chains))
+        step = -(-len(runs) // (rounds * self.chains))
+        pieces = [runs[start : start + step] for start in range(0, len(runs), step)]
+        sums, loss, reach, n_averaged = np.zeros((3, table.shape[1])), 0.0, 0.0, 0
+        for first in range(0, len(pieces), self.chains):
+            together, before = pieces[first : first + self.chains], state.updates
+            sums[0] = 0.0
+            for result, tally in run_tasks(
+                lambda piece: self._steps(piece, slots), together, self.options.n_jobs
+            ):
+                sums += result
+                loss, reach = loss + tally["snapshot_loss"], max(reach, tally["reach"])
+                state.updates += tally["updates"] - before
+                n_averaged += max(0, tally["updates"] - max(before, self.settings["average_from"]))
+            table[Field.COEF] = sums[0] / len(together)
+        weight = self.sample.n_rows * self.settings["weight_scale"] / self.sample.weight_scale
+        return Epoch(loss / weight / 2, sums[1] / weight, reach, n_averaged, sums[2] / max(n_averaged, 1))
+
+    def _order(self) -> tuple[Indices, Indices]:
+        n_runs, n_slots = -(-self.matrix.n_rows // self.run_length), self.window * self.run_length
+        if self.options.seed is None:
+            return np.arange(n_runs), np.arange(n_slots)
+        seed = (self.options.seed * 0x9E3779B97F4A7C15 + self.state.updates) % 2**64
+        slots = permutation(n_slots, seed ^ 2**63) if self.run_length > 1 else np.arange(n_slots)
+        return permutation(n_runs, seed), slots
+
+    def _steps(self, runs: Indices, slots: Indices) -> tuple[Floats, dict[str, Any]]:
+        common = self.matrix, self.table, self.settings, self.state.updates, runs
+        if self.very_sparse:
+            return sparse_steps(*common, self.gaps)
+        return dense_steps(*common, self.run_length, slots)

@@ -1,0 +1,60 @@
+"""Stochastic descent with the user's own rates: the textbook steps, on the data as given."""
+
+import numpy as np
+
+from fastlr._kernels.stochastic import Field
+from fastlr._solvers.dataset import Floats
+from fastlr._solvers.descent_messages import divergence_error
+from fastlr._solvers.sample import Sample
+from fastlr._solvers.sgd_epochs import Epochs
+from fastlr._solvers.sgd_state import Options, State
+
+_PATIENCE = 5  # epochs without progress that count as convergence
+_EXPLOSION = 1e12
+
+
+def descend_on_schedule(
+    sample: Sample, options: Options, state: State, max_iter: int, tol: float | None
+) -> bool:
+    """Advances `state`, and tells whether the loss stopped falling by `tol` times that of y's mean."""
+    rate = options.eta0
+    assert rate is not None
+    epochs = Epochs(sample, options, state)
+    table, start = epochs.table, state.answer
+    table[Field.SCALE], table[Field.RATE], table[Field.COEF] = 1.0, rate, state.current
+    table[Field.L1, :-1], table[Field.L2, :-1] = options.l1, options.l2
+    table[Field.RATE, -1] *= options.fit_intercept
+    progress = -np.inf if tol is None else tol * float(sample.spread.std[-1] ** 2) / 2
+    best, reach, stale, losses = np.inf, 0.0, 0, []
+    while len(losses) < max_iter and stale < _PATIENCE:
+        table[Field.SNAPSHOT] = state.answer
+        epoch = epochs.run()
+        losses.append(epoch.loss + _penalty(state.answer[:-1], options))
+        state.current, reach = table[Field.COEF].copy(), max(reach, epoch.reach)
+        if epoch.n_averaged:
+            state.add_to_average(epoch.average, epoch.n_averaged)
+        if not losses[-1] <= _EXPLOSION * losses[0]:
+            break
+        stale = 0 if losses[-1] < best - progress else stale + 1
+        best = min(best, losses[-1])
+    # No step magnifies an error while this stays below 2.
+    reach += rate * options.l2
+    finite = np.isfinite(losses[-1]) and np.isfinite(state.current).all()
+    if not finite or (reach > 2 and _has_grown(sample, start, state.current)):
+        sample.data.refuse_non_finite()
+        raise divergence_error(len(losses), "eta0", rate, rate / max(reach, 1.0))
+    state.losses += losses
+    return stale == _PATIENCE
+
+
+def _penalty(coef: Floats, options: Options) -> float:
+    if not (options.l1 or options.l2):
+        return 0.0
+    return float(options.l1 * np.abs(coef).sum() + options.l2 / 2 * (coef @ coef))
+
+
+def _has_grown(sample: Sample, start: Floats, end: Floats) -> bool:
+    """Whether `end` fits clearly worse than both `start` and no model at all."""
+    gradient = sample.gradient()
+    zero, before, after = (gradient(np.insert(point, -1, -1.0))[-2] for point in (0 * start, start, end))
+    return not after <= 2 * max(zero, before)

@@ -1,0 +1,67 @@
+"""The settings of stochastic descent, and what it remembers from one call to the next."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastlr._solvers.dataset import Floats
+from fastlr._solvers.sample import Sample
+
+
+@dataclass(slots=True, frozen=True)
+class Options:
+    """Update t has the rate eta0/t^power, or an automatic one if `eta0` is None.
+
+    The penalty is l1·‖w‖₁ + l2·‖w‖²/2. The average starts after `average_from` updates; a `seed` of None keeps
+    the rows in order.
+    """
+
+    eta0: float | None
+    power: float
+    l1: float
+    l2: float
+    average_from: int | None
+    seed: int | None
+    fit_intercept: bool
+    n_jobs: int | None
+
+
+@dataclass(slots=True, eq=False)
+class State:
+    """Everything is in the user's units. `current` and `average` hold the coefficients, then the intercept.
+
+    `mean` and `std` are those of [X, y] over the rows seen; only automatic rates keep them.
+    """
+
+    current: Floats
+    average: Floats | None = None
+    n_averaged: int = 0
+    updates: int = 0
+    n_rows: int = 0
+    mean_weight: float = 0.0
+    mean: Floats | None = None
+    std: Floats | None = None
+    losses: list[float] = field(default_factory=list)
+
+    @property
+    def answer(self) -> Floats:
+        return self.current if self.average is None else self.average
+
+    def observe(self, sample: Sample, with_spread: bool) -> None:
+        """Counts the sample's rows among those seen."""
+        rows = self.n_rows + sample.n_rows
+        added = sample.n_rows / rows / sample.weight_scale
+        self.n_rows, self.mean_weight = rows, self.mean_weight * (self.n_rows / rows) + added
+        if not with_spread:
+            return
+        mean, std, share = sample.spread.mean, sample.spread.std, added / self.mean_weight
+        if self.mean is not None and self.std is not None:
+            gap = mean - self.mean
+            within = np.hypot(self.std * (1 - share) ** 0.5, std * share**0.5)
+            mean, std = self.mean + share * gap, np.hypot(within, gap * (share * (1 - share)) ** 0.5)
+        self.mean, self.std = mean, std
+
+    def add_to_average(self, mean: Floats, count: int) -> None:
+        self.n_averaged += count
+        old = mean if self.average is None else self.average
+        self.average = old + (mean - old) * (count / self.n_averaged)
