@@ -17,7 +17,7 @@ from fastlr._solvers.cross_validation import (
 from fastlr._solvers.dataset import Dataset
 
 
-def _is_grid(value: Any) -> bool:
+def is_grid(value: Any) -> bool:
     try:
         grid = np.asarray(value)
     except ValueError:  # Ragged lists
@@ -33,7 +33,7 @@ def _is_cv(value: Any) -> bool:
     return not isinstance(value, str | bytes) and (hasattr(value, "split") or isinstance(value, Iterable))
 
 
-GRID = COUNT | Rule(_is_grid, "a 1-D array of one or more finite numbers of at least 0")
+GRID = COUNT | Rule(is_grid, "a 1-D array of one or more finite numbers of at least 0")
 CV = Rule(_is_cv, "a fold count of at least 2, a splitter, or an iterable of (train, test) indices")
 
 Alphas = Annotated[Any, GRID]

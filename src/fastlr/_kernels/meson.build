@@ -1,20 +1,27 @@
 # Cython translates each kernel once. The C is compiled once per instruction set, into a folder named
 # after it, and __init__.py puts the best folder on the package's path.
 kernels = [
+  'active_factor',
   'cholesky',
+  'gradient',
   'gram',
+  'lasso_gram',
+  'lasso_penalty',
+  'lasso_residual',
   'matrix',
   'moments',
+  'predict',
+  'products',
+  'pulse',
   'repair',
+  'sample_gradient',
   'sparse_moments',
+  'sparse_stochastic',
+  'spread',
+  'stochastic',
   'sweep',
   'table',
-  'predict',
-  'spread',
-  'gradient',
-  'sample_gradient',
-  'stochastic',
-  'sparse_stochastic',
+  'unit_columns',
 ]
 
 cc = meson.get_compiler('c')

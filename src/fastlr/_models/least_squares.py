@@ -7,6 +7,7 @@ from fastlr._models.streaming import MomentModel
 from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.least_squares import solve_least_squares
 from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.non_negative import solve_non_negative
 from fastlr._solvers.solution import Solution
 
 
@@ -46,6 +47,12 @@ class LinearRegression(MomentModel):
     positive: Flag = False
 
     def _solve(self, source: Dataset | MomentTable) -> Solution:
+        if self.positive:
+            solution = solve_non_negative(
+                source, alpha=0.0, standardize=False, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs
+            )
+            solution.attributes["rank_"] = None
+            return solution
         return solve_least_squares(source, 0.0, False, self.fit_intercept, self.n_jobs)
 
     _solve_moments = _solve
@@ -86,7 +93,10 @@ class Ridge(MomentModel):
     standardize: Flag = False
 
     def _solve(self, source: Dataset | MomentTable) -> Solution:
-        solution = solve_least_squares(source, self.alpha, self.standardize, self.fit_intercept, self.n_jobs)
+        solve = solve_non_negative if self.positive else solve_least_squares
+        solution = solve(
+            source, alpha=self.alpha, standardize=self.standardize, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs
+        )
         solution.attributes.clear()
         return solution
 

@@ -1,0 +1,88 @@
+"""The elastic-net penalty, and the certificate that every route's answer must pass.
+
+All lasso kernels see columns x_j and a target y of unit norm, and minimise
+
+    ‖y - Xu‖² / 2 + alpha·Σ (l1_rates[j]·|u_j| + l2_rates[j]·u_j² / 2).
+
+Their "gradient" is Xᵀ(y - Xu).
+"""
+
+import numpy as np
+
+# The certificate allows a few times the rounding at which the solvers stop.
+cdef double ALLOWANCE = 8.0
+
+
+cdef class Penalty:
+    def __init__(self, const double[::1] l1_rates, const double[::1] l2_rates, bint positive):
+        self.l1_rates, self.l2_rates, self.positive = l1_rates, l2_rates, positive
+        self.size = l1_rates.shape[0]
+
+    def gaps(
+        self,
+        const double[::1] alphas,
+        const Py_ssize_t[::1] columns,
+        const double[:, ::1] coefs,
+        const double[:, ::1] gradients,
+        const double[::1] rss,
+    ):
+        """The gap at each alpha. `coefs` covers `columns` and is zero elsewhere; `gradients` covers all."""
+        gaps = np.empty(alphas.shape[0])
+        cdef double[::1] result = gaps, coef = np.zeros(self.size)
+        cdef Py_ssize_t a, k
+        with nogil:
+            for a in range(alphas.shape[0]):
+                for k in range(columns.shape[0]):
+                    coef[columns[k]] = coefs[a, k]
+                result[a] = self.gap(alphas[a], &coef[0], &gradients[a, 0], rss[a])
+        return gaps
+
+    def excess(self, const double[::1] alphas, const double[:, ::1] gradients):
+        """For each column, the most by which its pull passes its L1 penalty at any of the alphas."""
+        excess = np.full(self.size, -np.inf)
+        cdef double[::1] result = excess
+        cdef Py_ssize_t a, j
+        cdef double* most = &result[0]
+        cdef const double* rates = &self.l1_rates[0]
+        cdef const double* gradient
+        cdef double alpha
+        cdef bint positive = self.positive
+        with nogil:
+            for a in range(alphas.shape[0]):
+                alpha, gradient = alphas[a], &gradients[a, 0]
+                for j in range(self.size):
+                    most[j] = max(most[j], pull(gradient[j], positive) - strength(alpha, rates[j]))
+        return excess
+
+    cdef double gap(self, double alpha, const double* coef, const double* gradient, double rss) noexcept nogil:
+        """The duality gap, with the L2 part taken as extra rows and the shrunken residual as the dual point.
+
+        A column without an L1 penalty has no room for such a point, so there the result is at least the
+        violation of its optimality condition. Each column is first forgiven its rounding: for a column in
+        large units, that can be more than its whole penalty.
+        """
+        cdef double shrink = 1.0, unpenalised = 0.0, l1_sum = 0.0, slack = 0.0
+        cdef double l1, l2, violation, total, allowance = ALLOWANCE * gradient_rounding(coef, self.size)
+        cdef const double* rates = &self.l1_rates[0]
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            l1 = strength(alpha, rates[j])
+            if coef[j] == 0:
+                violation = pull(gradient[j], self.positive) - l1 - allowance
+                if violation <= 0:
+                    continue
+            else:
+                l2 = strength(alpha, self.l2_rates[j])
+                violation = copysign(1.0, coef[j]) * (gradient[j] - l2 * coef[j]) - l1
+                if violation != violation:
+                    return violation
+                violation = soft_threshold(violation, allowance, False)
+                rss += l2 * coef[j] * coef[j]
+                l1_sum += l1 * fabs(coef[j])
+                slack -= violation * fabs(coef[j])
+            if l1 == 0:
+                unpenalised = max(unpenalised, fabs(violation))
+            elif pull(l1 + violation, self.positive) > l1:
+                shrink = min(shrink, l1 / fabs(l1 + violation))
+        total = (1 - shrink) * (1 - shrink) * rss / 2 + (1 - shrink) * l1_sum + shrink * slack
+        return max(total, unpenalised)

@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels.matrix import Matrix
+
+_Floats = NDArray[np.float64]
+
+def dot_lines(
+    matrix: Matrix, shift: _Floats | None, vectors: _Floats, out: _Floats, first: int, last: int
+) -> None: ...
+def sum_lines(
+    matrix: Matrix, shift: _Floats | None, factors: _Floats, out: _Floats, first: int, last: int
+) -> None: ...

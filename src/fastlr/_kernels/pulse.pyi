@@ -1,0 +1,2 @@
+class Pulse:
+    cancelled: bool

@@ -1,0 +1,124 @@
+"""The lasso and the elastic net."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
+from fastlr._inputs.penalty import PenaltyFactor, as_settings
+from fastlr._models.streaming import MomentModel
+from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
+from fastlr._solvers.least_squares import solve_least_squares
+from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.non_negative import total_weight
+from fastlr._solvers.solution import Solution
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _SparseModel(MomentModel):
+    alpha: NonNegative = field(default=1.0, kw_only=False)
+    positive: Flag = False
+    standardize: Flag = False
+    penalty_factor: PenaltyFactor = None
+    tol: NonNegative = 1e-10
+    max_iter: Count = 100_000
+    warm_start: Flag = False
+
+    def _solve_with(self, source: Dataset | MomentTable, l1_ratio: float) -> Solution:
+        n_columns = source.n_features if isinstance(source, MomentTable) else source.X.n_columns
+        settings = as_settings(self, l1_ratio, n_columns)
+        is_ridge = self.alpha == 0 or (l1_ratio == 0 and self.penalty_factor is None)
+        if self.positive or not is_ridge:
+            return solve_elastic_net(source, self.alpha, settings, self._start((source.n_targets, n_columns)))
+        alpha = self.alpha and self.alpha * total_weight(source)
+        solution = solve_least_squares(source, alpha, self.standardize, self.fit_intercept, self.n_jobs)
+        solution.attributes = fit_attributes(np.ones(source.n_targets, np.intp), np.zeros(source.n_targets))
+        return solution
+
+    def _start(self, shape: tuple[int, int]) -> Floats | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        start = np.atleast_2d(self.coef_)
+        return start if start.shape == shape else None
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Lasso(_SparseModel):
+    """Least squares with an L1 penalty: minimises ‖y − Xw − b‖²/2n + alpha·‖w‖₁.
+
+    The default answer is the exact one, certified by its duality gap, on tall, wide and sparse X.
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+    positive : bool, default=False
+        Keep the coefficients at or above zero.
+    standardize : bool, default=False
+        Penalise the coefficients as if every column had unit variance. `coef_` stays in the units of X.
+    penalty_factor : array of shape (n_features,), default=None
+        A multiplier of alpha for each column, used as given. 0 leaves a column unpenalised.
+    tol : float, default=1e-10
+        Stop when the duality gap is at most tol × var(y).
+    max_iter : int, default=100_000
+        The most cycles of coordinate descent. Running out warns with the gap reached.
+    warm_start : bool, default=False
+        Start from the previous fit, if it has the same shape.
+    fit_intercept : bool, default=True
+        The intercept is never penalised.
+    n_jobs : int, default=None
+        Threads. None and -1 mean every core that the process may use.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    n_iter_ : int or ndarray of shape (n_targets,)
+    dual_gap_ : float or ndarray of shape (n_targets,)
+        How far the objective can be above its minimum, beyond rounding.
+    moments_ : Moments
+        The summary of the rows seen, unless X was wide or had very many columns.
+
+    Examples
+    --------
+    >>> from fastlr import Lasso
+    >>> Lasso(alpha=0.5).fit([[-1, 1], [-1, -1], [1, 1], [1, -1]], [-1.9, -2.1, 2.1, 1.9]).coef_
+    array([1.5, 0. ])
+    """
+
+    def _solve(self, source: Dataset | MomentTable) -> Solution:
+        return self._solve_with(source, 1.0)
+
+    _solve_moments = _solve
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ElasticNet(_SparseModel):
+    """Least squares with both penalties: minimises ‖y − Xw − b‖²/2n + alpha·(ρ‖w‖₁ + (1 − ρ)‖w‖²/2).
+
+    Parameters
+    ----------
+    alpha : float, default=1.0
+    l1_ratio : float, default=0.5
+        ρ: 1 is the lasso, and 0 is ridge regression.
+    positive, standardize, penalty_factor, tol, max_iter, warm_start, fit_intercept, n_jobs
+        As for `Lasso`. `penalty_factor` multiplies both penalties.
+
+    Attributes
+    ----------
+    coef_, intercept_, n_iter_, dual_gap_, moments_
+        As for `Lasso`.
+
+    Examples
+    --------
+    >>> from fastlr import ElasticNet
+    >>> ElasticNet(alpha=1.0).fit([[-1, 1], [-1, -1], [1, 1], [1, -1]], [-1.9, -2.1, 2.1, 1.9]).coef_
+    array([1., 0.])
+    """
+
+    l1_ratio: Fraction = 0.5
+
+    def _solve(self, source: Dataset | MomentTable) -> Solution:
+        return self._solve_with(source, self.l1_ratio)
+
+    _solve_moments = _solve

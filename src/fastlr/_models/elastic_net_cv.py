@@ -1,0 +1,120 @@
+"""The lasso and the elastic net with their penalty chosen by cross-validation."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from fastlr._inputs.folds import Alphas, ChoiceRule, Splits
+from fastlr._inputs.parameters import Count, Flag, NonNegative
+from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_settings
+from fastlr._models.cross_validated import CrossValidatedModel
+from fastlr._solvers.cross_validation import Fold
+from fastlr._solvers.dataset import Dataset
+from fastlr._solvers.fold_moments import FoldMoments
+from fastlr._solvers.lasso.selection import Search, select_on_data, select_on_moments
+from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.solution import Solution
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class _SparseModelCV(CrossValidatedModel):
+    alphas: Alphas = 100
+    eps: Eps = None
+    cv: Splits = 5
+    rule: ChoiceRule = "min"
+    positive: Flag = False
+    standardize: Flag = False
+    penalty_factor: PenaltyFactor = None
+    tol: NonNegative = 1e-10
+    max_iter: Count = 100_000
+
+    _multi_target: ClassVar[bool] = False
+
+    def _search(self) -> Search:
+        return Search([1.0], self.alphas, self.eps, self.rule)
+
+    def _solve_cv(self, data: Dataset, folds: list[Fold]) -> Solution:
+        return select_on_data(data, folds, self._search(), as_settings(self, 1.0, data.X.n_columns))
+
+    def _solve_folds(self, tables: list[MomentTable]) -> Solution:
+        settings = as_settings(self, 1.0, tables[0].n_features)
+        return select_on_moments(FoldMoments.of_partition(tables), self._search(), settings)
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LassoCV(_SparseModelCV):
+    """`Lasso` at the alpha with the lowest mean squared error across the folds.
+
+    Tall data is read once for all folds and alphas, and every point of every path is exact.
+
+    Parameters
+    ----------
+    alphas : int or array, default=100
+        The alphas to try, or how many to space evenly on a log scale from the least that gives all zeros.
+    eps : float, default=None
+        The smallest automatic alpha over the largest. None is 1e-3 for standardised columns, and reaches
+        further down as far as the columns' scales differ.
+    cv : int, splitter or iterable of (train, test) indices, default=5
+        A count gives contiguous, unshuffled folds.
+    rule : {"min", "1se"}, default="min"
+        "1se" takes the largest alpha whose error is within one standard error of the lowest.
+    positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs
+        As for `Lasso`. `standardize` scales by each training fold alone.
+
+    Attributes
+    ----------
+    alpha_ : float
+    alphas_ : ndarray of shape (n_alphas,)
+        In decreasing order.
+    mse_path_ : ndarray of shape (n_alphas, n_folds)
+    coef_path_ : ndarray of shape (n_features, n_alphas)
+        The fit on all rows at each alpha.
+    intercept_path_ : ndarray of shape (n_alphas,)
+    l1_ratio_ : float
+        Always 1.
+    coef_, intercept_, n_iter_, dual_gap_
+        As for `Lasso`, at `alpha_`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlr import LassoCV
+    >>> X = np.random.default_rng(0).normal(size=(100, 4))
+    >>> LassoCV().fit(X, 3 * X[:, 0] - X[:, 2]).coef_.round(1)
+    array([ 3.,  0., -1.,  0.])
+    """
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ElasticNetCV(_SparseModelCV):
+    """`ElasticNet` at the alpha and L1 ratio with the lowest mean squared error across the folds.
+
+    Parameters
+    ----------
+    l1_ratio : float or list of floats, default=0.5
+        With a list, the ratio with the lowest error wins, and `rule` then chooses among its alphas.
+    alphas, eps, cv, rule, positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs
+        As for `LassoCV`. With eps=None the grid also goes on until the L2 penalty hardly shrinks any column.
+
+    Attributes
+    ----------
+    l1_ratio_ : float
+    alphas_ : ndarray of shape (n_alphas,), or (n_ratios, n_alphas) for automatic grids and several ratios
+    mse_path_ : ndarray of shape (n_alphas, n_folds), or (n_ratios, n_alphas, n_folds) for several ratios
+    alpha_, coef_path_, intercept_path_, coef_, intercept_, n_iter_, dual_gap_
+        As for `LassoCV`, at `l1_ratio_`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlr import ElasticNetCV
+    >>> X = np.random.default_rng(0).normal(size=(100, 4))
+    >>> ElasticNetCV(l1_ratio=[0.5, 1.0]).fit(X, 3 * X[:, 0] - X[:, 2]).l1_ratio_
+    1.0
+    """
+
+    l1_ratio: Ratios = 0.5
+
+    def _search(self) -> Search:
+        return Search(np.atleast_1d(self.l1_ratio).tolist(), self.alphas, self.eps, self.rule)

@@ -1,0 +1,126 @@
+"""Regularisation paths."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlr._inputs.data import as_dataset
+from fastlr._inputs.folds import Alphas
+from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, check_parameters
+from fastlr._inputs.penalty import Eps, PenaltyFactor, as_settings
+from fastlr._interop.errors import warn_unconverged
+from fastlr._solvers.dataset import Floats
+from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
+
+
+@dataclass(eq=False)
+class _PathParameters:
+    l1_ratio: Fraction
+    alphas: Alphas
+    eps: Eps
+    positive: Flag
+    standardize: Flag
+    penalty_factor: PenaltyFactor
+    tol: NonNegative
+    max_iter: Count
+    n_jobs: Jobs
+    fit_intercept: bool = False
+
+
+def enet_path(
+    X: Any,
+    y: Any,
+    *,
+    l1_ratio: float = 0.5,
+    alphas: Any = 100,
+    eps: float | None = 1e-3,
+    sample_weight: Any = None,
+    positive: bool = False,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    tol: float = 1e-10,
+    max_iter: int = 100_000,
+    n_jobs: int | None = None,
+) -> tuple[Floats, Floats, Floats]:
+    """The exact elastic net at each of a sequence of alphas, with no intercept.
+
+    For a path with an intercept, centre X and y first, or see `ElasticNetCV.coef_path_`.
+
+    Parameters
+    ----------
+    X : array, frame or sparse matrix of shape (n_rows, n_features)
+    y : array of shape (n_rows,) or (n_rows, n_targets)
+        Each target is fitted by itself, on one grid.
+    alphas, eps
+        As for `LassoCV`.
+    sample_weight : array of shape (n_rows,), optional
+    l1_ratio, positive, standardize, penalty_factor, tol, max_iter, n_jobs
+        As for `ElasticNet`.
+
+    Returns
+    -------
+    alphas : ndarray of shape (n_alphas,)
+        In decreasing order.
+    coefs : ndarray of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
+    dual_gaps : ndarray of shape (n_alphas,) or (n_targets, n_alphas)
+
+    Examples
+    --------
+    >>> from fastlr import enet_path
+    >>> enet_path([[1.0], [-1.0]], [2.0, -2.0], alphas=[4.0, 1.0])[1]
+    array([[0., 1.]])
+    """
+    parameters = _PathParameters(
+        l1_ratio, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs
+    )
+    return _solve(X, y, sample_weight, parameters)
+
+
+def lasso_path(
+    X: Any,
+    y: Any,
+    *,
+    alphas: Any = 100,
+    eps: float | None = 1e-3,
+    sample_weight: Any = None,
+    positive: bool = False,
+    standardize: bool = False,
+    penalty_factor: Any = None,
+    tol: float = 1e-10,
+    max_iter: int = 100_000,
+    n_jobs: int | None = None,
+) -> tuple[Floats, Floats, Floats]:
+    """The exact lasso at each of a sequence of alphas, with no intercept.
+
+    Parameters
+    ----------
+    X, y, alphas, eps, sample_weight, positive, standardize, penalty_factor, tol, max_iter, n_jobs
+        As for `enet_path`.
+
+    Returns
+    -------
+    alphas, coefs, dual_gaps
+        As from `enet_path` with ``l1_ratio=1``.
+
+    Examples
+    --------
+    >>> from fastlr import lasso_path
+    >>> alphas, coefs, dual_gaps = lasso_path([[1.0], [-1.0]], [2.0, -2.0], alphas=3, eps=0.25)
+    >>> alphas, coefs
+    (array([2. , 1. , 0.5]), array([[0. , 1. , 1.5]]))
+    """
+    parameters = _PathParameters(1.0, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs)
+    return _solve(X, y, sample_weight, parameters)
+
+
+def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> tuple[Floats, Floats, Floats]:
+    check_parameters(parameters)
+    data = as_dataset(X, y, sample_weight)
+    settings = as_settings(parameters, parameters.l1_ratio, data.X.n_columns)
+    grid, paths = solve_paths(data, parameters.alphas, parameters.eps, settings)
+    if warning := convergence_warning((path.relative_gaps for path in paths), settings):
+        warn_unconverged(warning)
+    if data.y.ndim == 1:
+        return grid, paths[0].coef.T, paths[0].gaps
+    return grid, np.array([path.coef.T for path in paths]), np.array([path.gaps for path in paths])

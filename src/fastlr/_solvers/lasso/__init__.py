@@ -1,0 +1,1 @@
+"""Lasso and elastic net: one driver over a route that suits the data's shape."""

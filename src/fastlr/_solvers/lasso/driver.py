@@ -1,0 +1,68 @@
+"""The one loop behind every lasso fit: choose columns, solve over them, and certify against all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlr._kernels.pulse import Pulse
+from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.lasso.problem import Problem
+
+# Rounds that find no new column and do not halve the gap, after which more of them will not help.
+_PATIENCE = 3
+
+
+@dataclass(slots=True, eq=False)
+class Stretch:
+    """Finished solutions for consecutive alphas: unit coefficients over `columns`, and relative gaps."""
+
+    positions: slice
+    columns: Indices
+    coefs: Floats
+    gaps: Floats
+    iterations: Indices
+
+
+def follow_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | None = None) -> Iterator[Stretch]:
+    """Solves for each of the decreasing alphas, to the tolerance or until the iterations run out."""
+    tol, max_iter = problem.settings.tol, problem.settings.max_iter
+    support = np.zeros(0, np.intp) if start is None else np.flatnonzero(start)
+    route = problem.design.route(problem, support, pulse)
+    if start is None or not len(support):
+        coefs, gradients = np.zeros((1, len(route.columns))), problem.xy[None]
+    else:
+        coefs = start[None, route.columns]
+        gradients = route.evaluate(coefs)[0]
+    spent = np.zeros(len(alphas), np.intp)
+    checked, gap, done, failures, idle = alphas[:1], 1.0, 0, 0, 0
+    while done < len(alphas):
+        # A window that keeps failing shrinks, until all attention is on its first alpha.
+        window = alphas[done : done + max(1, route.window() >> max(0, failures - 1))]
+        start, violators = route.focus(checked, coefs, gradients, window)
+        goal = tol / 2 if len(window) > 1 else max(tol / 2, gap * _accuracy_worth_seeking(violators, start))
+        coefs, iterations = route.solve(window, start, goal, max_iter - int(spent[done]))
+        checked = window[: len(coefs)]
+        gradients, rss = route.evaluate(coefs)
+        gaps = problem.penalty.gaps(checked, route.columns, coefs, gradients, rss)
+
+        spent[done : done + len(checked)] += iterations
+        finished = (gaps <= tol) | (spent[done : done + len(checked)] >= max_iter)
+        idle = idle + 1 if failures and not violators and not gaps[0] < gap / 2 else 0
+        finished[0] |= idle == _PATIENCE
+        count = len(checked) if finished.all() else int(finished.argmin())
+        if count:
+            positions = slice(done, done + count)
+            yield Stretch(positions, route.columns, coefs[:count], gaps[:count], spent[positions])
+            done, failures, idle = done + count, 0, 0
+        else:
+            failures += 1
+        gap = gaps[count] if count < len(checked) else 1.0
+        first = min(count, len(checked) - 1)
+        checked, coefs, gradients = checked[first:], coefs[first:], gradients[first:]
+        spent[done + 1 :] = 0
+
+
+def _accuracy_worth_seeking(violators: int, coef: Floats) -> float:
+    """The share of the gap to leave: while many columns are still joining, precision is wasted."""
+    return min(0.2, violators / (1 + np.count_nonzero(coef)))

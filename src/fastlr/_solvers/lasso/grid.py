@@ -1,0 +1,59 @@
+"""Grids of alphas."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlr._kernels.pulse import Pulse
+from fastlr._solvers.dataset import Floats
+from fastlr._solvers.lasso.driver import follow_path
+from fastlr._solvers.lasso.problem import Mask, Problem
+
+_USUAL_EPS = 1e-3
+_NEGLIGIBLE_L2 = 1e-2  # on a unit column, where it shrinks the coefficient by 1%
+_LARGEST = np.finfo(np.float64).max
+
+
+def alpha_grid(problems: list[Problem], alphas: Any, eps: float | None) -> Floats:
+    """The user's alphas, or a count of them down from the least that gives zeros; in decreasing order."""
+    if np.ndim(alphas):
+        return np.ascontiguousarray(np.sort(np.asarray(alphas, dtype=np.float64))[::-1])
+    if problems[0].settings.l1_ratio == 0:
+        raise ValueError(
+            "With l1_ratio=0 no alpha sets every coefficient to zero, so an automatic grid has no start. "
+            "Pass an array of alphas, or use RidgeCV."
+        )
+    tops, bottoms = zip(*(_span(problem, eps) for problem in problems), strict=True)
+    top = max(tops)
+    if top == 0:
+        return np.full(alphas, np.finfo(np.float64).resolution)
+    bottom = max(bottoms[tops.index(top)], 5e-324)
+    grid: Floats = np.exp(np.linspace(np.log(top), np.log(bottom), alphas))
+    grid[0] = top
+    return grid
+
+
+def _span(problem: Problem, eps: float | None) -> tuple[float, float]:
+    penalised = problem.design.varies & (problem.l1_rates > 0)
+    if not penalised.any():
+        return 0.0, 0.0
+    gradient = _gradient_of_unpenalised_fit(problem, penalised)[penalised]
+    pulls = np.maximum(gradient, 0.0) if problem.settings.positive else np.abs(gradient)
+    rates = problem.l1_rates[penalised]
+    with np.errstate(over="ignore", divide="ignore"):
+        top = min(float((pulls / rates).max()), _LARGEST)
+        if eps is not None:
+            return top, top * eps
+        # Go as far down for the most heavily penalised column as one would for standardised columns.
+        bottom = min(_USUAL_EPS * pulls.max() / rates.max(), _NEGLIGIBLE_L2 / problem.l2_rates[penalised].max())
+    return top, float(bottom)
+
+
+def _gradient_of_unpenalised_fit(problem: Problem, penalised: Mask) -> Floats:
+    if (penalised == problem.design.varies).all():
+        return problem.xy
+    pulse = Pulse()
+    (fit,) = follow_path(problem, np.array([_LARGEST]), pulse)
+    route = problem.design.route(problem, fit.columns, pulse)
+    gradient: Floats = route.evaluate(fit.coefs)[0][0]
+    return gradient

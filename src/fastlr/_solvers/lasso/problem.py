@@ -1,0 +1,121 @@
+"""The user's problem restated for columns and a target of unit norm, as the kernels take it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels.lasso_penalty import Penalty
+from fastlr._kernels.pulse import Pulse
+from fastlr._solvers.dataset import Floats, Indices
+
+Mask = NDArray[np.bool_]
+
+LARGEST_RATE = 1e300
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Settings:
+    """Everything about a fit but the data and alpha."""
+
+    l1_ratio: float
+    fit_intercept: bool
+    positive: bool
+    standardize: bool
+    penalty_factor: Floats | None = None
+    tol: float = 1e-10
+    max_iter: int = 100_000
+    n_jobs: int | None = None
+
+
+class Scales(Protocol):
+    """Unit columns are (x - x_mean)/x_scale, and `xy` holds their products with each unit target."""
+
+    @property
+    def xy(self) -> Floats: ...
+    @property
+    def x_mean(self) -> Floats: ...
+    @property
+    def x_scale(self) -> Floats: ...
+    @property
+    def x_std(self) -> Floats: ...
+    @property
+    def y_mean(self) -> Floats: ...
+    @property
+    def y_scale(self) -> Floats: ...
+
+
+class Route(Protocol):
+    """A way to solve over some of the columns and to check the result against all of them."""
+
+    columns: Indices
+
+    def window(self) -> int:
+        """How many alphas are worth solving between two checks."""
+
+    def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
+        """Chooses `columns` for the alphas `ahead`, given the last results that were checked.
+
+        Returns coefs[0] over the new columns, and how many new columns violate its optimality conditions.
+        """
+
+    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices]:
+        """Coefficients over `columns`, and iterations taken, for the first alpha at least."""
+
+    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+        """The gradient over all columns and the residual sum of squares, for each row of `coefs`."""
+
+
+class Design(Protocol):
+    """The data of a fit, for any number of targets and penalties."""
+
+    @property
+    def scales(self) -> Scales: ...
+    @property
+    def varies(self) -> Mask: ...
+    def route(self, problem: "Problem", columns: Indices, pulse: Pulse) -> Route:
+        """A route whose columns include `columns`."""
+
+
+class Problem:
+    """One target of a design, with its penalty per unit of alpha."""
+
+    def __init__(self, design: Design, target: int, settings: Settings) -> None:
+        scales = design.scales
+        self.design, self.target, self.settings = design, target, settings
+        self.xy = scales.xy[target]
+        self.y_scale = float(scales.y_scale[target]) or 1.0
+        self.x_scale = np.where(design.varies, scales.x_scale, 1.0)
+        factor = 1.0 if settings.penalty_factor is None else settings.penalty_factor
+        with np.errstate(over="ignore", under="ignore"):
+            # A penalised coefficient is `unit` times a unit column's, in units of the target.
+            unit = np.where(scales.x_std > 0, scales.x_std, 1.0) if settings.standardize else 1.0
+            unit = np.minimum(unit / self.x_scale, LARGEST_RATE)
+            self.l1_rates = np.minimum(settings.l1_ratio * factor * unit / self.y_scale, LARGEST_RATE)
+            self.l2_rates = np.minimum((1 - settings.l1_ratio) * factor * unit * unit, LARGEST_RATE)
+        self.penalty = Penalty(self.l1_rates, self.l2_rates, settings.positive)
+
+    def penalty_of(self, columns: Indices) -> Penalty:
+        return Penalty(self.l1_rates[columns], self.l2_rates[columns], self.settings.positive)
+
+    def strengths(self, alpha: float, columns: Indices) -> Floats:
+        """The L1 and the L2 penalty of each of the columns."""
+        with np.errstate(over="ignore"):
+            return np.minimum(alpha * np.array([self.l1_rates[columns], self.l2_rates[columns]]), LARGEST_RATE)
+
+    def to_unit(self, coef: Floats) -> Floats:
+        """A starting point from coefficients in the user's units, or zeros if those fit worse than none."""
+        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
+            start = np.where(self.design.varies, coef * self.x_scale / self.y_scale, 0.0)
+        if not np.abs(start).max() < 1e3:
+            return np.zeros_like(start)
+        return np.maximum(start, 0.0) if self.settings.positive else start
+
+    def to_user(self, columns: Indices, coefs: Floats) -> tuple[Floats, Floats]:
+        """Coefficients over `columns` and intercepts, in the user's units."""
+        scales = self.design.scales
+        coefs = coefs * self.y_scale / self.x_scale[columns]
+        if not self.settings.fit_intercept:
+            return coefs, np.zeros(len(coefs))
+        return coefs, scales.y_mean[self.target] - np.einsum("aj,j->a", coefs, scales.x_mean[columns])

@@ -1,0 +1,139 @@
+"""Choosing alpha, and the L1 ratio, by cross-validation."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from fastlr._kernels.pulse import Pulse
+from fastlr._solvers.cross_validation import Fold, choose_alpha, mean_and_standard_error
+from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._solvers.fold_moments import FoldMoments, fold_moments
+from fastlr._solvers.lasso.arithmetic import row_dots
+from fastlr._solvers.lasso.driver import follow_path
+from fastlr._solvers.lasso.fit import (
+    column_design,
+    convergence_warning,
+    fit_attributes,
+    run_cancellably,
+    solve_path,
+    uses_table,
+)
+from fastlr._solvers.lasso.grid import alpha_grid
+from fastlr._solvers.lasso.problem import Design, Problem, Settings
+from fastlr._solvers.lasso.table_route import TableDesign
+from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.solution import Solution
+from fastlr._solvers.threads import thread_count
+
+# Held-out mean squared errors of a problem's unit coefficients over some columns, in units of `y_unit`².
+Scorer = Callable[[Problem, Indices, Floats, float], Floats]
+# Called on the thread that solves the fold, so that few folds' designs exist at a time.
+FoldMaker = Callable[[], tuple[Design, Scorer]]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Search:
+    """What to try, and how to choose."""
+
+    l1_ratios: Sequence[float]
+    alphas: Any
+    eps: float | None
+    rule: str
+
+
+def select_on_data(data: Dataset, folds: list[Fold], search: Search, settings: Settings) -> Solution:
+    if uses_table(data.X):
+        return select_on_moments(fold_moments(data, folds, settings.n_jobs), search, settings)
+    if data.X.is_sparse:
+        data = replace(data, X=replace(data.X, blocks=[data.X.blocks[0].tocsc()]))
+    makers = (partial(_column_fold, data, fold, settings) for fold in folds)
+    return _select(column_design(data, settings), makers, search, settings)
+
+
+def select_on_moments(moments: FoldMoments, search: Search, settings: Settings) -> Solution:
+    makers = (partial(_table_fold, train, test, settings) for train, test in moments)
+    return _select(TableDesign(moments.total(), settings.fit_intercept), makers, search, settings)
+
+
+def _table_fold(train: MomentTable, test: MomentTable, settings: Settings) -> tuple[Design, Scorer]:
+    def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
+        coefs, intercepts = problem.to_user(columns, coefs)
+        exponents = test.powers().copy()
+        exponents[test.n_features] -= int(np.log2(y_unit))
+        return replace(test, exponents=exponents).mean_squared_error(coefs / y_unit, intercepts / y_unit)
+
+    return TableDesign(train, settings.fit_intercept), score
+
+
+def _column_fold(data: Dataset, fold: Fold, settings: Settings) -> tuple[Design, Scorer]:
+    """The training rows are chosen by weights, which needs no copy of X."""
+    weights = np.ones(data.X.n_rows) if data.weights is None else np.asarray(data.weights, dtype=np.float64)
+    weights = weights / weights.max()
+    counts = np.bincount(fold.train_index(), minlength=data.X.n_rows)
+    design = column_design(replace(data, weights=weights * counts), settings)
+    rows = fold.test_index()
+    rows = rows[weights[rows] > 0]
+    shares, target = weights[rows] / weights[rows].sum(), data.targets()[rows, 0]
+
+    def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
+        fitted = design.X.fitted_values(rows, columns, coefs) * problem.y_scale
+        errors = (target - (design.y_mean[0] if settings.fit_intercept else 0.0) - fitted) / y_unit
+        return row_dots(errors * shares, errors)
+
+    return design, score
+
+
+def _select(design: Design, makers: Iterable[FoldMaker], search: Search, settings: Settings) -> Solution:
+    problems = [Problem(design, 0, replace(settings, l1_ratio=ratio)) for ratio in search.l1_ratios]
+    grids = [alpha_grid([problem], search.alphas, search.eps) for problem in problems]
+    # Errors are compared in a unit near the target's spread, because their squares could leave float64's range.
+    y_unit = 2.0 ** int(np.log2(problems[0].y_scale))
+    jobs = (partial(_score_fold, make, problems, grids, y_unit) for make in makers)
+    # With one ratio the path on all rows is known to be needed, so it can share the threads with the folds.
+    ahead = [partial(solve_path, problems[0], grids[0])] if len(problems) == 1 else []
+    results = _run_jobs(chain(ahead, jobs), len(design.varies), settings.n_jobs)
+    errors, gaps = np.stack(results[len(ahead) :], axis=-1)
+
+    mean, standard_error = mean_and_standard_error(errors)
+    ratio = int(np.where(np.isnan(mean), np.inf, mean).min(axis=1).argmin())
+    best = choose_alpha(grids[ratio], mean[ratio], standard_error[ratio], search.rule)
+    path = results[0] if ahead else solve_path(problems[ratio], grids[ratio], Pulse())
+    with np.errstate(over="ignore"):
+        errors = errors * y_unit * y_unit
+    chosen = slice(best, best + 1)
+    attributes = {
+        "alpha_": float(grids[ratio][best]),
+        "alphas_": grids[0] if ahead or np.ndim(search.alphas) else np.array(grids),
+        "l1_ratio_": float(search.l1_ratios[ratio]),
+        "mse_path_": errors[0] if ahead else errors,
+        "coef_path_": path.coef.T,
+        "intercept_path_": path.intercept,
+        **fit_attributes(path.iterations[chosen], path.gaps[chosen]),
+    }
+    warning = convergence_warning([gaps, path.relative_gaps], settings)
+    return Solution(path.coef[chosen].copy(), path.intercept[chosen].copy(), attributes, warning)
+
+
+def _run_jobs(jobs: Iterable[Callable[[Pulse], Any]], n_columns: int, n_jobs: int | None) -> list[Any]:
+    """In groups, because a job holds its fold's tables and there may be thousands of folds."""
+    results: list[Any] = []
+    waiting = iter(jobs)
+    while group := list(islice(waiting, 4 * thread_count(n_jobs))):
+        results += run_cancellably(lambda job, pulse: job(pulse), group, n_columns, n_jobs)
+    return results
+
+
+def _score_fold(make: FoldMaker, problems: list[Problem], grids: list[Floats], y_unit: float, pulse: Pulse) -> Floats:
+    """The held-out errors and the relative gaps, each by ratio and alpha."""
+    design, score = make()
+    errors, gaps = results = np.empty((2, len(grids), len(grids[0])))
+    for ratio, (whole, grid) in enumerate(zip(problems, grids, strict=True)):
+        problem = Problem(design, 0, replace(whole.settings, n_jobs=1))
+        for stretch in follow_path(problem, grid, pulse):
+            errors[ratio, stretch.positions] = score(problem, stretch.columns, stretch.coefs, y_unit)
+            gaps[ratio, stretch.positions] = stretch.gaps
+    return results

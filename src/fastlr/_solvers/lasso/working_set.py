@@ -1,0 +1,169 @@
+"""The route for wide and for sparse X: solve over a working set of columns, never forming a p×p matrix."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastlr._kernels.lasso_gram import GramSolver
+from fastlr._kernels.pulse import Pulse
+from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
+from fastlr._solvers.lasso.arithmetic import row_dots
+from fastlr._solvers.lasso.dense import DenseColumns
+from fastlr._solvers.lasso.polish import SMALLEST_SAFE_PIVOT, Polisher
+from fastlr._solvers.lasso.problem import Mask, Problem
+from fastlr._solvers.moment_pass import accurate_moments
+
+if TYPE_CHECKING:
+    from fastlr._solvers.lasso.sparse import SparseColumns
+
+_LARGEST_GRAM = 8192
+_WINDOW = 12
+_SPARE_COLUMNS = 100
+_SPARE_SHARE = 0.3
+_QUICK_DESCENT = 20_000  # entries up to which solving too precisely costs less than checking more often
+
+
+class ColumnDesign:
+    """X read in place, and the targets copied at unit norm."""
+
+    def __init__(self, data: Dataset, fit_intercept: bool, n_jobs: int | None) -> None:
+        self.data, n_rows = data, data.X.n_rows
+        shares = np.ones(n_rows) if data.weights is None else data.weights.astype(np.float64)
+        shares /= shares.max()
+        root_weights = np.sqrt(shares / shares.sum())
+        self.X = _unit_columns(data.X, root_weights, fit_intercept, n_jobs)
+        y = DenseColumns(Features([data.y], n_rows, data.n_targets), root_weights, fit_intercept, n_jobs)
+        if not (np.isfinite(self.X.mean).all() and np.isfinite(y.mean).all()):
+            data.refuse_non_finite()
+            raise ValueError("X or y has values too close to the largest float64 to be summed. Rescale them.")
+        self.x_mean, self.x_scale, self.x_std = self.X.mean, self.X.scale, self.X.std
+        self.y_mean, self.y_scale = y.mean, y.scale
+        self.varies = self.x_scale > 0
+        self.targets = y.copy(np.arange(data.n_targets))
+        self.xy = self.X.products(self.targets)
+
+    @property
+    def scales(self) -> "ColumnDesign":
+        return self
+
+    def route(self, problem: Problem, columns: Indices, pulse: Pulse) -> "WorkingSet":
+        return WorkingSet(self, problem, columns, pulse)
+
+
+def _unit_columns(
+    X: Features, root_weights: Floats, centre: bool, n_jobs: int | None
+) -> "DenseColumns | SparseColumns":
+    if not X.is_sparse:
+        return DenseColumns(X, root_weights, centre, n_jobs)
+    from fastlr._solvers.lasso.sparse import SparseColumns
+
+    return SparseColumns(X, root_weights, centre, n_jobs)
+
+
+class WorkingSet:
+    """Solves on the set's Gram matrix where that is cheap or descent has proved slow, else on the residual."""
+
+    def __init__(self, design: ColumnDesign, problem: Problem, columns: Indices, pulse: Pulse) -> None:
+        self.data, self.X, self.target = design.data, design.X, design.targets[problem.target]
+        self.problem, self.pulse = problem, pulse
+        self.columns, self.block = columns, design.X.block()
+        self.block.assign(columns, np.arange(len(columns)))
+        self.gram, self.known = np.empty((0, 0)), np.zeros(len(columns), bool)
+        self.solver: GramSolver | None = None
+        self.descent_is_slow = False
+
+    def window(self) -> int:
+        return _WINDOW if self._uses_gram() or self.block.entries < _QUICK_DESCENT else 1
+
+    def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
+        used = coefs.any(axis=0)
+        kept = self.columns[used]
+        excess = self.problem.penalty.excess(np.minimum(alphas, ahead[0]), gradients)
+        excess[self.columns] = np.minimum(excess[self.columns], 0.0)
+        violators = int(np.count_nonzero(excess > 0))
+        priority = excess if len(ahead) == 1 else self._look_ahead(alphas, gradients, ahead[-1], excess)
+        priority[kept] = -np.inf
+        spare = _SPARE_COLUMNS + int(_SPARE_SHARE * len(kept))
+        count = min(min(violators, max(len(kept), _SPARE_COLUMNS)) + spare, len(priority) - len(kept))
+        wanted = np.zeros(len(priority), bool)
+        wanted[kept] = True
+        if count:
+            wanted[np.argpartition(priority, -count)[-count:]] = True
+        start = np.zeros(len(priority))
+        start[self.columns] = coefs[0]
+        self._hold(wanted)
+        return start[self.columns], violators
+
+    def _look_ahead(self, alphas: Floats, gradients: Floats, last: float, excess: Floats) -> Floats:
+        """Violators first, then the columns that are likely to enter by the last alpha."""
+        forecast = self.problem.penalty.excess(np.array([last]), gradients[-1:])
+        return np.where(excess > 0, excess + 4, forecast)
+
+    def _hold(self, wanted: Mask) -> None:
+        """Makes the wanted columns the set. With a Gram matrix at stake, those that stay keep their places."""
+        if self.solver is None:
+            self.columns = np.flatnonzero(wanted)
+            self.known = np.zeros(len(self.columns), bool)
+            self.block.assign(self.columns, np.arange(len(self.columns)))
+            return
+        free = np.flatnonzero(~wanted[self.columns])
+        wanted[self.columns] = False
+        new = np.flatnonzero(wanted)
+        added = max(0, len(new) - len(free))
+        places = np.concatenate([free[: len(new)], len(self.columns) + np.arange(added)])
+        self.columns = np.concatenate([self.columns, np.empty(added, np.intp)])
+        self.known = np.concatenate([self.known, np.empty(added, bool)])
+        self.columns[places], self.known[places] = new, False
+        self.block.assign(self.columns, places)
+
+    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices]:
+        penalty = self.problem.penalty_of(self.columns)
+        if self._uses_gram():
+            self.solver = self.solver or GramSolver(self.pulse)
+            self.solver.load(self._complete_gram(), self.problem.xy[self.columns], penalty, start)
+            coefs, iterations, pivots = self.solver.follow(alphas, max_iter)
+            if len(doubtful := np.flatnonzero((pivots < SMALLEST_SAFE_PIVOT) & (iterations < max_iter))):
+                self._polish(alphas, coefs, doubtful)
+            return coefs, iterations
+        self.solver = None
+        affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
+        descent = self.block.descent(self.target, penalty, self.pulse)
+        coefs, epochs = descent.follow(alphas, start, goal, min(affordable, max_iter))
+        self.descent_is_slow = epochs[-1] == affordable
+        return coefs, epochs
+
+    def _polish(self, alphas: Floats, coefs: Floats, doubtful: Indices) -> None:
+        """Works on an accurate table of just the columns that the doubtful solutions use."""
+        places = np.flatnonzero(coefs[doubtful].any(axis=0))
+        columns, settings = self.columns[places], self.problem.settings
+        table = accurate_moments(replace(self.data, X=self.X.as_stored(columns)), settings.n_jobs)
+        polisher = Polisher(table, self.problem.target, settings.fit_intercept, settings.positive)
+        for a in doubtful:
+            coefs[a, places] = polisher.polish(coefs[a, places], *self.problem.strengths(alphas[a], columns))
+
+    def _uses_gram(self) -> bool:
+        return len(self.columns) <= _LARGEST_GRAM and (self.descent_is_slow or self.block.suits_gram())
+
+    def _epochs_worth_a_gram(self) -> int:
+        size = len(self.columns)
+        return 20 + int((size**3 / 40 + 20 * size**2) / (self.block.entries + 10 * size))
+
+    def _complete_gram(self) -> Floats:
+        size, held = len(self.columns), len(self.gram)
+        if size > held:
+            # An odd number of cache lines in a row keeps a column's entries from sharing a cache set.
+            gram = np.empty((capacity := (size + size // 2) // 16 * 16 + 24, capacity))
+            gram[:held, :held] = self.gram
+            self.gram = gram
+        places = np.flatnonzero(~self.known)
+        if len(places):
+            rows = self.block.gram_rows(places)
+            self.gram[places, :size] = rows
+            self.gram[:size, places] = rows.T
+            self.known[:] = True
+        return self.gram
+
+    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+        residuals = self.target - self.block.combine(coefs)
+        return self.X.products(residuals), row_dots(residuals, residuals)

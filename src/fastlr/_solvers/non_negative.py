@@ -1,0 +1,28 @@
+"""Least squares and ridge with coefficients of at least zero: the elastic net without its L1 part."""
+
+import numpy as np
+
+from fastlr._solvers.dataset import Dataset
+from fastlr._solvers.lasso.fit import solve_elastic_net
+from fastlr._solvers.lasso.problem import Settings
+from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.solution import Solution
+
+
+def total_weight(source: Dataset | MomentTable) -> float:
+    """The ratio of Ridge's alpha to the elastic net's."""
+    if isinstance(source, MomentTable):
+        return source.weight
+    return float(source.X.n_rows if source.weights is None else source.weights.sum(dtype=np.float64))
+
+
+def solve_non_negative(
+    source: Dataset | MomentTable, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+) -> Solution:
+    """Minimises RSS + alpha·‖coef‖² over coef ≥ 0."""
+    settings = Settings(
+        l1_ratio=0.0, fit_intercept=fit_intercept, positive=True, standardize=standardize, n_jobs=n_jobs
+    )
+    solution = solve_elastic_net(source, alpha and alpha / total_weight(source), settings)
+    solution.attributes.clear()
+    return solution
