@@ -5,13 +5,20 @@ from fastlr._models.elastic_net import ElasticNet, Lasso
 from fastlr._models.elastic_net_cv import ElasticNetCV, LassoCV
 from fastlr._models.least_squares import LinearRegression, Ridge
 from fastlr._models.paths import enet_path, lasso_path
+from fastlr._interop.config import show_config
+from fastlr._interop.moments import Moments
+from fastlr._interop.state import load, restore
+from fastlr._models.least_squares import LinearRegression, Ridge
+from fastlr._models.scaler import StandardScaler
+from fastlr._reports.metrics import mean_squared_error, r2_score, root_mean_squared_error
 from fastlr._reports.table import Table
-from fastlr.exceptions import ConvergenceWarning, DivergenceError, NotFittedError
+from fastlr.exceptions import ConvergenceWarning, DataConversionWarning, DivergenceError, NotFittedError
 
 __version__ = "0.1.0"
 
 __all__ = [
     "ConvergenceWarning",
+    "DataConversionWarning",
     "DivergenceError",
     "ElasticNet",
     "ElasticNetCV",
@@ -19,10 +26,18 @@ __all__ = [
     "Lasso",
     "LassoCV",
     "LinearRegression",
+    "Moments",
     "NotFittedError",
     "Ridge",
     "SGDRegressor",
+    "StandardScaler",
     "Table",
     "enet_path",
     "lasso_path",
+    "load",
+    "mean_squared_error",
+    "r2_score",
+    "restore",
+    "root_mean_squared_error",
+    "show_config",
 ]

@@ -11,3 +11,7 @@ class DivergenceError(ValueError):
 
 class NotFittedError(ValueError, AttributeError):
     """The estimator was used before it was fitted."""
+
+
+class DataConversionWarning(UserWarning):
+    """y came as a column where the estimator takes one 1-D target, and was flattened."""

@@ -1,26 +1,163 @@
 """X, y and weights in any accepted form become a Dataset."""
 
-import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fastlr._inputs.arrays import as_array, is_readable, numeric, rounding_of
+from fastlr._inputs.frames import frame_features, from_columns, series_values
+from fastlr._inputs.names import column_names
+from fastlr._inputs.sparse import is_sparse, sparse_features
 from fastlr._solvers.dataset import Dataset, Features
 
-
-def as_features(X: Any) -> Features:
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse and sparse.issparse(X):
-        X = (X if X.format == "csc" else X.tocsr()).astype(np.float64)
-        X.sum_duplicates()
-        return Features([X], *X.shape, is_sparse=True)
-    X = np.asarray(X)
-    return Features([X], *X.shape)
+_FLOAT64 = np.dtype(np.float64)
+_INFINITY_BITS = 0x7FF << 52
 
 
 def as_dataset(X: Any, y: Any, sample_weight: Any = None, *, multi_target: bool = True) -> Dataset:
-    return Dataset(as_features(X), np.asarray(y), None if sample_weight is None else np.asarray(sample_weight))
+    """Checks all but NaN and infinity in X and y, which the solvers meet as they read."""
+    features = as_features(X)
+    targets = as_targets(y)
+    if len(targets) != features.n_rows:
+        raise length_error("y", len(targets), "X", features.n_rows)
+    if not multi_target and targets.ndim == 2:
+        targets = _only_target(targets)
+    return Dataset(
+        features, targets, None if sample_weight is None else as_weights(sample_weight, len(targets))
+    )
+
+
+def as_features(X: Any) -> Features:
+    if type(X) is np.ndarray and X.dtype is _FLOAT64 and X.ndim == 2 and X.size and X.flags.aligned:
+        n_rows, n_columns = X.shape
+        return Features([X], n_rows, n_columns)
+    features = frame_features(X, "X") or _other_features(X)
+    shape = (features.n_rows, features.n_columns)
+    if not shape[0]:
+        raise ValueError(f"X has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
+    if not shape[1]:
+        raise ValueError(f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
+    return features
 
 
 def as_row(x: Any) -> Features:
-    return as_features(np.asarray(x)[None])
+    """One row, given as a 1-D sequence. The labels of a pandas Series are its column names."""
+    values = _values(x, "x")
+    if values.ndim != 1:
+        raise ValueError(
+            f"x must be one row as a 1-D sequence; got shape {values.shape}. For 2-D X, use predict."
+        )
+    labels = x.keys().tolist() if hasattr(x, "iloc") else []
+    return Features([numeric(values[None], "x")], 1, len(values), column_names(labels))
+
+
+def as_targets(y: Any, argument: str = "y") -> NDArray[Any]:
+    """A 1-D array, or a 2-D one with a column per target."""
+    if type(y) is np.ndarray and y.dtype is _FLOAT64 and y.ndim == 1 and y.flags.aligned:
+        return y
+    if y is None:
+        raise ValueError(f"This call requires y to be passed, but the target {argument} is None.")
+    values = _values(y, argument)
+    if values.ndim not in (1, 2) or 0 in values.shape[1:]:
+        raise ValueError(
+            f"{argument} must be 1-D, or 2-D with a column per target; got shape {values.shape}."
+        )
+    return numeric(values, argument)
+
+
+def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False) -> NDArray[Any]:
+    """One finite, non-negative weight per row. A single number is the weight of every row."""
+    weights = numeric(_values(sample_weight, "sample_weight"), "sample_weight")
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.ndim != 1:
+        raise ValueError(f"sample_weight must be 1-D, with one weight per row; got shape {weights.shape}.")
+    if len(weights) != n_rows:
+        raise length_error("sample_weight", len(weights), "the data", n_rows)
+    # As integers, negative numbers and NaN lie above infinity, so one pass clears ordinary weights.
+    if weights.dtype == _FLOAT64 and 0 < weights.view(np.uint64).max(initial=0) < _INFINITY_BITS:
+        return weights
+    lowest, highest = weights.min(initial=0), weights.max(initial=0)
+    if not (lowest >= 0 and highest < np.inf):
+        raise _weight_error(weights)
+    if highest == 0 and not allow_all_zero:
+        raise all_zero_weights_error()
+    return weights
+
+
+def is_dask(values: Any) -> bool:
+    return type(values).__module__.startswith("dask.")
+
+
+def length_error(argument: str, length: int, other: str, other_length: int) -> ValueError:
+    return ValueError(
+        f"{argument} has {length} rows, but {other} has {other_length}: inconsistent numbers of samples. "
+        "Their lengths must be equal."
+    )
+
+
+def all_zero_weights_error() -> ValueError:
+    return ValueError("Every weight in sample_weight is zero. At least one must be positive.")
+
+
+def _weight_error(weights: NDArray[Any]) -> ValueError:
+    row = int(np.argmin(np.isfinite(weights) & (weights >= 0)))
+    value = weights[row]
+    what = "a missing" if np.isnan(value) else "an infinite" if np.isinf(value) else "a negative"
+    return ValueError(
+        f"sample_weight has {what} value ({'NaN' if np.isnan(value) else value}) in row {row}. "
+        "Weights must be finite and non-negative; 0 leaves a row out."
+    )
+
+
+def _only_target(targets: NDArray[Any]) -> NDArray[Any]:
+    if targets.shape[1] > 1:
+        raise ValueError(
+            f"y has {targets.shape[1]} columns, but this fit takes one target. Pass a 1-D y, one target at a time."
+        )
+    return targets[:, 0]
+
+
+def _other_features(X: Any) -> Features:
+    if is_sparse(X):
+        check_two_dimensions(X.shape)
+        return sparse_features(X, "X")
+    array = as_array(X, "X")
+    if (fields := array.dtype.names) and array.ndim == 1 and all(array[name].ndim == 1 for name in fields):
+        return from_columns([array[name] for name in fields], len(array), list(fields), "X")
+    check_two_dimensions(array.shape)
+    n_rows, n_columns = array.shape
+    if is_readable(array):
+        return Features([array], n_rows, n_columns)
+    rounding = np.full(n_columns, rounding_of(array.dtype))
+    return Features([numeric(array, "X")], n_rows, n_columns, rounding=rounding)
+
+
+def check_two_dimensions(shape: tuple[int, ...]) -> None:
+    if len(shape) == 2:
+        return
+    way_out = "X.reshape(len(X), -1)"
+    if len(shape) < 2:
+        way_out = "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
+    cause = "it has no rows" if shape == (0,) else f"it is {len(shape)}-D, of shape {shape}"
+    raise ValueError(f"X must be 2-D, with a row per sample, but {cause}. Reshape your data with {way_out}.")
+
+
+def _values(values: Any, argument: str) -> NDArray[Any]:
+    """Anything but X as one dense array."""
+    if type(values) is np.ndarray:
+        return values
+    if (series := series_values(values, argument)) is not None:
+        return series
+    if is_sparse(values):
+        dense = sparse_features(values.reshape(values.shape[0], -1), argument).blocks[0].toarray()
+        return np.reshape(dense, values.shape)
+    frame = frame_features(values, argument)
+    if frame is None:
+        return as_array(values, argument)
+    if frame.is_sparse:
+        return np.asarray(frame.blocks[0].toarray())
+    if len(frame.blocks) == 1:
+        return np.reshape(frame.blocks[0], (frame.n_rows, frame.n_columns))
+    return np.array(frame.blocks).reshape(frame.n_columns, frame.n_rows).T

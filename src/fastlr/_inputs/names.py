@@ -9,6 +9,14 @@ from numpy.typing import NDArray
 _NAMES_SHOWN = 5
 
 
+def column_names(labels: list[Any]) -> list[str] | None:
+    """Labels count as names if any is a string. pandas' default labels, 0 to p − 1, do not."""
+    kinds = set(map(type, labels))
+    if kinds == {str}:
+        return labels
+    return list(map(str, labels)) if any(issubclass(kind, str) for kind in kinds) else None
+
+
 def name_array(names: Iterable[str]) -> NDArray[Any]:
     """Names in the form that scikit-learn keeps them in."""
     return np.array(list(names), dtype=object)
@@ -21,7 +29,9 @@ def check_columns(
     if names is not None and expected is not None and names != (expected := list(expected)):
         raise ValueError(_name_mismatch(names, expected))
     if n_columns != n_expected:
-        raise ValueError(f"X has {n_columns} features, but {owner} is expecting {n_expected} features as input.")
+        raise ValueError(
+            f"X has {n_columns} features, but {owner} is expecting {n_expected} features as input."
+        )
 
 
 def _name_mismatch(names: list[str], expected: list[str]) -> str:

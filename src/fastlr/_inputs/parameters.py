@@ -1,6 +1,7 @@
 """Rules for parameters, written beside their types: ``alpha: NonNegative = 1.0``."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -8,6 +9,10 @@ from numbers import Integral, Real
 from typing import Annotated, Any, get_type_hints
 
 import numpy as np
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """A parameter has the wrong value or the wrong type, and callers may catch it as either."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +24,7 @@ class Rule:
 
     def check(self, name: str, value: Any) -> None:
         if not self.accepts(value):
-            raise ValueError(f"{name} must be {self.expected}; got {value!r}.")
+            raise InvalidParameterError(f"{name} must be {self.expected}; got {value!r}.")
 
     def __or__(self, other: "Rule") -> "Rule":
         return Rule(lambda v: self.accepts(v) or other.accepts(v), f"{self.expected}, or {other.expected}")
@@ -27,7 +32,9 @@ class Rule:
 
 def is_number(value: Any) -> bool:
     kind = type(value)
-    return (kind is float or kind is int or (kind is not bool and isinstance(value, Real))) and math.isfinite(value)
+    if kind is int:
+        return bool(abs(value) <= sys.float_info.max)
+    return (kind is float or (kind is not bool and isinstance(value, Real))) and math.isfinite(value)
 
 
 def is_integer(value: Any) -> bool:
@@ -55,12 +62,16 @@ Jobs = Annotated[int | None, JOBS]
 
 
 @cache
-def _rules(estimator_class: type) -> list[tuple[str, Rule]]:
-    hints = get_type_hints(estimator_class, include_extras=True)
-    return [(name, rule) for name, hint in hints.items() for rule in getattr(hint, "__metadata__", ())]
+def parameter_rules(estimator_class: type) -> list[tuple[str, Any, Rule]]:
+    """Each parameter's name, a value that is known to be valid, and its rule."""
+    rules = []
+    for name, hint in get_type_hints(estimator_class, include_extras=True).items():
+        default = getattr(estimator_class, name, None)
+        rules += [(name, default if r.accepts(default) else r, r) for r in getattr(hint, "__metadata__", ())]
+    return rules
 
 
 def check_parameters(estimator: object) -> None:
-    for name, rule in _rules(estimator.__class__):
-        if not rule.accepts(getattr(estimator, name)):
-            rule.check(name, getattr(estimator, name))
+    for name, valid, rule in parameter_rules(estimator.__class__):
+        if (value := getattr(estimator, name)) is not valid:
+            rule.check(name, value)

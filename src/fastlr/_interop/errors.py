@@ -28,6 +28,11 @@ def warn_unconverged(message: str) -> None:
     warnings.warn(message, _classes().ConvergenceWarning, stacklevel=_user_level())
 
 
+def warn_column_target() -> None:
+    message = "A column-vector y was passed when a 1d array was expected. It was flattened; pass y.ravel()."
+    warnings.warn(message, _classes().DataConversionWarning, stacklevel=_user_level())
+
+
 def _user_level() -> int:
     level, frame = 1, sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("fastlr."):

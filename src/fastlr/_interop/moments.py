@@ -1,11 +1,139 @@
 """The public summary of a set of rows."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
+
+from fastlr._inputs.data import as_dataset, as_targets, as_weights, is_dask
+from fastlr._inputs.names import check_columns, name_array
+from fastlr._inputs.parameters import JOBS
+from fastlr._interop.schema import check_moments
+from fastlr._interop.state import Saveable, State, check_keys
+from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.moment_pass import accurate_moments
+from fastlr._solvers.moment_table import MomentTable
 
 
-@dataclass(slots=True, eq=False)
-class Moments:
-    table: Any
-    feature_names: list[str] | None
-    flat_target: bool
+class Moments(Saveable):
+    """All that least squares, ridge and the lasso need to know of some rows, in a size set by the columns alone.
+
+    Make one with `from_data`, merge them with ``+`` or `sum`, and fit with an estimator's `fit_moments`. The
+    answer is that of one `fit` on all the rows. Moments never change, and they pickle and `save`.
+
+    Attributes
+    ----------
+    n_rows : int
+        The number of rows of positive weight.
+    weight : float
+        Their total weight.
+    n_features, n_targets : int
+    feature_names : list of str, or None
+    x_mean, x_std : ndarray of shape (n_features,)
+    y_mean, y_std : float, or ndarray of shape (n_targets,) if y was 2-D
+
+    Examples
+    --------
+    >>> from fastlr import LinearRegression, Moments
+    >>> first = Moments.from_data([[0], [1]], [1, 3])
+    >>> second = Moments.from_data([[2], [3]], [5, 7])
+    >>> first + second
+    Moments(n_rows=4, n_features=1, n_targets=1)
+    >>> LinearRegression().fit_moments(first + second).coef_
+    array([2.])
+    """
+
+    __slots__ = ("feature_names", "flat_target", "table")
+
+    def __init__(self, table: MomentTable, feature_names: list[str] | None, flat_target: bool) -> None:
+        self.table = table
+        self.feature_names = feature_names
+        self.flat_target = flat_target
+
+    @classmethod
+    def from_data(cls, X: Any, y: Any, sample_weight: Any = None, *, n_jobs: int | None = None) -> "Moments":
+        """The moments of X and y, in any form that `fit` takes. The weights of one piece may all be zero."""
+        JOBS.check("n_jobs", n_jobs)
+        if is_dask(X):
+            from fastlr._interop.dask import dask_moments
+
+            return dask_moments(X, y if is_dask(y) else as_targets(y), sample_weight)
+        return moments_of(as_dataset(X, y), sample_weight, n_jobs)
+
+    @property
+    def n_rows(self) -> int:
+        return self.table.n_rows
+
+    @property
+    def weight(self) -> float:
+        return self.table.weight
+
+    @property
+    def n_features(self) -> int:
+        return self.table.n_features
+
+    @property
+    def n_targets(self) -> int:
+        return self.table.n_targets
+
+    @property
+    def x_mean(self) -> Floats:
+        return self.table.mean[: self.n_features]
+
+    @property
+    def x_std(self) -> Floats:
+        return self.table.std[: self.n_features]
+
+    @property
+    def y_mean(self) -> Any:
+        return self._of_targets(self.table.mean)
+
+    @property
+    def y_std(self) -> Any:
+        return self._of_targets(self.table.std)
+
+    def __add__(self, other: "Moments") -> "Moments":
+        if not isinstance(other, Moments):
+            return NotImplemented
+        check_columns(other.n_features, other.feature_names, self.n_features, self.feature_names, "Moments")
+        if other.n_targets != self.n_targets:
+            raise ValueError(f"y has {other.n_targets} targets, but the rows before had {self.n_targets}.")
+        names = self.feature_names or other.feature_names
+        return Moments(self.table + other.table, names, self.flat_target and other.flat_target)
+
+    def __radd__(self, other: object) -> "Moments":
+        """`sum` starts from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return f"Moments(n_rows={self.n_rows}, n_features={self.n_features}, n_targets={self.n_targets})"
+
+    def _of_targets(self, values: Floats) -> Any:
+        return float(values[-1]) if self.flat_target else values[self.n_features :]
+
+    def _sections(self) -> State:
+        table = self.table
+        names = None if self.feature_names is None else name_array(self.feature_names)
+        fields = {"cells": table.cells, "rounding": table.rounding, "exponents": table.exponents}
+        fields_of_rows = {
+            "n_rows": int(table.n_rows),
+            "feature_names": names,
+            "flat_target": self.flat_target,
+        }
+        return {"moments": fields_of_rows | fields}
+
+    @classmethod
+    def _from_sections(cls, sections: State) -> Self:
+        check_keys(sections, {"moments"}, "Its sections")
+        check_moments(fields := sections["moments"])
+        # The kernels need their own aligned copies of what may have come as a memory map or a network buffer.
+        cells, rounding = (np.array(fields[name], order="C") for name in ("cells", "rounding"))
+        table = MomentTable(cells, rounding, fields["n_rows"], fields["exponents"])
+        names = fields["feature_names"]
+        return cls(table, None if names is None else names.tolist(), fields["flat_target"])
+
+
+def moments_of(data: Dataset, sample_weight: Any, n_jobs: int | None) -> Moments:
+    """The weights come apart from the data, because those of one piece of a stream may all be zero."""
+    if sample_weight is not None:
+        data.weights = as_weights(sample_weight, data.X.n_rows, allow_all_zero=True)
+    return Moments(accurate_moments(data, n_jobs), data.X.names, data.y.ndim == 1)

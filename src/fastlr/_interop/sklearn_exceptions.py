@@ -11,3 +11,7 @@ class NotFittedError(exceptions.NotFittedError, sklearn.exceptions.NotFittedErro
 
 class ConvergenceWarning(exceptions.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning):
     """An iterative solver ran out of iterations before it reached its tolerance."""
+
+
+class DataConversionWarning(exceptions.DataConversionWarning, sklearn.exceptions.DataConversionWarning):
+    """y came as a column where the estimator takes one 1-D target, and was flattened."""

@@ -3,6 +3,7 @@
 kernels = [
   'active_factor',
   'cholesky',
+  'columns',
   'gradient',
   'gram',
   'lasso_gram',

@@ -3,14 +3,16 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from fastlr._inputs.data import as_dataset, as_features, as_row
+import numpy as np
+
+from fastlr._inputs.data import as_dataset, as_row, as_targets, is_dask
 from fastlr._inputs.parameters import Flag, Jobs, check_parameters
-from fastlr._interop.errors import warn_unconverged
+from fastlr._interop.errors import warn_column_target, warn_unconverged
 from fastlr._interop.moments import Moments
 from fastlr._kernels.predict import predict_row, predict_small
 from fastlr._models.estimator import Estimator
 from fastlr._reports.metrics import r2_score
-from fastlr._solvers.dataset import Dataset, Features, Floats
+from fastlr._solvers.dataset import Dataset, Floats
 from fastlr._solvers.prediction import predict
 from fastlr._solvers.solution import Solution
 
@@ -41,11 +43,13 @@ class LinearModel(_Fitted):
         sample_weight : array of shape (n_rows,), optional
             Non-negative. An integer weight counts as that many copies of its row.
         """
+        if type(X) is not np.ndarray and is_dask(X):
+            return self._fit_dask(X, y, sample_weight)
         data = self._dataset(X, y, sample_weight)
         return self._adopt(self._solve(data), data.X.names, data.y.ndim == 1)
 
     def predict(self, X: Any) -> Floats:
-        """The predictions for the rows of X, with a column per target if y was 2-D."""
+        """The predictions for the rows of X, with a column per target if y was 2-D. Lazy for Dask X."""
         try:
             predictions = predict_small(X, self.coef_, self.intercept_)
         except AttributeError:
@@ -62,14 +66,36 @@ class LinearModel(_Fitted):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for X, averaged over the targets."""
+        if is_dask(X):
+            return float(self._dask_for(X).dask_r2(X, y, sample_weight, self.coef_, self.intercept_))
         return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_") and hasattr(self, "intercept_")
+
+    def __sklearn_tags__(self) -> Any:
+        from fastlr._interop.scikit_learn import regressor_tags
+
+        return regressor_tags(self._multi_target)
 
     def _solve(self, data: Dataset) -> Solution:
         raise NotImplementedError
 
+    def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        raise TypeError(
+            f"{type(self).__name__} reads its rows again and again, so it cannot fit a Dask collection. "
+            "Use LinearRegression, Ridge, Lasso or ElasticNet, which need one pass, or call X.compute() first."
+        )
+
     def _dataset(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
         check_parameters(self)
-        return as_dataset(X, y, sample_weight, multi_target=self._multi_target)
+        if self._multi_target:
+            return as_dataset(X, y, sample_weight)
+        targets = as_targets(y)
+        data = as_dataset(X, targets, sample_weight, multi_target=False)
+        if targets.ndim == 2:
+            warn_column_target()
+        return data
 
     def _adopt(self, solution: Solution, names: list[str] | None, flat_target: bool) -> Self:
         """Makes the solution the fitted state. The warning comes first, since a filter may make it an error."""
@@ -87,20 +113,27 @@ class LinearModel(_Fitted):
         self._replace_fit(fitted, names)
         return self
 
-    def _features(self, X: Any) -> Features:
-        """X, checked against the columns that this model was fitted on."""
-        self._check_fitted()
-        features = as_features(X)
-        self._check_columns(features)
-        return features
+    def _n_fitted_columns(self) -> int:
+        """Taken from the coefficients, so that a model whose coefficients were set by hand predicts too."""
+        return np.shape(self.coef_)[-1]
 
-    def _predict_any(self, X: Any) -> Floats:
+    def _dask_for(self, X: Any) -> Any:
+        """The Dask module, once the columns of X are checked."""
+        from fastlr._interop import dask
+
+        self._check_fitted()
+        self._check_columns(*dask.dask_columns(X))
+        return dask
+
+    def _predict_any(self, X: Any) -> Any:
+        if is_dask(X):
+            return self._dask_for(X).dask_predict(X, self.coef_, self.intercept_)
         return predict(self._features(X), self.coef_, self.intercept_, self.n_jobs)
 
     def _predict_any_row(self, x: Any) -> float:
         self._check_fitted()
         features = as_row(x)
-        self._check_columns(features)
+        self._check_columns(features.n_columns, features.names)
         predictions = predict(features, self.coef_, self.intercept_, 1)
         if predictions.size > 1:
             raise ValueError(

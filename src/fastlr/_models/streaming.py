@@ -1,15 +1,14 @@
 """Estimators that need only the moments of their data, and so can be fitted in pieces."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
+from fastlr._inputs.data import all_zero_weights_error, is_dask
 from fastlr._inputs.parameters import check_parameters
-from fastlr._interop.moments import Moments
+from fastlr._interop.moments import Moments, moments_of
 from fastlr._models.base import LinearModel
+from fastlr._solvers.moment_table import MomentTable
 from fastlr._solvers.solution import Solution
-
-if TYPE_CHECKING:
-    from fastlr._solvers.moment_table import MomentTable
 
 
 @dataclass(eq=False, kw_only=True)
@@ -17,11 +16,52 @@ class MomentModel(LinearModel):
     """A subclass implements `_solve_moments` beside `_solve`."""
 
     def fit_moments(self, moments: Moments) -> Self:
-        """Fits the model to the rows that `moments` summarises, and returns it."""
+        """Fits the model to the rows that `moments` summarises, as `fit` would, and returns it."""
         check_parameters(self)
+        if not isinstance(moments, Moments):
+            raise TypeError(f"moments must come from Moments.from_data; got {type(moments).__name__}.")
+        return self._fit_moments(moments)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Adds rows to those seen so far, by `fit` too, and gives the answer of one `fit` on them all.
+
+        Memory does not grow with the rows. A chunk that is refused leaves the model as it was, and one whose
+        weights are all zero changes nothing.
+        """
+        seen = self._seen_moments()
+        if is_dask(X):
+            check_parameters(self)
+            added = Moments.from_data(X, y, sample_weight)
+        else:
+            added = moments_of(self._dataset(X, y, None), sample_weight, self.n_jobs)
+        if seen is not None:
+            self._check_columns(added.n_features, added.feature_names)
+        total = added if seen is None else seen + added
+        return self._fit_moments(total) if added.n_rows else self
+
+    def _solve_moments(self, table: MomentTable) -> Solution:
+        raise NotImplementedError
+
+    def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        check_parameters(self)
+        return self._fit_moments(Moments.from_data(X, y, sample_weight))
+
+    def _fit_moments(self, moments: Moments) -> Self:
+        if not moments.n_rows:
+            raise all_zero_weights_error()
+        if not self._multi_target and moments.n_targets > 1:
+            raise ValueError(
+                f"y has {moments.n_targets} columns, but {type(self).__name__} takes one target."
+            )
         solution = self._solve_moments(moments.table)
         solution.moments = moments.table
-        return self._adopt(solution, moments.feature_names, moments.flat_target)
+        return self._adopt(solution, moments.feature_names, moments.flat_target or not self._multi_target)
 
-    def _solve_moments(self, table: "MomentTable") -> Solution:
-        raise NotImplementedError
+    def _seen_moments(self) -> Moments | None:
+        seen: Moments | None = getattr(self, "moments_", None)
+        if seen is None and self.__sklearn_is_fitted__():
+            raise ValueError(
+                "partial_fit cannot add to this fit, which kept no summary of its rows: fit skips that on wide "
+                "or large sparse X. Pass every chunk, the first too, to partial_fit of a new estimator."
+            )
+        return seen

@@ -1,20 +1,168 @@
-"""Scores of predictions."""
+"""Scores of predictions, with scikit-learn's meanings, summed in float64 and right in any units."""
 
+import warnings
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._inputs.data import as_targets, as_weights, length_error
+from fastlr._solvers.columns import SAFE_RANGE, column_statistics, power_of_two, tame_weights
+from fastlr._solvers.dataset import Features, Floats
+
+_BLOCK_CELLS = 1 << 15
 
 
-def mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    errors = np.asarray(y_true, dtype=float) - np.asarray(y_pred, dtype=float)
-    return float(np.average(errors**2, axis=0, weights=sample_weight).mean())
+def mean_squared_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The mean of the squared errors.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_rows,) or (n_rows, n_targets)
+    sample_weight : array of shape (n_rows,), optional
+    multioutput : "uniform_average", "raw_values" or array of shape (n_targets,)
+        Average the targets' scores equally, return them all, or average them with these weights.
+
+    Examples
+    --------
+    >>> from fastlr import mean_squared_error
+    >>> mean_squared_error([1, 2, 3, 4], [1, 2, 3, 6])
+    1.0
+    """
+    mean_square, unit = _compare(y_true, y_pred, sample_weight).mean_square()
+    with np.errstate(over="ignore", under="ignore"):
+        return _average(mean_square * unit * unit, multioutput)
 
 
-def root_mean_squared_error(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    return mean_squared_error(y_true, y_pred, sample_weight=sample_weight) ** 0.5
+def root_mean_squared_error(
+    y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
+) -> Any:
+    """The root of each target's mean squared error. The parameters are those of `mean_squared_error`.
+
+    Examples
+    --------
+    >>> from fastlr import root_mean_squared_error
+    >>> root_mean_squared_error([1, 2, 3, 4], [1, 2, 3, 10])
+    3.0
+    """
+    mean_square, unit = _compare(y_true, y_pred, sample_weight).mean_square()
+    return _average(np.sqrt(mean_square) * unit, multioutput)
 
 
-def r2_score(y_true: Any, y_pred: Any, *, sample_weight: Any = None) -> Any:
-    y = np.asarray(y_true, dtype=float)
-    spread = np.average((y - np.average(y, axis=0, weights=sample_weight)) ** 2, axis=0, weights=sample_weight)
-    return float(np.mean(1 - np.average((y - y_pred) ** 2, axis=0, weights=sample_weight) / spread))
+def r2_score(
+    y_true: Any,
+    y_pred: Any,
+    *,
+    sample_weight: Any = None,
+    multioutput: Any = "uniform_average",
+    force_finite: bool = True,
+) -> Any:
+    """The share of the variance of `y_true` that the predictions explain: 1 − MSE/variance.
+
+    Parameters
+    ----------
+    y_true, y_pred : array of shape (n_rows,) or (n_rows, n_targets)
+    sample_weight : array of shape (n_rows,), optional
+    multioutput : "uniform_average", "variance_weighted", "raw_values" or array of shape (n_targets,)
+        Average the targets' scores equally or by their variances, return them all, or use these weights.
+    force_finite : bool, default True
+        A constant target scores 1 if it is predicted exactly and 0 if not. When false, NaN and −inf.
+
+    Examples
+    --------
+    >>> from fastlr import r2_score
+    >>> r2_score([0, 0, 4, 4], [1, -1, 3, 5])
+    0.75
+    """
+    pair = _compare(y_true, y_pred, sample_weight)
+    mean_square, unit = pair.mean_square()
+    if len(pair.truth) < 2:
+        warnings.warn("R² is not defined for fewer than two rows, so it is NaN.", UserWarning, stacklevel=2)
+        return float("nan")
+    spread = column_statistics(Features([pair.truth], *pair.truth.shape), pair.weights, 1)
+    with np.errstate(all="ignore"):
+        scores = 1 - mean_square / spread.variance * (unit / spread.unit) ** 2
+    if force_finite:
+        scores = np.where(mean_square == 0, 1.0, np.where(spread.variance == 0, 0.0, scores))
+    if isinstance(multioutput, str) and multioutput == "variance_weighted":
+        deviations = spread.deviation
+        multioutput = (deviations / deviations.max()) ** 2 if deviations.any() else "uniform_average"
+    return _average(scores, multioutput)
+
+
+@dataclass(slots=True, eq=False)
+class _Pair:
+    truth: NDArray[Any]
+    predicted: NDArray[Any]
+    weights: Floats | None
+
+    def mean_square(self) -> tuple[Floats, Floats | float]:
+        """Each target's mean squared error, in units of the square of the second result."""
+        with np.errstate(all="ignore"):
+            mean_square = self._mean_square_in(None)
+            if SAFE_RANGE[0] ** 2 < mean_square.min() and mean_square.max() < SAFE_RANGE[1] ** 2:
+                return mean_square, 1.0
+            _refuse_non_finite(self.truth, "y_true")
+            _refuse_non_finite(self.predicted, "y_pred")
+            counted = self if self.weights is None else self._rows(self.weights > 0)
+            unit = power_of_two(
+                np.abs(np.subtract(counted.truth, counted.predicted, dtype=float)).max(axis=0)
+            )
+            return counted._mean_square_in(unit), unit
+
+    def _rows(self, rows: Any) -> "_Pair":
+        return _Pair(
+            self.truth[rows], self.predicted[rows], None if self.weights is None else self.weights[rows]
+        )
+
+    def _mean_square_in(self, unit: Floats | None) -> Floats:
+        n_rows, n_targets = self.truth.shape
+        step = max(1, _BLOCK_CELLS // n_targets)
+        total = np.zeros(n_targets)
+        for start in range(0, n_rows, step):
+            block = self._rows(slice(start, start + step))
+            errors = np.subtract(block.truth, block.predicted, dtype=float)
+            if unit is not None:
+                errors /= unit
+            weighted = errors if block.weights is None else errors * block.weights[:, None]
+            total += np.einsum("ij,ij->j", weighted, errors)
+        return total / (n_rows if self.weights is None else self.weights.sum())
+
+
+def _compare(y_true: Any, y_pred: Any, sample_weight: Any) -> _Pair:
+    truth, predicted = as_targets(y_true, "y_true"), as_targets(y_pred, "y_pred")
+    n_rows = len(truth)
+    if len(predicted) != n_rows:
+        raise length_error("y_pred", len(predicted), "y_true", n_rows)
+    if not n_rows:
+        raise ValueError("y_true and y_pred have no rows. A score needs at least one.")
+    truth, predicted = truth.reshape(n_rows, -1), predicted.reshape(n_rows, -1)
+    if truth.shape != predicted.shape:
+        raise ValueError(f"y_true has {truth.shape[1]} targets, but y_pred has {predicted.shape[1]}.")
+    weights = None if sample_weight is None else as_weights(sample_weight, n_rows)
+    return _Pair(truth, predicted, tame_weights(weights)[0])
+
+
+def _refuse_non_finite(values: NDArray[Any], argument: str) -> None:
+    for row, target in np.argwhere(~np.isfinite(values))[:1]:
+        what = "a missing value (NaN)" if np.isnan(values[row, target]) else "an infinite value (inf)"
+        where = f"row {row}" if values.shape[1] == 1 else f"row {row}, column {target}"
+        raise ValueError(f"{argument} has {what} in {where}. Drop such rows before scoring.")
+
+
+def _average(scores: Floats, multioutput: Any) -> Any:
+    if not isinstance(multioutput, str):
+        weights = np.asarray(multioutput, dtype=float)
+        if weights.shape == scores.shape and np.isfinite(weights).all() and weights.sum() > 0:
+            return float(np.average(scores, weights=weights))
+    elif multioutput == "raw_values":
+        return scores
+    elif multioutput == "uniform_average":
+        return float(scores.sum()) / len(scores)
+    raise ValueError(
+        f"multioutput must be 'uniform_average', 'raw_values' or {len(scores)} weights, one per target; "
+        f"got {multioutput!r}."
+    )

@@ -1,0 +1,204 @@
+"""Frames become lists of arrays that share their memory.
+
+pandas, Polars and Arrow are read through their own methods, which take a tenth of the time per column that
+Narwhals does. Narwhals brings every other kind of frame to Arrow.
+"""
+
+import sys
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._inputs.arrays import FLOAT64_ROUNDING, numeric, rounding_of
+from fastlr._inputs.names import column_names
+from fastlr._inputs.refusals import column_error, lazy_error
+from fastlr._inputs.sparse import sparse_features
+from fastlr._solvers.dataset import Features
+
+Label = str | int | None
+
+# Below this many rows, to copy a column costs less than to ask the library for a view of it.
+_PANDAS_SHORT_ROWS = 8192
+_POLARS_SHORT_ROWS = 1024
+_SMALL_CELLS = 1 << 12
+
+_POLARS_KINDS = {"String": "text", "Binary": "text", "Categorical": "categorical", "Enum": "categorical"}
+_POLARS_KINDS |= {"Date": "date", "Datetime": "date", "Time": "date", "Duration": "duration"}
+_POLARS_PLAIN = {"Boolean", "Float16", "Float32", "Float64"}
+_POLARS_PLAIN |= {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
+
+
+def frame_features(frame: Any, argument: str) -> Features | None:
+    """The columns of a frame, or None for anything that is not one."""
+    reader = _reader(type(frame), "frame")
+    return reader(frame, argument) if reader else None
+
+
+def series_values(series: Any, argument: str) -> NDArray[Any] | None:
+    """The values of a series, or None for anything that is not one."""
+    reader = _reader(type(series), "series")
+    return reader(series, argument, None) if reader else None
+
+
+def from_columns(
+    columns: list[NDArray[Any]], n_rows: int, names: list[str] | None, argument: str
+) -> Features:
+    blocks = [numeric(column, argument, names[j] if names else j) for j, column in enumerate(columns)]
+    features = Features(blocks, n_rows, len(blocks), names)
+    if any(block is not column for block, column in zip(blocks, columns, strict=True)):
+        features.rounding = _rounding(column.dtype for column in columns)
+    return features
+
+
+def _rounding(dtypes: Iterable[np.dtype[Any]]) -> NDArray[np.float64]:
+    return np.array([rounding_of(dtype) for dtype in dtypes])
+
+
+def _pandas_frame(frame: Any, argument: str) -> Features:
+    n_rows, n_columns = frame.shape
+    names = column_names(np.asarray(frame.columns.array).tolist())
+    if n_columns > 1 and (block := _pandas_single_block(frame, n_rows * n_columns)) is not None:
+        return Features([block], n_rows, n_columns, names)
+    dtypes = frame.dtypes.tolist()
+    distinct = set(dtypes)
+    if distinct and all(_is_pandas_sparse(dtype) for dtype in distinct):
+        return sparse_features(frame.sparse.to_coo(), argument, names)
+    if n_rows < _PANDAS_SHORT_ROWS and all(
+        isinstance(d, np.dtype) and d.char in "dfe?bBhHiIlLqQ" for d in distinct
+    ):
+        hides_rounding = any(rounding_of(dtype) != FLOAT64_ROUNDING for dtype in distinct)
+        rounding = _rounding(dtypes) if hides_rounding else None
+        return Features([frame.to_numpy(dtype=np.float64)], n_rows, n_columns, names, rounding=rounding)
+    columns = [_pandas_series(series, argument, label) for label, series in frame.items()]
+    return from_columns(columns, n_rows, names, argument)
+
+
+def _pandas_single_block(frame: Any, cells: int) -> NDArray[Any] | None:
+    """The one array behind a frame, if it has one. pandas hands out views read-only, and copies writable."""
+    sample = (frame if cells <= _SMALL_CELLS else frame.iloc[:1]).to_numpy()
+    if sample.flags.writeable or sample.dtype not in (np.float64, np.float32, np.int64):
+        return None
+    block: NDArray[Any] = sample if cells <= _SMALL_CELLS else frame.to_numpy()
+    return block if block.flags.aligned else None
+
+
+def _is_pandas_sparse(dtype: Any) -> bool:
+    return (
+        isinstance(dtype, sys.modules["pandas"].SparseDtype)
+        and dtype.kind in "fiub"
+        and dtype.fill_value is not sys.modules["pandas"].NA
+        and dtype.fill_value == 0
+    )
+
+
+def _pandas_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
+    dtype, pandas = series.dtype, sys.modules["pandas"]
+    if isinstance(dtype, np.dtype):
+        return np.asarray(series.values)
+    if isinstance(dtype, pandas.ArrowDtype):
+        return _arrow_column(series.array.__arrow_array__(), argument, label)
+    if dtype.kind in "fiub":
+        stored = np.dtype(getattr(dtype, "numpy_dtype", np.float64))
+        if stored.kind == "f" or not series.hasnans:
+            return np.asarray(
+                series.array.to_numpy(dtype=stored, na_value=np.nan if stored.kind == "f" else 0)
+            )
+        return np.asarray(series.array.to_numpy(dtype=np.float64, na_value=np.nan))
+    kinds = {pandas.CategoricalDtype: "categorical", pandas.StringDtype: "text"}
+    kinds |= {pandas.DatetimeTZDtype: "date", pandas.PeriodDtype: "date"}
+    raise column_error(argument, kinds.get(type(dtype), "other"), dtype, label)
+
+
+def _polars_frame(frame: Any, argument: str) -> Features:
+    n_rows, n_columns = frame.shape
+    names = frame.columns
+    if n_rows < _POLARS_SHORT_ROWS and set(map(type, frame.dtypes)) == {sys.modules["polars"].Float64}:
+        return Features([frame.to_numpy()], n_rows, n_columns, names)
+    columns = [
+        _polars_series(*pair) for pair in zip(frame.get_columns(), [argument] * n_columns, names, strict=True)
+    ]
+    return from_columns(columns, n_rows, names, argument)
+
+
+def _polars_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
+    kind = type(series.dtype).__name__
+    if kind not in _POLARS_PLAIN and not (series.dtype.is_numeric() or kind == "Null"):
+        raise column_error(argument, _POLARS_KINDS.get(kind, "other"), series.dtype, label)
+    if not kind.startswith("Float") and (kind not in _POLARS_PLAIN or series.null_count()):
+        series = series.cast(sys.modules["polars"].Float64)
+    if series.n_chunks() > 1:
+        # NumPy asks for huge pages, so it joins the chunks faster than Polars does.
+        return np.concatenate([chunk.to_numpy() for chunk in series.get_chunks()])
+    return np.asarray(series.to_numpy())
+
+
+def _arrow_table(table: Any, argument: str) -> Features:
+    names = table.schema.names
+    columns = [
+        _arrow_column(column, argument, name) for column, name in zip(table.columns, names, strict=True)
+    ]
+    return from_columns(columns, table.num_rows, names, argument)
+
+
+def _arrow_column(column: Any, argument: str, label: Label) -> NDArray[Any]:
+    types, stored = sys.modules["pyarrow"].types, column.type
+    if not (types.is_floating(stored) or types.is_integer(stored)):
+        if not (types.is_boolean(stored) or types.is_decimal(stored) or types.is_null(stored)):
+            raise column_error(argument, _arrow_kind(types, stored), stored, label)
+        if column.null_count or not types.is_boolean(stored):
+            column = column.cast("float64", safe=False)
+    if getattr(column, "num_chunks", 1) > 1:
+        return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks])
+    return np.asarray(column.to_numpy(zero_copy_only=False))
+
+
+def _arrow_kind(types: Any, stored: Any) -> str:
+    if types.is_dictionary(stored):
+        return "categorical"
+    if types.is_temporal(stored):
+        return "duration" if types.is_duration(stored) else "date"
+    return (
+        "text"
+        if not types.is_nested(stored) and ("string" in str(stored) or "binary" in str(stored))
+        else "other"
+    )
+
+
+def _other_frame(frame: Any, argument: str) -> Features | None:
+    import narwhals.stable.v2 as narwhals
+
+    wrapped = narwhals.from_native(frame, pass_through=True)
+    if isinstance(wrapped, narwhals.LazyFrame):
+        raise lazy_error(argument, frame)
+    return _arrow_table(wrapped.to_arrow(), argument) if isinstance(wrapped, narwhals.DataFrame) else None
+
+
+def _refuse_lazy(values: Any, argument: str, label: Label = None) -> None:
+    raise lazy_error(argument, values)
+
+
+_READERS: dict[tuple[str, str, str], Callable[..., Any]] = {
+    ("frame", "pandas", "DataFrame"): _pandas_frame,
+    ("series", "pandas", "Series"): _pandas_series,
+    ("series", "pandas", "Index"): _pandas_series,
+    ("frame", "polars", "DataFrame"): _polars_frame,
+    ("frame", "polars", "LazyFrame"): _refuse_lazy,
+    ("series", "polars", "Series"): _polars_series,
+    ("frame", "pyarrow", "Table"): _arrow_table,
+    ("frame", "pyarrow", "RecordBatch"): _arrow_table,
+    ("series", "pyarrow", "Array"): _arrow_column,
+    ("series", "pyarrow", "ChunkedArray"): _arrow_column,
+    ("frame", "dask", "DaskMethodsMixin"): _refuse_lazy,
+}
+
+
+@cache
+def _reader(kind: type, shape: str) -> Callable[..., Any] | None:
+    """Goes by the names of classes, so that no library is imported to learn that it is not in use."""
+    for base in kind.__mro__:
+        if reader := _READERS.get((shape, base.__module__.partition(".")[0], base.__name__)):
+            return reader
+    return _other_frame if shape == "frame" and hasattr(kind, "columns") else None

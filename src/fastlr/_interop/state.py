@@ -1,0 +1,127 @@
+"""One versioned state for pickles and for files.
+
+A state is a dict of the format's version, the public name of a class, and that class's sections, each a dict
+of plain values. No private name enters it, so the package can be rearranged without orphaning saved models.
+"""
+
+import importlib
+import os
+from typing import Any, Self
+
+VERSION = 1
+
+State = dict[str, Any]
+
+
+class Unsaved:
+    """Stands for a parameter that only code could rebuild, such as a splitter. `fit` asks for a new one."""
+
+    def __init__(self, description: str) -> None:
+        self.description = description
+
+    def __repr__(self) -> str:
+        return f"<not saved: {self.description}>"
+
+
+class Saveable:
+    """A subclass turns itself into sections and back."""
+
+    __slots__ = ()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a JSON file that `fastlr.load` reads back exactly. A failed save leaves an older file whole."""
+        from fastlr._interop.files import write_state
+
+        if _public_class(type(self).__name__) is not type(self):
+            raise TypeError(f"save writes only fastlr's own classes. Pickle a {type(self).__name__} instead.")
+        self._check_complete()
+        write_state(state_of(self), path)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_ours = _public_class(type(self).__name__) is type(self)
+        return restore, (state_of(self),) if is_ours else (state_of(self), type(self))
+
+    def _sections(self) -> State:
+        raise NotImplementedError
+
+    @classmethod
+    def _from_sections(cls, sections: State) -> Self:
+        """Raises ValueError for sections that disagree with one another."""
+        raise NotImplementedError
+
+    def _check_complete(self) -> None:
+        """The further checks that a file must pass. A pickle may hold any object that a user has built."""
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Reads an estimator or `Moments` that `save` wrote. No code from the file is run.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated or edited, or comes from a newer version of the format.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from fastlr import Ridge, load
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     Ridge(alpha=2.0).fit([[0], [1], [2]], [0, 2, 4]).save(pathlib.Path(folder, "model.json"))
+    ...     model = load(pathlib.Path(folder, "model.json"))
+    >>> model, model.coef_.round(6)
+    (Ridge(alpha=2.0), array([1.]))
+    """
+    from fastlr._interop.files import read_state
+
+    try:
+        loaded = restore(read_state(path))
+        loaded._check_complete()
+    except ValueError as error:
+        raise ValueError(f"Cannot load {os.fspath(path)!r}: {error}") from None
+    return loaded
+
+
+def restore(state: State, subclass: type[Saveable] | None = None) -> Any:
+    """Rebuilds an object from its versioned state. Pickles call this; to read a file, use `load`."""
+    check_version(state.get("version"))
+    kind = subclass or _public_class(state.get("class"))
+    if kind is None:
+        raise ValueError(f"It holds a {state.get('class')!r}, which this release of fastlr does not have.")
+    return kind._from_sections(
+        {name: part for name, part in state.items() if name not in ("version", "class")}
+    )
+
+
+# Pickles name this function, so they must find it where it will stay.
+restore.__module__ = "fastlr"
+
+
+def state_of(value: Saveable) -> State:
+    return {"version": VERSION, "class": type(value).__name__, **value._sections()}
+
+
+def check_version(version: object) -> None:
+    if type(version) is not int or version < 1:
+        raise ValueError(f"Its format version is {version!r}, which is not valid. It is damaged.")
+    if version > VERSION:
+        raise ValueError(
+            f"It has format version {version}, which is newer than the version {VERSION} that this release "
+            "reads. Upgrade fastlr."
+        )
+
+
+def check_keys(section: object, required: set[str], subject: str) -> None:
+    if not isinstance(section, dict):
+        raise ValueError(f"{subject} must be a mapping; got {type(section).__name__}.")
+    if missing := required - section.keys():
+        raise ValueError(f"{subject} lack {', '.join(sorted(missing))}.")
+    if unknown := section.keys() - required:
+        raise ValueError(
+            f"{subject} have entries that this release does not know: {sorted(map(str, unknown))}."
+        )
+
+
+def _public_class(name: object) -> type[Saveable] | None:
+    package = importlib.import_module("fastlr")
+    kind = getattr(package, name) if isinstance(name, str) and name in package.__all__ else None
+    return kind if isinstance(kind, type) and issubclass(kind, Saveable) else None

@@ -1,0 +1,93 @@
+"""Parameters, cloning and metadata routing as scikit-learn defines them, without inheriting from it."""
+
+import inspect
+from functools import cache
+from typing import Any, Self
+
+_ROUTED_METHODS = ("fit", "partial_fit", "score")
+_METADATA = ("sample_weight", "groups")
+
+
+@cache
+def default_parameters(estimator_class: type) -> dict[str, Any]:
+    parameters = inspect.signature(estimator_class).parameters.values()
+    return {p.name: p.default for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+
+
+class Parameterised:
+    """A subclass is a dataclass of its parameters.
+
+    `_settings` holds what `set_fit_request` and its like have chosen. It is replaced and never changed in
+    place, so clones can share it.
+    """
+
+    _settings: dict[str, Any] = {}  # noqa: RUF012
+
+    def __init_subclass__(cls) -> None:
+        # `dataclass` would otherwise give each subclass a repr that lists every parameter.
+        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+
+    def __repr__(self) -> str:
+        defaults = default_parameters(self.__class__)
+        shown = {name: _brief(value) for name, value in sorted(self.get_params(deep=False).items())}
+        changed = [f"{name}={text}" for name, text in shown.items() if text != repr(defaults.get(name))]
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's parameters, by name. None of them is an estimator, so `deep` changes nothing."""
+        return {name: getattr(self, name) for name in default_parameters(self.__class__)}
+
+    def set_params(self, **params: Any) -> Self:
+        """Changes parameters and returns the estimator. Their values are checked by the next `fit`."""
+        known = default_parameters(self.__class__)
+        for name in params.keys() - known.keys():
+            raise ValueError(
+                f"Invalid parameter {name!r} for estimator {self!r}. Valid parameters are: {sorted(known)}."
+            )
+        for name, value in params.items():
+            setattr(self, name, value)
+        return self
+
+    def set_fit_request(self, **requests: bool | str | None) -> Self:
+        """Tells scikit-learn's metadata routing what `fit` wants, as in ``sample_weight=True``."""
+        return self._request("fit", requests)
+
+    def set_partial_fit_request(self, **requests: bool | str | None) -> Self:
+        """Tells scikit-learn's metadata routing what `partial_fit` wants, where there is one."""
+        return self._request("partial_fit", requests)
+
+    def set_score_request(self, **requests: bool | str | None) -> Self:
+        """Tells scikit-learn's metadata routing what `score` wants, where there is one."""
+        return self._request("score", requests)
+
+    def get_metadata_routing(self) -> Any:
+        """The requests of every method, for scikit-learn's metadata routing."""
+        from fastlr._interop.scikit_learn import metadata_request
+
+        requests = {m: self._default_requests(m) | self._settings.get(m, {}) for m in _ROUTED_METHODS}
+        return metadata_request(type(self).__name__, requests)
+
+    def __sklearn_clone__(self) -> Self:
+        from fastlr._interop.scikit_learn import clone_parameters
+
+        twin = type(self)(**clone_parameters(self.get_params(deep=False)))
+        if self._settings:
+            twin._settings = self._settings
+        return twin
+
+    def _default_requests(self, method: str) -> dict[str, bool | None]:
+        """None makes scikit-learn refuse that metadata until the user says whether it is wanted."""
+        accepted = inspect.signature(getattr(self, method)).parameters if hasattr(self, method) else ()
+        return {name: None for name in _METADATA if name in accepted}
+
+    def _request(self, method: str, requests: dict[str, Any]) -> Self:
+        from fastlr._interop.scikit_learn import checked_requests
+
+        chosen = checked_requests(method, requests, self._default_requests(method))
+        self._settings = self._settings | {method: self._settings.get(method, {}) | chosen}
+        return self
+
+
+def _brief(value: object) -> str:
+    text = " ".join(repr(value).split())
+    return text if len(text) <= 100 else f"{text[:60]} ... {text[-30:]}"
