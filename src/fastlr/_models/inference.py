@@ -1,0 +1,91 @@
+"""The methods that only a least-squares fit has."""
+
+from typing import Any
+
+from fastlr._reports.summary import Summary, intervals, summarize
+from fastlr._solvers.dataset import Floats
+
+
+class InferenceMixin:
+    """Standard errors and intervals, from the model's `moments_`."""
+
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        cov_type: str = "classical",
+        level: float = 0.95,
+        sample_weight: Any = None,
+        groups: Any = None,
+        lags: int | None = None,
+        target: int | None = None,
+    ) -> Summary:
+        """Standard errors, t tests and confidence intervals, with R², F, AIC and BIC.
+
+        Weights are precisions, and rows of weight 0 count for nothing. A coefficient that dependent columns leave
+        undetermined has NaN inference and is named in the notes. Tests use Student's t under every covariance,
+        with one degree of freedom less than there are clusters when clustered.
+
+        Parameters
+        ----------
+        X, y : optional
+            The training data, which every `cov_type` but "classical" reads.
+        cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
+            "classical" assumes independent errors of one variance. The HC kinds allow unequal variances, and
+            "HC3" is the safest of them. "cluster" also allows correlation within groups, and "HAC" (Newey-West,
+            with no small-sample factor) between nearby rows.
+        level : float
+            The coverage of the intervals.
+        sample_weight : array of shape (n_rows,), optional
+            The weights of the fit, to go with X and y.
+        groups : array of shape (n_rows,), optional
+            The cluster of each row, for "cluster".
+        lags : int, optional
+            How many rows apart errors may be correlated, for "HAC".
+        target : int, optional
+            Which column of a 2-D y to report on.
+
+        Returns
+        -------
+        Summary
+
+        Examples
+        --------
+        >>> from fastlr import LinearRegression
+        >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 3, 2, 5, 4, 8]
+        >>> model = LinearRegression().fit(X, y)
+        >>> model.summary().table["std_err"].round(3)
+        array([1.259, 0.323])
+        >>> model.summary(X, y, cov_type="HC3").table["std_err"].round(3)
+        array([1.241, 0.471])
+        """
+        return summarize(self, (X, y, sample_weight), cov_type, level, groups, lags, target)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.95, kind: str = "prediction", *, sample_weight: Any = None
+    ) -> tuple[Floats, Floats]:
+        """The lower and upper ends of an interval around each prediction, under the classical assumptions.
+
+        A row that breaks a dependency among the training columns, such as a category never seen, gets
+        (-inf, inf): the data says nothing about it.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (n_rows, n_features)
+        level : float
+            The coverage of the intervals.
+        kind : {"prediction", "confidence"}
+            Whether to cover a new observation of y, or only its mean.
+        sample_weight : array of shape (n_rows,), optional
+            The precisions of the new observations, on the scale of the fit's weights. They are 1 by default.
+
+        Examples
+        --------
+        >>> from fastlr import LinearRegression
+        >>> model = LinearRegression().fit([[1], [2], [3], [4], [5], [6]], [1, 3, 2, 5, 4, 8])
+        >>> low, high = model.predict_interval([[7]])
+        >>> low.round(1), high.round(1)
+        (array([2.8]), array([13.1]))
+        """
+        return intervals(self, X, level, kind, sample_weight)

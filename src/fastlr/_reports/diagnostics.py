@@ -1,0 +1,218 @@
+"""Checks of the assumptions behind a linear fit, from its residuals."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastlr._reports.fitted import PERFECT_FIT, check_target_count, choose_target, rows_in_memory
+from fastlr._reports.residual_plot import plot_residuals
+from fastlr._reports.table import Table
+from fastlr._solvers import residual_tests
+from fastlr._solvers.basis import Basis
+from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._solvers.fitted_rows import design_leverages
+from fastlr._solvers.inference import ROUNDING
+from fastlr._solvers.least_squares import uses_moments
+from fastlr._solvers.moment_pass import accurate_moments
+from fastlr._solvers.moment_table import MomentTable
+
+_SIGNIFICANT = 0.05
+_TESTS = ("skewness", "kurtosis", "shapiro_p", "jarque_bera_p", "durbin_watson", "breusch_pagan_p")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnostics:
+    """What `diagnose` returns. It prints each statistic with what it means for the fit.
+
+    Attributes
+    ----------
+    mean, skewness, kurtosis : float
+        Of the residuals. The kurtosis is the excess, which is 0 for a normal distribution.
+    shapiro_p, jarque_bera_p : float
+        Tests of normality: Shapiro-Wilk on the first 5,000 rows, and Jarque-Bera on all.
+    durbin_watson : float
+        Near 2 when neighbouring rows' residuals are uncorrelated.
+    breusch_pagan_p : float
+        Koenker's test that the residuals' variance does not depend on X.
+    table : Table
+        The same, as ``statistic``, ``value`` and ``meaning``.
+    rows, fitted, residuals, leverage : ndarray
+        For the rows of positive weight. `leverage` is that of X, and None if X is too wide to have any.
+
+    Examples
+    --------
+    >>> from fastlr import LinearRegression, diagnose
+    >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 3, 2, 5, 4, 8]
+    >>> diagnose(LinearRegression().fit(X, y), X, y).residuals.round(1)
+    array([ 0.1,  0.9, -1.2,  0.6, -1.6,  1.2])
+    """
+
+    mean: float
+    skewness: float
+    kurtosis: float
+    shapiro_p: float
+    jarque_bera_p: float
+    durbin_watson: float
+    breusch_pagan_p: float
+    table: Table
+    rows: Indices
+    fitted: Floats
+    residuals: Floats
+    leverage: Floats | None
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draws residuals against fitted values, a Q-Q plot, scale-location and leverage; returns the figure.
+
+        `axes` are four Matplotlib axes to draw on. Beyond 5,000 rows, shading shows where the rows are dense.
+        """
+        return plot_residuals(self.fitted, self.residuals, self.leverage, self.rows, axes)
+
+    def __repr__(self) -> str:
+        return repr(self.table)
+
+    def _repr_html_(self) -> str:
+        return self.table._repr_html_()
+
+
+def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: int | None = None) -> Diagnostics:
+    """Tests the residuals y − ŷ for normality, autocorrelation and unequal variance.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted model with ``predict``.
+    X, y : array, frame or sparse matrix
+        Training or held-out rows, in their natural order if they have one.
+    sample_weight : array of shape (n_rows,), optional
+        Precisions. Each residual is multiplied by the root of its weight, and rows of weight 0 are left out.
+    target : int, optional
+        Which column of a 2-D y to report on.
+
+    Returns
+    -------
+    Diagnostics
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlr import LinearRegression, diagnose
+    >>> X = np.linspace(1, 10, 200)[:, None]
+    >>> y = X[:, 0] * np.random.default_rng(0).normal(2, 0.5, 200)  # The noise grows with X.
+    >>> diagnose(LinearRegression().fit(X, y), X, y).breusch_pagan_p < 0.001
+    True
+    """
+    if isinstance(model, type) or not hasattr(model, "predict"):
+        raise TypeError(f"diagnose needs a fitted model with a predict method; got {type(model).__name__}.")
+    data = rows_in_memory(X, y, sample_weight, "diagnose")
+    predictions = np.asarray(model.predict(X), dtype=np.float64).reshape(data.X.n_rows, -1)
+    check_target_count(data, predictions.shape[1])
+    target = choose_target(target, data.n_targets)
+    fitted, observed = predictions[:, target], data.targets()[:, target]
+    residuals = observed - fitted
+    if not np.isfinite(residuals).all():
+        data.refuse_non_finite()
+        raise ValueError("The model's predictions are not all finite, so it has no residuals to test.")
+
+    rows, kept, roots = np.arange(len(residuals)), slice(None), np.float64(1.0)
+    if data.weights is not None:
+        roots = np.sqrt(data.weights, dtype=np.float64)
+        residuals *= roots
+        rows = kept = np.flatnonzero(roots)
+    # In units of the largest residual, fourth powers stay within float64's range.
+    unit = np.abs(residuals).max() or 1.0
+    scaled = residuals / unit
+    table, leverage = _read_design(model, data, scaled**2)
+    noise = _rounding_level(model, target, observed[kept], table) * np.mean(roots, where=roots > 0)
+    statistics, notes = _test(scaled[kept], noise / unit, table, getattr(model, "n_jobs", None))
+    statistics = {"mean": float(scaled[kept].mean() * unit)} | statistics
+    meanings = _meanings(statistics, unit * scaled[kept].std(), len(rows))
+    columns = {"statistic": list(statistics), "value": list(statistics.values()), "meaning": meanings}
+    return Diagnostics(
+        **statistics,
+        table=Table(columns, f"Residuals of {len(rows):,} rows", notes),
+        rows=rows,
+        fitted=fitted[kept],
+        residuals=residuals[kept],
+        leverage=None if leverage is None else leverage[kept],
+    )
+
+
+def _read_design(model: Any, data: Dataset, squares: Floats) -> tuple[MomentTable | None, Floats | None]:
+    """The moments of X and the squared residuals, each row counting once; and the leverages of X."""
+    if not uses_moments(data.X):
+        return None, None
+    n_jobs = getattr(model, "n_jobs", None)
+    data = replace(data, y=squares)
+    weighted = table = accurate_moments(data, n_jobs)
+    if data.weights is not None:
+        table = accurate_moments(replace(data, weights=data.weights > 0), n_jobs)
+    return table, design_leverages(Basis(weighted, getattr(model, "fit_intercept", True), n_jobs), data)
+
+
+def _rounding_level(model: Any, target: int, y: Floats, table: MomentTable | None) -> float:
+    """The spread that residuals can have from the arithmetic of the fit and of its predictions alone."""
+    size = np.abs(y).mean()
+    if table is not None and hasattr(model, "coef_"):
+        size += np.abs(np.atleast_2d(model.coef_)[target]) @ np.hypot(table.mean, table.std)[:-1]
+    return float(max(ROUNDING * size, 1e-13 * np.ptp(y)))
+
+
+def _test(
+    residuals: Floats, noise: float, table: MomentTable | None, n_jobs: int | None
+) -> tuple[dict[str, float], list[str]]:
+    if residuals.std() <= noise:
+        cause = PERFECT_FIT if abs(residuals.mean()) <= 4 * noise else "The residuals are all equal"
+        return dict.fromkeys(_TESTS, np.nan), [f"{cause}, so there is nothing to test."]
+    skewness, kurtosis = residual_tests.skewness_and_kurtosis(residuals)
+    values = (
+        skewness,
+        kurtosis,
+        residual_tests.shapiro_p(residuals),
+        residual_tests.jarque_bera_p(skewness, kurtosis, len(residuals)),
+        residual_tests.durbin_watson(residuals),
+        np.nan if table is None else residual_tests.breusch_pagan_p(table, n_jobs),
+    )
+    statistics, notes = dict(zip(_TESTS, values, strict=True)), []
+    if np.isnan(statistics["shapiro_p"]):
+        notes.append("Shapiro-Wilk needs at least three residuals that are not all equal.")
+    if np.isnan(statistics["breusch_pagan_p"]):
+        notes.append(
+            "Breusch-Pagan needs X to have more rows than columns, X and the residuals' sizes to vary, and "
+            "sparse X to have no more columns than summary() takes."
+        )
+    if min(statistics["shapiro_p"], statistics["jarque_bera_p"]) < _SIGNIFICANT:
+        notes.append("Non-normal noise matters for prediction intervals, and for p-values only when rows are few.")
+    return statistics, notes
+
+
+def _meanings(statistics: dict[str, float], spread: float, count: int) -> list[str]:
+    """A statistic is remarked on if it is both too large for chance and large enough to matter."""
+
+    def verdict(value: float, matters: float, chance: float, below: str, within: str, above: str) -> str:
+        limit = max(matters, 2 * chance / np.sqrt(count))
+        return "not defined" if np.isnan(value) else below if value < -limit else above if value > limit else within
+
+    def test(p: float, failed: str, passed: str) -> str:
+        return "not defined" if np.isnan(p) else failed if p < _SIGNIFICANT else passed
+
+    mean, skewness, kurtosis, shapiro, jarque_bera, durbin_watson, breusch_pagan = statistics.values()
+    normality = "not normal: prediction intervals may miss their level", "no evidence against normality"
+    return [
+        verdict(mean, spread / 20, spread, "predictions run high", "no overall bias", "predictions run low")
+        if not np.isnan(skewness)
+        else "",
+        verdict(skewness, 0.5, 6**0.5, "a long tail below the fit", "about symmetric", "a long tail above the fit"),
+        verdict(kurtosis, 1, 24**0.5, "light tails", "tails like a normal's", "heavy tails: look for outliers"),
+        test(shapiro, *normality),
+        test(jarque_bera, *normality),
+        verdict(
+            durbin_watson - 2,
+            0.3,
+            2,
+            'neighbouring rows err alike: use cov_type="HAC" or "cluster"',
+            "neighbouring rows err independently",
+            'neighbouring rows err in opposite ways: use cov_type="HAC"',
+        ),
+        test(breusch_pagan, 'the spread changes with X: use cov_type="HC3"', "no evidence that the spread changes"),
+    ]

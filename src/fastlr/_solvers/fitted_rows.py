@@ -1,0 +1,127 @@
+"""The rows that a model was fitted on, read again for their coordinates, residuals and influence."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fastlr._solvers.basis import Basis, Projector, squared_lengths
+from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._solvers.inference import ROUNDING, Regression
+from fastlr._solvers.moment_pass import accurate_moments
+from fastlr._solvers.normal_equations import solve_normal_equations
+
+# Closer to 1 than this, a leverage cannot be told from 1.
+_FULL_LEVERAGE = 1e-9
+# A row that leaves less than this share of the RSS to the others cannot be subtracted from it accurately.
+_DOMINANT = 1e-4
+
+
+class FittedRows:
+    """The rows of positive weight, in the order of `index` (None for all rows in their own order)."""
+
+    def __init__(self, fit: Regression, data: Dataset) -> None:
+        basis = fit.basis
+        self.fit, self.data = fit, data
+        self.y = data.y if data.y.ndim == 1 else data.y[:, fit.column - data.X.n_columns]
+        self.index = None if data.weights is None or data.weights.all() else np.flatnonzero(data.weights)
+        self.count = data.X.n_rows if self.index is None else len(self.index)
+        if self.count != fit.n_rows:
+            raise _other_data_error(f"it had {fit.n_rows:,} rows of positive weight, not {self.count:,}")
+        fitted = basis.centred(fit.parameters[1:, None])
+        fitted[-1] += basis.mean_rest[fit.column]
+        self.project = Projector(basis, data.X, np.hstack([basis.axes, fitted]))
+
+    def positions(self, block: slice) -> slice | Indices:
+        return block if self.index is None else self.index[block]
+
+    def read(self, block: slice) -> tuple[Floats, Floats]:
+        """Coordinates (a column per row) and residuals, both times the root of the row's weight."""
+        fit, rows = self.fit, self.positions(block)
+        with np.errstate(invalid="ignore", over="ignore"):
+            products = self.project(block, self.index)
+            y = np.asarray(self.y[rows], dtype=np.float64)
+            y = np.ldexp(y, -fit.y_power) if fit.y_power else y
+            np.subtract(y - fit.basis.mean[fit.column], products[-1], out=products[-1])
+            if self.data.weights is not None:
+                products *= np.sqrt(fit.basis.stored_weights(self.data.weights[rows]))
+            elif fit.basis.powers[-1]:
+                products *= 2.0 ** (-fit.basis.powers[-1] / 2)
+        if not np.abs(products[-1]).max() <= 2 * self._allowed_norms()[1]:
+            self.data.refuse_non_finite()
+            raise _other_data_error("its residuals were smaller")
+        return products[:-1], products[-1]
+
+    def __iter__(self) -> Iterator[tuple[slice, Floats, Floats]]:
+        """Reads every block, and at the end makes sure that these were the model's own rows."""
+        rss = 0.0
+        for block in self.project.blocks(self.count):
+            coordinates, residuals = self.read(block)
+            rss += np.square(residuals).sum()
+            yield block, coordinates, residuals
+        low, high = self._allowed_norms()
+        if not low <= np.sqrt(rss) <= high:
+            raise _other_data_error("its residuals were different")
+
+    def _allowed_norms(self) -> tuple[float, float]:
+        fit = self.fit
+        # Columns that count as dependent may differ by their own rounding, which the residuals then carry.
+        rounding = np.append(fit.basis.table.rounding * ~fit.identified[1:], 0.0) + 4 * ROUNDING
+        slack = 1e-7 * fit.residual_norm + rounding @ fit.term_norms
+        return fit.residual_norm - slack, fit.residual_norm + slack
+
+
+def _other_data_error(evidence: str) -> ValueError:
+    return ValueError(
+        f"This is not the data that the model was fitted on: {evidence}. Pass the same X and y as to fit, "
+        "and the same sample_weight if there was one."
+    )
+
+
+def leverages(coordinates: Floats) -> Floats:
+    values = squared_lengths(coordinates)
+    values[values > 1 - _FULL_LEVERAGE] = 1.0
+    return values
+
+
+def design_leverages(basis: Basis, data: Dataset) -> Floats:
+    """The diagonal of the hat matrix of the rows that `basis` was made from."""
+    project = Projector(basis, data.X, basis.axes)
+    weights = np.broadcast_to(1.0, data.X.n_rows) if data.weights is None else data.weights
+    return np.concatenate(
+        [leverages(project(block) * np.sqrt(basis.stored_weights(weights[block]))) for block in project.blocks()]
+    )
+
+
+def measure_influence(fit: Regression, data: Dataset, n_jobs: int | None) -> tuple[Floats, Floats, Floats]:
+    """Leverage, externally studentised residual and Cook's distance of every row."""
+    rows = FittedRows(fit, data)
+    leverage, cooks = np.zeros((2, data.X.n_rows))
+    studentized = np.full(data.X.n_rows, np.nan)
+    norm, df = np.nan if fit.is_perfect else fit.residual_norm, fit.df_resid
+    dominant = []
+    for block, coordinates, residuals in rows:
+        where = rows.positions(block)
+        leverage[where] = h = leverages(coordinates)
+        free = np.where(h < 1, 1 - h, np.nan)
+        # Its square is the share of the RSS that goes when the row is left out.
+        pull = residuals / norm / np.sqrt(free)
+        left = 1 - pull**2
+        cooks[where] = pull**2 * df * h / free / max(fit.basis.size, 1)
+        if df > 1:
+            studentized[where] = pull * np.sqrt((df - 1) / np.maximum(left, _DOMINANT))
+            dominant += (block.start + np.flatnonzero(left < _DOMINANT)).tolist()
+    for position in dominant:
+        row = position if rows.index is None else rows.index[position]
+        with np.errstate(divide="ignore"):
+            studentized[row] *= np.sqrt(_DOMINANT) / _norm_left_without(row, rows, n_jobs)
+    return leverage, studentized, cooks
+
+
+def _norm_left_without(row: int, rows: FittedRows, n_jobs: int | None) -> np.float64:
+    """The residual norm of a refit without the row, as a share of that with it."""
+    fit, data = rows.fit, rows.data
+    others = np.delete(np.arange(data.X.n_rows), row)
+    table = accurate_moments(replace(data, y=rows.y), n_jobs, others)
+    norm = solve_normal_equations(table, fit.basis.fit_intercept, n_jobs=n_jobs).residual_norm[0]
+    return norm / (fit.sigma * np.sqrt(fit.df_resid))

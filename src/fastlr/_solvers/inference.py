@@ -1,0 +1,128 @@
+"""Classical inference for one target of a least-squares fit, from its moments alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastlr._solvers.basis import Basis, Projector, squared_lengths
+from fastlr._solvers.dataset import Features, Floats
+from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.normal_equations import solve_normal_equations
+
+# Residuals below this share of the terms that form them are rounding.
+ROUNDING = 4 * 2.0**-52
+
+
+@dataclass(slots=True, eq=False)
+class Errors:
+    """Standard errors, the intercept's first; the F statistic; and the degrees of freedom for t and F."""
+
+    std_err: Floats
+    f: float
+    df: int
+
+
+class Regression:
+    """A model's fit of one target. Attributes are in the basis's stored units, and results in the user's."""
+
+    def __init__(self, basis: Basis, target: int, coef: Floats, intercept: float, n_jobs: int | None) -> None:
+        table = basis.table
+        p = table.n_features
+        self.basis, self.column = basis, p + target
+        self.y_power = basis.powers[self.column]
+        self.parameter_powers = self.y_power - np.append(0, basis.powers[:p])
+        self.parameters = np.ldexp(np.append(intercept, coef), -self.parameter_powers)
+        self.identified = np.append(basis.inverse.intercept_identified, basis.inverse.identified)
+        self.to_parameters = basis.to_parameters()
+        self.unit_errors = np.sqrt(squared_lengths(self.to_parameters.T))
+
+        best = solve_normal_equations(table, basis.fit_intercept, n_jobs=n_jobs)
+        self.residual_norm = float(best.residual_norm[target])
+        self.has_constant = basis.fit_intercept or _spans_constant(table, basis.size, n_jobs)
+        self.n_rows = table.n_rows
+        self.df_resid = table.n_rows - basis.size
+        self.df_model = basis.size - self.has_constant
+
+        norms = table.norms()
+        sizes = np.hypot(norms, table.mean * np.sqrt(table.weight))
+        self.total_norm = float((norms if self.has_constant else sizes)[self.column])
+        self.term_norms = np.append(np.abs(self.parameters[1:]) * sizes[:p], sizes[self.column])
+        self.is_perfect = self.df_resid <= 0 or self.residual_norm <= ROUNDING * self.term_norms.sum()
+        self.has_flat_target = self.total_norm <= ROUNDING / 4 * sizes[self.column]
+        self._require_least_squares(np.append(best.intercept[target], best.coef[target]), sizes[self.column])
+
+    def _require_least_squares(self, best: Floats, y_norm: float) -> None:
+        allowed = 1e-6 * np.abs(best) + 1e-12 * y_norm * self.unit_errors
+        is_checked = np.append(not self.basis.fit_intercept, self.identified[1:]) | self.identified
+        if (np.abs(self.parameters - best) > allowed)[is_checked].any():
+            raise ValueError(
+                "The model's coefficients are not the least-squares fit for its present settings "
+                f"(fit_intercept={self.basis.fit_intercept}, positive=False). Fit it again after changing them."
+            )
+
+    @property
+    def stored_sigma(self) -> float:
+        return self.residual_norm / np.sqrt(self.df_resid) if self.df_resid > 0 else np.nan
+
+    @property
+    def sigma(self) -> float:
+        """The standard deviation of the noise in a row of weight 1."""
+        return float(np.ldexp(self.stored_sigma, self.y_power) * 2.0 ** (self.basis.powers[-1] / 2))
+
+    @property
+    def unexplained(self) -> float:
+        """1 − R²."""
+        return np.nan if self.has_flat_target else min((self.residual_norm / self.total_norm) ** 2, 1.0)
+
+    @property
+    def deviance(self) -> float:
+        """−2 times the normal log-likelihood, which has no bound at a perfect fit."""
+        if self.is_perfect:
+            return -np.inf
+        log_norm = np.log(self.residual_norm) + self.y_power * np.log(2)
+        per_row = 2 * log_norm + np.log(2 * np.pi / self.n_rows) + 1
+        # The weights' common power of two cancels between the two terms.
+        return float(self.n_rows * per_row - self.basis.table.log_weight)
+
+    def classical_errors(self) -> Errors:
+        if self.df_model == 0 or self.df_resid <= 0 or self.has_flat_target:
+            f = np.nan
+        elif self.is_perfect:
+            f = np.inf
+        else:
+            f = (1 / self.unexplained - 1) * self.df_resid / self.df_model
+        return self.errors(self.stored_sigma * self.unit_errors, f, self.df_resid)
+
+    def errors(self, stored_errors: Floats, f: float, df: int) -> Errors:
+        std_err = np.ldexp(np.where(self.identified, stored_errors, np.nan), self.parameter_powers)
+        return Errors(std_err, float(f), df)
+
+    def prediction_errors(self, variances: Floats) -> Floats:
+        """Standard errors of predictions whose variances are these multiples of σ²."""
+        return np.ldexp(self.stored_sigma * np.sqrt(variances), self.y_power)
+
+
+def _spans_constant(table: MomentTable, rank: int, n_jobs: int | None) -> bool:
+    """Whether the columns hold an intercept of their own, such as ones or a full set of dummies."""
+    return solve_normal_equations(table, True, n_jobs=n_jobs).rank < rank
+
+
+def mean_variances(basis: Basis, X: Features) -> Floats:
+    """The variance of the fitted mean at each row, over σ².
+
+    It is infinite at a row that breaks a dependency among the fitted columns, about which the data says nothing.
+    """
+    inverse, size = basis.inverse, basis.size
+    project = Projector(basis, X, np.hstack([basis.axes, basis.centred(inverse.null_vectors.T)]))
+    fitted_rounding = basis.table.rounding
+    coarser = (np.maximum(X.column_rounding(), fitted_rounding) / fitted_rounding * ~inverse.identified).max()
+    allowed = 16 * coarser * inverse.null_noise[:, None]
+    variances = np.empty(X.n_rows)
+    for block in project.blocks():
+        products = project(block)
+        variances[block] = lengths = squared_lengths(products[:size])
+        if len(allowed):
+            # Rounding grows with a row's distance from the mean, in standard deviations.
+            distance = 1 + np.sqrt(lengths * basis.table.weight)
+            variances[block][(np.abs(products[size:]) > allowed * distance).any(axis=0)] = np.inf
+    return variances

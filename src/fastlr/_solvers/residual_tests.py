@@ -1,0 +1,47 @@
+"""Statistics of residuals: their shape, their autocorrelation, and whether their spread depends on X."""
+
+import numpy as np
+
+from fastlr._solvers.dataset import Floats
+from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.normal_equations import solve_normal_equations
+
+# Shapiro and Wilk's p-value is calibrated only up to this many values.
+SHAPIRO_ROWS = 5000
+
+
+def skewness_and_kurtosis(residuals: Floats) -> tuple[float, float]:
+    """Moment estimates; the kurtosis is the excess over a normal distribution's."""
+    deviations = residuals - residuals.mean()
+    squares = deviations * deviations
+    variance = squares.mean()
+    return float((squares * deviations).mean() / variance**1.5), float((squares * squares).mean() / variance**2 - 3)
+
+
+def jarque_bera_p(skewness: float, kurtosis: float, count: int) -> float:
+    # The statistic is chi-squared with two degrees of freedom, whose tail is an exponential.
+    return float(np.exp(-count / 12 * (skewness**2 + kurtosis**2 / 4)))
+
+
+def shapiro_p(residuals: Floats) -> float:
+    from scipy.stats import shapiro
+
+    first = residuals[:SHAPIRO_ROWS]
+    spread = np.ptp(first)
+    return float(shapiro(first / spread).pvalue) if len(first) >= 3 and spread > 0 else np.nan
+
+
+def durbin_watson(residuals: Floats) -> float:
+    return float(np.square(np.diff(residuals)).sum() / np.square(residuals).sum())
+
+
+def breusch_pagan_p(table: MomentTable, n_jobs: int | None) -> float:
+    """Koenker's form, n·R² of the squared residuals on X, from the moments of that regression."""
+    from scipy.special import chdtrc
+
+    fit = solve_normal_equations(table, True, n_jobs=n_jobs)
+    spread = table.std[-1]
+    if not 0 < fit.rank < table.n_rows - 1 or spread <= 1e-12 * table.mean[-1]:
+        return np.nan
+    r2 = 1 - (fit.residual_norm[0] / spread) ** 2 / table.n_rows
+    return float(chdtrc(fit.rank, table.n_rows * max(r2, 0.0)))
