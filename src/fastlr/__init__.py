@@ -1,14 +1,14 @@
 """Fast linear regression whose default answer is right."""
 
+from fastlr._interop.config import show_config
+from fastlr._interop.moments import Moments
+from fastlr._interop.state import load, restore
 from fastlr._models.descent import GDRegressor, SGDRegressor
 from fastlr._models.elastic_net import ElasticNet, Lasso
 from fastlr._models.elastic_net_cv import ElasticNetCV, LassoCV
 from fastlr._models.least_squares import LinearRegression, Ridge
 from fastlr._models.paths import enet_path, lasso_path
-from fastlr._interop.config import show_config
-from fastlr._interop.moments import Moments
-from fastlr._interop.state import load, restore
-from fastlr._models.least_squares import LinearRegression, Ridge
+from fastlr._models.ridge_cv import RidgeCV
 from fastlr._models.scaler import StandardScaler
 from fastlr._reports.metrics import mean_squared_error, r2_score, root_mean_squared_error
 from fastlr._reports.table import Table
@@ -29,6 +29,7 @@ __all__ = [
     "Moments",
     "NotFittedError",
     "Ridge",
+    "RidgeCV",
     "SGDRegressor",
     "StandardScaler",
     "Table",

@@ -1,0 +1,80 @@
+"""Ridge regression that chooses its own penalty."""
+
+from dataclasses import KW_ONLY, dataclass
+
+from fastlr._inputs.folds import Alphas, ChoiceRule, OptionalSplits
+from fastlr._inputs.parameters import Flag
+from fastlr._models.cross_validated import CrossValidatedModel
+from fastlr._solvers.cross_validation import Fold
+from fastlr._solvers.dataset import Dataset
+from fastlr._solvers.fold_moments import FoldMoments
+from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.ridge_cv.search import RidgeSearch
+from fastlr._solvers.ridge_cv.tall import Settings
+from fastlr._solvers.solution import Solution
+
+
+@dataclass(eq=False, repr=False)
+class RidgeCV(CrossValidatedModel):
+    """Ridge regression with the penalty chosen by exact leave-one-out, or by any other cross-validation.
+
+    Parameters
+    ----------
+    alphas : int or array, default 100
+        The penalties to try, used as given. A count spreads that many, evenly in the logarithm, over the
+        spectrum of X, whatever the columns' units. Leave-one-out needs them above 0.
+    cv : None, int, splitter or iterable of (train, test), default None
+        None takes the lowest leave-one-out mean squared error. Anything else takes the best mean R² over the
+        folds. A count means contiguous, unshuffled folds.
+    rule : "min" or "1se", default "min"
+        "1se" takes the strongest penalty within one standard error of the best.
+    standardize : bool, default False
+        Penalise the columns as if scaled to unit variance, by each training fold alone. `coef_` stays in the
+        units of X. Leave-one-out on large data scales by all rows, which moves its errors by about 1/n_rows.
+    fit_intercept : bool, default True
+        The intercept is never penalised.
+    n_jobs : int, optional
+        The number of threads. None and -1 mean every core.
+
+    Attributes
+    ----------
+    coef_ : array of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or array of shape (n_targets,)
+    alpha_ : float
+        The chosen penalty, which all targets share.
+    alphas_ : array of shape (n_alphas,)
+    best_score_ : float
+        At `alpha_`: the mean R² over the folds, or minus the leave-one-out mean squared error.
+    mse_path_ : array of shape (n_alphas, n_folds)
+        Held-out mean squared errors, averaged over the targets. Leave-one-out has one column: the weighted
+        mean over all rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from fastlr import RidgeCV
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(50, 20))
+    >>> y = X[:, 0] + rng.normal(size=50)
+    >>> model = RidgeCV(alphas=[0.1, 10.0, 1000.0], cv=5).fit(X, y)
+    >>> model.alpha_, model.mse_path_.shape
+    (10.0, (3, 5))
+    """
+
+    alphas: Alphas = 100
+    _: KW_ONLY
+    cv: OptionalSplits = None
+    rule: ChoiceRule = "min"
+    standardize: Flag = False
+
+    def _solve(self, data: Dataset) -> Solution:
+        return self._search().by_rows(data)
+
+    def _solve_cv(self, data: Dataset, folds: list[Fold]) -> Solution:
+        return self._search().by_folds(data, folds)
+
+    def _solve_folds(self, tables: list[MomentTable]) -> Solution:
+        return self._search().by_moments(FoldMoments.of_partition(tables))
+
+    def _search(self) -> RidgeSearch:
+        return RidgeSearch(self.alphas, self.rule, Settings(self.standardize, self.fit_intercept, self.n_jobs))

@@ -1,0 +1,179 @@
+"""A dataset as a centred, weighted least-squares problem whose penalty is a plain sum of squares."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastlr._kernels.column_means import column_means
+from fastlr._solvers.centred import CentredMatrix, entry_columns, scale_columns, with_entries
+from fastlr._solvers.dataset import Dataset, Features, Floats
+from fastlr._solvers.solution import Solution
+
+EPSILON = 2.0**-52
+# Columns whose mean is more than this many standard deviations are shifted before anything multiplies them.
+_LARGE_OFFSET = 4.0
+# Mean squares between this and its reciprocal leave room for products of two columns.
+_SAFE_SQUARE = 1e-120
+
+
+@dataclass(slots=True, eq=False)
+class Design:
+    """Minimise ‖targets − matrix·u‖² + α/weight_unit·‖u/gain‖², over the rows of positive weight.
+
+    The matrix holds (X − shift)·factor. Its columns have lengths `norm`, of which `noise` may be rounding.
+    Columns that are constant up to that rounding have a gain of zero.
+    """
+
+    matrix: CentredMatrix
+    shift: Floats
+    factor: Floats
+    gain: Floats
+    norm: Floats
+    noise: Floats
+    targets: Floats
+    target_mean: Floats
+    target_unit: Floats
+    weight_unit: float
+    fit_intercept: bool
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.targets)
+
+    @property
+    def size(self) -> Floats:
+        """The columns' lengths in the units that the penalty sees."""
+        return self.norm * self.gain
+
+    def damping(self, alpha: float) -> float:
+        """The square root of the penalty, which is comparable with `size`."""
+        return float(np.sqrt(alpha) / np.sqrt(self.weight_unit))
+
+    def solution(self, u: Floats) -> Solution:
+        """The fit in the user's units, for u of shape (features, targets)."""
+        coef = np.ascontiguousarray((u * self.factor[:, None] * self.target_unit).T)
+        intercept = (self.target_mean - coef @ self.shift) - self.matrix.offset @ u * self.target_unit
+        return Solution(coef, intercept)
+
+    def rows_like_matrix(self, values: Any) -> CentredMatrix:
+        """Other rows of X, shifted and scaled as the matrix is, and unweighted."""
+        if (self.factor != 1).any():
+            values = scale_columns(values, self.factor)
+        shifted = _shifted(values, self.shift * self.factor)
+        return CentredMatrix(shifted, self.matrix.offset, np.ones(values.shape[0]))
+
+
+def float_values(X: Features) -> Any:
+    """X as one sparse matrix or one float64 array that BLAS can read, without a copy if it is that already."""
+    first = X.blocks[0]
+    if X.is_sparse:
+        return first
+    if len(X.blocks) == 1 and first.ndim == 2:
+        return first if first.dtype == np.float64 and first.flags.forc else first.astype(np.float64)
+    return np.concatenate([block.reshape(X.n_rows, -1).T for block in X.blocks], dtype=np.float64).T
+
+
+def make_design(data: Dataset, *, standardize: bool, fit_intercept: bool) -> Design:
+    values, y, weights, weight_unit = _weighty_rows(data)
+    factor = np.ones(data.X.n_columns)
+    mean, square = _means(values, weights)
+    if not (np.isfinite(square).all() and np.isfinite(y).all()):
+        data.refuse_non_finite()
+    if (exponents := _extreme_exponents(values, square)).any():
+        factor = np.ldexp(1.0, -exponents)
+        values = scale_columns(values, factor)
+        mean, square = _means(values, weights)
+
+    shift = np.where(mean**2 > _LARGE_OFFSET**2 * (square - mean**2), mean, 0.0)
+    shifted, offset, variance = values, mean, square - mean**2
+    if shift.any() and (fit_intercept or standardize):
+        shifted = _shifted(values, shift)
+        offset, shifted_square = _means(shifted, weights)
+        variance = np.maximum(shifted_square - offset**2, 0.0)
+
+    rounding = data.X.column_rounding() * np.sqrt(square)
+    varies = np.sqrt(np.abs(variance)) > rounding / 2
+    gain = 1 / factor
+    if standardize:
+        gain[varies] = 1 / np.sqrt(variance[varies])
+    if fit_intercept:
+        gain[~varies] = 0.0
+    else:
+        shifted, variance = values, square
+        shift = offset = np.zeros_like(mean)
+        gain[square == 0] = 0.0
+
+    root_weight, row_scale = np.sqrt(weights.sum()), np.sqrt(weights)
+    targets, target_mean, target_unit = _centred_targets(y, weights, fit_intercept)
+    return Design(
+        matrix=CentredMatrix(shifted, offset, row_scale),
+        shift=shift / factor,
+        factor=factor,
+        gain=gain,
+        norm=np.sqrt(variance) * root_weight,
+        noise=rounding * root_weight,
+        targets=targets * row_scale[:, None],
+        target_mean=target_mean,
+        target_unit=target_unit,
+        weight_unit=weight_unit,
+        fit_intercept=fit_intercept,
+    )
+
+
+def _weighty_rows(data: Dataset) -> tuple[Any, Floats, Floats, float]:
+    """X, y and weights of at most 1 for the rows of positive weight, and what the weights were divided by."""
+    values, y = float_values(data.X), data.targets()
+    if data.weights is None:
+        return values, y, np.ones(len(y)), 1.0
+    unit = float(data.weights.max())
+    weights = data.weights.astype(np.float64) / unit
+    if weights.all():
+        return values, y, weights, unit
+    data.refuse_non_finite()
+    kept = np.flatnonzero(weights)
+    return values[kept], y[kept], weights[kept], unit
+
+
+def _means(values: Any, weights: Floats) -> tuple[Floats, Floats]:
+    """The weighted mean of each column, and of its squares."""
+    shares = weights / weights.sum()
+    with np.errstate(all="ignore"):
+        if not isinstance(values, np.ndarray):
+            return values.T @ shares, with_entries(values, values.data**2).T @ shares
+        return column_means(values, shares)
+
+
+def _extreme_exponents(values: Any, square: Floats) -> Any:
+    """The binary exponent of each column whose squares come near the ends of float64's range, and 0 elsewhere."""
+    extreme = (square < _SAFE_SQUARE) | (square > 1 / _SAFE_SQUARE)
+    largest = np.zeros(len(square))
+    if isinstance(values, np.ndarray):
+        largest[extreme] = np.abs(values[:, extreme]).max(axis=0)
+    elif extreme.any():
+        columns = entry_columns(values)
+        entries = np.flatnonzero(extreme[columns])
+        np.maximum.at(largest, columns[entries], np.abs(values.data[entries]))
+    return np.clip(np.frexp(largest)[1], -1000, 1000)
+
+
+def _shifted(values: Any, shift: Floats) -> Any:
+    if not shift.any():
+        return values
+    if isinstance(values, np.ndarray):
+        return values - shift
+    # A column with a large offset has an entry in nearly every row, so this adds few.
+    sparse = type(values)
+    return values - sparse(np.ones((values.shape[0], 1))) @ sparse(shift[None])
+
+
+def _centred_targets(y: Floats, weights: Floats, fit_intercept: bool) -> tuple[Floats, Floats, Floats]:
+    """(y − mean)/unit, the mean, and the unit, a power of two."""
+    unit = np.ldexp(0.5, np.frexp(np.abs(y).max(axis=0))[1])
+    centred, mean = y / unit, np.zeros(y.shape[1])
+    # The second round removes what the rounding of the first left.
+    for _ in range(2 if fit_intercept else 0):
+        step = np.einsum("i,ij->j", weights, centred) / weights.sum()
+        centred -= step
+        mean += step
+    return centred, mean * unit, unit

@@ -1,0 +1,163 @@
+"""Least squares and ridge on sparse X by conjugate gradients, which need no square matrix at all."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fastlr._kernels.conjugate_gradient import Iteration
+from fastlr._kernels.matrix import Matrix
+from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.design import EPSILON, Design, make_design
+from fastlr._solvers.solution import Solution
+from fastlr._solvers.threads import run_tasks
+
+# The error allowed in the standardised coefficients, relative to their size.
+_TOLERANCE = 1e-9
+MOST_ITERATIONS = 20_000
+_ENTRIES_PER_THREAD = 100_000
+# What an iteration costs per stored entry, in the floating-point operations of a dense factorisation.
+_ENTRY_COST = 60
+
+
+def solve_iterative(
+    data: Dataset, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+) -> Solution:
+    """Iterates until the error is certified or rounding takes over. If alpha is 0, `rank_` is None."""
+    design = make_design(data, standardize=standardize, fit_intercept=fit_intercept)
+    return solve_sparse_design(design, alpha, n_jobs)
+
+
+def solve_sparse_design(design: Design, alpha: float, n_jobs: int | None) -> Solution:
+    problem = SparseProblem(design, n_jobs)
+    u, converged = problem.solve(alpha, MOST_ITERATIONS)
+    solution = problem.design.solution(u)
+    if alpha == 0:
+        solution.attributes["rank_"] = None
+    if not converged:
+        solution.warning = unconverged_warning()
+    return solution
+
+
+def try_iterative(
+    data: Dataset, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+) -> Solution | None:
+    """A certified ridge fit, or None unless that takes well under the time of a factorisation."""
+    X = data.X
+    iteration_cost = _ENTRY_COST * (X.blocks[0].nnz + 2 * X.n_columns + X.n_rows + 5_000) * data.n_targets
+    side = min(X.n_rows, X.n_columns)
+    budget = min(side**2 * (side // 3 + 1_000) // iteration_cost, MOST_ITERATIONS)
+    if budget < 50:
+        return None
+    problem = SparseProblem(make_design(data, standardize=standardize, fit_intercept=fit_intercept), n_jobs)
+    if not problem.can_certify(alpha):
+        return None
+    u, converged = problem.solve(alpha, budget)
+    return problem.design.solution(u) if converged else None
+
+
+def unconverged_warning() -> str:
+    return (
+        f"The sparse solver did not converge in {MOST_ITERATIONS:,} iterations, because columns of X are "
+        "nearly dependent. Use Ridge with a larger alpha, or with standardize=True."
+    )
+
+
+@dataclass(slots=True, eq=False)
+class Penalised:
+    """`metric` is the inverse diagonal of the normal equations. Scaled by it, no eigenvalue is below `curvature`."""
+
+    penalty: Floats
+    metric: Floats
+    curvature: float
+
+    def norm(self, gradient: Floats) -> float:
+        return float(np.sqrt(np.einsum("j,j,j", gradient, gradient, self.metric)))
+
+
+class SparseProblem:
+    """A design, ready to be solved for any penalty."""
+
+    def __init__(self, design: Design, n_jobs: int | None) -> None:
+        rows = design.matrix.values.tocsr()
+        self.design = replace(design, matrix=replace(design.matrix, values=rows))
+        self.n_jobs = n_jobs
+        self.rows = Matrix([rows])
+        # Each piece has a vector of its own to add up. The data alone fixes them, so threads change no bit.
+        wanted = min(rows.nnz // _ENTRIES_PER_THREAD, max(2, rows.nnz // (16 * rows.shape[1])), 16)
+        pieces = 1 << max(wanted.bit_length() - 1, 0)
+        cuts = np.searchsorted(rows.indptr, np.arange(pieces) * (rows.nnz // pieces))
+        self.edges = np.append(cuts, design.n_rows).astype(np.intp)
+
+    def can_certify(self, alpha: float) -> bool:
+        return self.penalised(alpha).curvature * _TOLERANCE > 4 * EPSILON
+
+    def solve(self, alpha: float, budget: int) -> tuple[Floats, bool]:
+        """The design's u, and whether every target converged within `budget` iterations."""
+        design, system = self.design, self.penalised(alpha)
+        u = np.zeros((design.targets.shape[1], len(design.gain)))
+        converged = [self.improve(system, y, row, budget, _TOLERANCE) for y, row in zip(design.targets.T, u, strict=True)]
+        return u.T, all(converged)
+
+    def penalised(self, alpha: float) -> Penalised:
+        design = self.design
+        live = design.gain > 0
+        with np.errstate(over="ignore"):
+            penalty = np.minimum((design.damping(alpha) / np.where(live, design.gain, 1.0)) ** 2, 1e250)
+        metric = np.divide(1.0, design.norm**2 + penalty, out=np.zeros_like(penalty), where=live)
+        return Penalised(penalty, metric, float((penalty * metric).min(where=live, initial=1.0)))
+
+    def _gradient(self, system: Penalised, y: Floats, u: Floats) -> Floats:
+        matrix = self.design.matrix
+        residual = y[:, None] - matrix.times(u[:, None]) if u.any() else y[:, None]
+        return matrix.transposed_times(residual)[:, 0] - system.penalty * u
+
+    def improve(self, system: Penalised, y: Floats, u: Floats, budget: int, tolerance: float) -> bool:
+        """Iterates on u in place, and tells whether it converged."""
+        design = self.design
+        gradient = self._gradient(system, y, np.zeros_like(u))
+        rounding = 2 * EPSILON * system.norm(design.norm) * np.sqrt(np.square(y).sum())
+        goal = max(tolerance * system.curvature * system.norm(gradient), rounding)
+        if u.any():
+            gradient = self._gradient(system, y, u)
+        error = system.norm(gradient)
+        preconditioners = self._preconditioners(system)
+        while error > goal and budget > 0:
+            limit = budget // 8 if len(preconditioners) > 1 else budget
+            steps, settled = self._iterate(system, preconditioners[0], u, gradient, goal / 2, limit)
+            budget -= max(steps, 1)
+            # The gradient that the iteration carries drifts, so only one formed from the rows counts.
+            gradient = self._gradient(system, y, u)
+            previous, error = error, system.norm(gradient)
+            if not settled:
+                preconditioners = preconditioners[-1:]
+            elif error > previous / 2:
+                return True  # What is left is the rounding of the residual.
+        return error <= goal
+
+    def _preconditioners(self, system: Penalised) -> list[Floats]:
+        """To be tried in turn. Scaling every column to length 1 makes units irrelevant.
+
+        But with more columns than rows it scatters the many eigenvalues that equal alpha, so there the
+        penalty's own units go first, unless some column dwarfs the rows.
+        """
+        design = self.design
+        size = design.size / design.size.max(initial=1e-300)
+        if np.count_nonzero(size) <= design.n_rows or np.square(size).sum() / design.n_rows < 1e-3:
+            return [system.metric]
+        return [np.where(size > 0, design.gain / design.gain[size > 0].max(), 0.0) ** 2, system.metric]
+
+    def _iterate(
+        self, system: Penalised, preconditioner: Floats, u: Floats, gradient: Floats, goal: float, limit: int
+    ) -> tuple[int, bool]:
+        """Improves u in place. Returns the number of steps and whether they reached the goal."""
+        matrix = self.design.matrix
+        iteration = Iteration(
+            self.rows, self.edges, matrix.row_scale**2, matrix.offset, system.penalty, preconditioner,
+            system.metric, u, gradient,
+        )
+        pieces = range(len(self.edges) - 1)
+        for step in range(1, limit + 1):
+            run_tasks(iteration.multiply, pieces, self.n_jobs)
+            if iteration.advance() <= goal:
+                return step, True
+        return limit, False

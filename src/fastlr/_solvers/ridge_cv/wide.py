@@ -1,0 +1,80 @@
+"""Ridge for many penalties on the n×n side."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.dense import inverse, multiply
+from fastlr._solvers.design import Design
+from fastlr._solvers.ridge_cv.bands import Band, bands
+from fastlr._solvers.ridge_cv.scores import Scores, row_scores, row_sums
+from fastlr._solvers.wide import RowSystem, fit_design, row_system
+
+_PATH_CELLS = 1 << 22
+
+
+def wide_spectrum(design: Design) -> tuple[float, float]:
+    """A penalty too weak to matter, and a bound on the eigenvalues. Both are 0 if no column varies."""
+    system = row_system(design, 0.0)
+    if system is None:
+        return 0.0, 0.0
+    with np.errstate(over="ignore"):
+        smallest = system.factor.smallest * system.scale.min() ** 2
+        return float(1e-4 * smallest * design.weight_unit), float(design.size @ design.size * design.weight_unit)
+
+
+def wide_path(design: Design, alphas: Floats) -> Iterator[tuple[Indices, int, Floats]]:
+    """Positions in `alphas`, a target, and the design's u with a column for each of those penalties."""
+    for position in np.flatnonzero(alphas == 0):
+        for target, u in enumerate(fit_design(design, 0.0)[0].T):
+            yield position[None], target, u[:, None]
+    step = max(1, _PATH_CELLS // len(design.gain))
+    for system, band in _bands(design, alphas):
+        for target, right in enumerate(system.project(design.targets).T):
+            duals = band.solve(right)
+            for start in range(0, len(band.positions), step):
+                part = slice(start, start + step)
+                yield band.positions[part], target, system.coefficients(duals[:, part])
+
+
+def leave_one_out_wide(design: Design, alphas: Floats) -> Scores:
+    """With H = (XXᵀ + αI)⁻¹, leaving out row i gives it the error (Hy)ᵢ/Hᵢᵢ, in which nothing cancels."""
+    row_scale = design.matrix.row_scale
+    shares = row_scale**2 / (row_scale @ row_scale)
+    unit = design.target_unit.max()
+    targets = design.targets * (design.target_unit / unit)
+    losses = np.empty((design.n_rows, len(alphas)))
+    if not design.size.any():
+        slack = row_scale * (1 - shares * design.fit_intercept)
+        losses[:] = np.square(targets / slack[:, None]).sum(axis=1, keepdims=True)
+    for system, band in _bands(design, alphas):
+        rows = Band(band.positions, _in_rows(system, band.basis), band.filters)
+        diagonal = multiply(np.square(rows.basis), rows.filters) * row_scale[:, None]
+        losses[:, band.positions] = sum(np.square(rows.solve(y) / diagonal) for y in targets.T)
+    return row_scores(row_sums(shares, losses), design.n_rows, targets.shape[1], unit)
+
+
+def _bands(design: Design, alphas: Floats) -> Iterator[tuple[RowSystem, Band]]:
+    """Nothing if no column varies."""
+    systems = []
+
+    def whiten(alpha: float) -> tuple[Floats, Floats]:
+        system = row_system(design, design.damping(alpha))
+        assert system is not None
+        systems.append(system)
+        return inverse(system.factor.upper).T, design.damping(alpha) / system.scale
+
+    if design.size.any():
+        for band in bands(alphas, whiten):
+            yield systems.pop(), band
+
+
+def _in_rows(system: RowSystem, basis: Floats) -> Floats:
+    """Up to a factor, the same directions with an entry for each row, and no part along the intercept."""
+    if system.stairs:
+        return multiply(system.stairs.basis, basis * (system.scale.min() / system.scale)[:, None])
+    if not system.design.fit_intercept:
+        return basis
+    ones = system.design.matrix.row_scale
+    return basis - np.outer(ones, ones @ basis / (ones @ ones))

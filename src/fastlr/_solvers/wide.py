@@ -1,0 +1,140 @@
+"""Least squares and ridge with more columns than rows, on the n×n side.
+
+The coefficients are Xᵀa for the solution a of (XXᵀ + αI)a = y, which gives the minimum norm when α is 0.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.dense import Factor, factorise, multiply, plus_diagonal
+from fastlr._solvers.design import EPSILON, Design, make_design
+from fastlr._solvers.moment_table import refuse_huge_square
+from fastlr._solvers.solution import Solution
+from fastlr._solvers.staircase import Staircase, build_staircase, row_gram
+
+# A solve loses the digits of the condition. Beyond the first limit it is refined, and beyond the second
+# the plain Gram matrix is given up.
+_UNREFINED_CONDITION = 1e5
+_PLAIN_CONDITION = 1e8
+_MOST_REFINEMENTS = 8
+
+
+@dataclass(slots=True, eq=False)
+class RowSystem:
+    """XXᵀ = Q·S·gram·S·Qᵀ with S = diag(scale), where Q is the basis of `stairs`, or the identity without them.
+
+    `factor` is that of the Gram matrix plus the penalty for which the system was built.
+    """
+
+    design: Design
+    gram: Floats
+    scale: Floats
+    factor: Factor
+    stairs: Staircase | None = None
+
+    @property
+    def rank(self) -> int:
+        return len(self.scale) - (self.design.fit_intercept and self.stairs is None)
+
+    def project(self, rows: Floats) -> Floats:
+        """S⁻¹Qᵀ·rows."""
+        return (multiply(self.stairs.basis.T, rows) if self.stairs else rows) / self.scale[:, None]
+
+    def coefficients(self, dual: Floats) -> Floats:
+        """The design's u for solutions of the scaled system, one per column."""
+        design, stairs = self.design, self.stairs
+        gain = design.gain[:, None]
+        if stairs is None:
+            return design.matrix.transposed_times(dual) * (gain / self.scale[0]) * gain
+        total = np.zeros((len(gain), dual.shape[1]))
+        # Level by level, so that a large column never meets the large solutions of the levels beyond it.
+        for start, stop in pairwise([0, *np.flatnonzero(np.diff(self.scale)) + 1, len(self.scale)]):
+            reach = np.where(stairs.depth[:, None] > start, gain, 0.0) / self.scale[start]
+            rows = multiply(stairs.basis[:, start:stop], dual[start:stop])
+            total += design.matrix.transposed_times(rows) * reach * gain
+        return total
+
+
+def solve_wide(
+    data: Dataset, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+) -> Solution:
+    """Ridge, or minimum-norm least squares and its `rank_` if alpha is 0. The threads are those of BLAS."""
+    refuse_huge_square(data.X.n_rows)
+    return solve_design(make_design(data, standardize=standardize, fit_intercept=fit_intercept), alpha)
+
+
+def solve_design(design: Design, alpha: float) -> Solution:
+    u, rank = fit_design(design, alpha)
+    solution = design.solution(u)
+    if alpha == 0:
+        solution.attributes["rank_"] = rank
+    return solution
+
+
+def fit_design(design: Design, alpha: float) -> tuple[Floats, int]:
+    """The design's u, and the rank if alpha is 0."""
+    damping = design.damping(alpha)
+    system = row_system(design, damping)
+    if system is None:
+        return np.zeros((len(design.gain), design.targets.shape[1])), 0
+    return _refined(system, damping), system.rank
+
+
+def row_system(design: Design, damping: float) -> RowSystem | None:
+    """A system that is accurate for penalties from damping² up. None if no column varies."""
+    if not design.size.any():
+        return None
+    return _plain_system(design, damping) or _staircase_system(design, damping)
+
+
+def _plain_system(design: Design, damping: float) -> RowSystem | None:
+    size = design.size
+    unit = max(size.max(), damping)
+    size, penalty = size / unit, (damping / unit) ** 2
+    # The smallest eigenvalue is at most the mean of those that the largest column leaves.
+    if (size @ size - size.max() ** 2) / max(design.n_rows - 2, 1) + penalty < 1 / _PLAIN_CONDITION:
+        return None
+    gram = row_gram(design, size)
+    if design.fit_intercept:
+        # Centring made this direction null. The targets have no part in it, so any eigenvalue will do.
+        ones = design.matrix.row_scale / np.linalg.norm(design.matrix.row_scale)
+        gram += np.outer(ones * (size @ size / design.n_rows), ones)
+    factor = factorise(plus_diagonal(gram, penalty))
+    noise = np.linalg.norm(design.noise * (design.gain / unit))
+    if factor is None or factor.condition > _PLAIN_CONDITION or factor.smallest < 4 * noise**2:
+        return None
+    return RowSystem(design, gram, np.full(design.n_rows, unit), factor)
+
+
+def _staircase_system(design: Design, damping: float) -> RowSystem | None:
+    stairs = build_staircase(design, damping)
+    if not len(stairs.scale):
+        return None
+    gram = stairs.gram(design)
+    factor = factorise(plus_diagonal(gram, (damping / stairs.scale) ** 2))
+    if factor is None:
+        raise ValueError("X is too ill-conditioned for float64. Use Ridge with a larger alpha.")
+    return RowSystem(design, gram, stairs.scale, factor, stairs)
+
+
+def _refined(system: RowSystem, damping: float) -> Floats:
+    design = system.design
+    dual = system.factor.solve(system.project(design.targets))
+    u = system.coefficients(dual)
+    if system.stairs is None and system.factor.condition < _UNREFINED_CONDITION:
+        return u
+    penalty = (damping / system.scale[:, None]) ** 2
+    previous = np.inf
+    for _ in range(_MOST_REFINEMENTS):
+        step = system.factor.solve(system.project(design.targets - design.matrix.times(u)) - penalty * dual)
+        change = system.coefficients(step)
+        dual += step
+        u += change
+        moved = np.abs(design.norm[:, None] * change).max()
+        if moved > previous / 4 or moved <= 1e4 * EPSILON * np.abs(design.norm[:, None] * u).max():
+            break
+        previous = moved
+    return u
