@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+
 from report import plain_text
 from suite import machine
 from suite.log import Log

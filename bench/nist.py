@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+
 import reference_data
 from oracle import exact_fit
 from reference_data import Nist

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+
 from suite import machine, text
 from suite.cases import BUDGETS, CASES, PYTHON, SECTIONS, Case
 from suite.log import Log
@@ -102,9 +103,7 @@ def draw_chart(log: Log, path: Path) -> None:
     colours = ["#2a7ab0" if lead >= 1 else "#c8502e" for lead in leads]
     axes.barh([case.title for case, _ in standings], [lead - 1 for lead in leads], left=1, color=colours)
     for row, (lead, (_, standing)) in enumerate(zip(leads, standings, strict=True)):
-        axes.text(
-            1.07 * max(lead, 1), row, f"{text.times(lead)} {standing.rival().name}", va="center", size=8
-        )
+        axes.text(1.07 * max(lead, 1), row, f"{text.times(lead)} {standing.rival().name}", va="center", size=8)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set(xscale="log", xlim=(0.9 * min(*leads, 1), 6 * max(leads)), ylim=(len(leads) - 0.4, -0.6))
     axes.set_xlabel("times as fast as the fastest correct peer")

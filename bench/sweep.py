@@ -73,9 +73,7 @@ CALLS = {
     "predict_one": Call(prediction.PredictOne, "wide", 1e5),
     "score": Call(prediction.Score, ANYTHING),
     "r2_score": Call(prediction.Metric, "weights targets", columns=1),
-    "mean_squared_error": Call(
-        partial(prediction.Metric, name="mean_squared_error"), "weights targets", columns=1
-    ),
+    "mean_squared_error": Call(partial(prediction.Metric, name="mean_squared_error"), "weights targets", columns=1),
     "StandardScaler": Call(prediction.Scale, "wide"),
     "summary": Call(reports.Summary, "", 1e7, 2e9),
     "summary(HC3)": Call(partial(reports.Summary, cov_type="HC3"), "", 1e7, 2e9),
@@ -107,9 +105,7 @@ def draw_problem(call: Call, rng: random.Random) -> Problem:
             and (density < 0.5 or not is_sparse)
         )
         if fits:
-            dtype = (
-                "float64" if form == "list" else rng.choice(FLOATS if rows < 1000 else FLOATS + WHOLE_NUMBERS)
-            )
+            dtype = "float64" if form == "list" else rng.choice(FLOATS if rows < 1000 else FLOATS + WHOLE_NUMBERS)
             targets = rng.randint(2, 20) if sometimes("targets") and rows < 1e6 else 1
             return Problem(rows, columns, form, dtype, sometimes("weights"), targets, density=density)
 
@@ -175,9 +171,7 @@ def main() -> int:
     referee = Referee(0, 0) if options.tiny else Referee(seconds=0.05, pause=0.1)
     deadline = math.inf if options.tiny else time.monotonic() + options.seconds
     standings = {}
-    for title, call, workload in itertools.takewhile(
-        lambda _: time.monotonic() < deadline, draw_cases(options)
-    ):
+    for title, call, workload in itertools.takewhile(lambda _: time.monotonic() < deadline, draw_cases(options)):
         standings[title] = race(call, workload, referee, options.without)
         print(*row(title, standings[title]), sep=" | ", flush=True)
     print_rankings(standings, options.worst)

@@ -5,6 +5,7 @@ import tracemalloc
 from dataclasses import replace
 
 import pytest
+
 from suite.cases import BUDGETS, CASES, slug
 from suite.measure import Referee, limit
 from suite.workload import OURS

@@ -32,7 +32,9 @@ def _exact_ridge(X, y, weights, alpha, fit_intercept, standardize):
         return exact_wide_fit(X, y, weights, **options)[:2]
     total, mean, cross = exact_moments(X, y, weights, fit_intercept)
     variance = exact_moments(X, y, weights)[2].diagonal()[:-1] / total if standardize else np.ones(X.shape[1], int)
-    coef = exact_solve(cross[:-1, :-1] + np.diag(Fraction(alpha) * np.where(variance == 0, 1, variance)), cross[:-1, -1])[0]
+    coef = exact_solve(
+        cross[:-1, :-1] + np.diag(Fraction(alpha) * np.where(variance == 0, 1, variance)), cross[:-1, -1]
+    )[0]
     return coef, mean[-1] - mean[:-1] @ coef
 
 

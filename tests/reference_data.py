@@ -71,9 +71,7 @@ def nist(name):
     X = data[:, 1:]
     if X.shape[1] == 1:
         X = np.column_stack([X[:, 0] ** k for k in range(1, int(certified[-1, 0]) + 1)])
-    sigma, r2 = (
-        float(re.search(rf"{label} +([-\d]\S*)", text)[1]) for label in ("Standard Deviation", "R-Squared")
-    )
+    sigma, r2 = (float(re.search(rf"{label} +([-\d]\S*)", text)[1]) for label in ("Standard Deviation", "R-Squared"))
     return Nist(X, data[:, 0], bool(certified[0, 0] == 0), certified[:, 1], certified[:, 2], sigma, r2)
 
 

@@ -175,7 +175,12 @@ def test_diagnose_names_what_is_wrong(rng):
 def test_diagnose_does_not_test_rounding_error():
     X, y = base_problem()
     wide, wide_y = base_problem(30, 200)
-    for features, target in ((X + 1e6, X @ [1.0, 2, 3]), (X, np.full(200, 0.1)), (wide, wide_y), (X[:1], y[:1])):
+    for features, target in (
+        (X + 1e6, X @ [1.0, 2, 3]),
+        (X, np.full(200, 0.1)),
+        (wide, wide_y),
+        (X[:1], y[:1]),
+    ):
         report = diagnose(LinearRegression().fit(features, target), features, target)
         assert np.isnan(statistics_of(report)).all()
         assert "perfect" in repr(report)

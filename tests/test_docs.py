@@ -5,11 +5,11 @@ import re
 from importlib import metadata
 from pathlib import Path
 
-import api_reference
 import matplotlib
 import matplotlib.pyplot as plt
 import pytest
 
+import api_reference
 import fastlr
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -23,9 +23,7 @@ CALLED = {name: owner for name, owner in PUBLIC.items() if inspect.isfunction(ow
 def python_blocks(page):
     """Each block, padded so that a traceback gives the page's line numbers."""
     text = page.read_text(encoding="utf-8")
-    blocks = re.finditer(
-        r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", text, flags=re.MULTILINE | re.DOTALL
-    )
+    blocks = re.finditer(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", text, flags=re.MULTILINE | re.DOTALL)
     return ["\n" * text.count("\n", 0, block.start(1)) + block[1] for block in blocks]
 
 

@@ -86,18 +86,12 @@ FRAMES = {
     "pandas, block per column": lambda X: pd.DataFrame(columns(X), copy=False),
     "pandas, mixed": lambda X: pd.DataFrame(columns(X)).astype({"a": "i2", "b": "f2"}),
     "pandas, objects": lambda X: pd.DataFrame(columns(X), dtype=object),
-    "pandas, nullable": lambda X: pd.DataFrame(columns(X)).astype(
-        {"a": "Int64", "b": "Float32", "c": "UInt8"}
-    ),
-    "pandas, Arrow": lambda X: pd.DataFrame(columns(X)).astype(
-        {"a": "int32[pyarrow]", "b": "double[pyarrow]"}
-    ),
+    "pandas, nullable": lambda X: pd.DataFrame(columns(X)).astype({"a": "Int64", "b": "Float32", "c": "UInt8"}),
+    "pandas, Arrow": lambda X: pd.DataFrame(columns(X)).astype({"a": "int32[pyarrow]", "b": "double[pyarrow]"}),
     "pandas, sparse": lambda X: pd.DataFrame(columns(X)).astype(pd.SparseDtype(float, 0)),
     "pandas, partly sparse": lambda X: pd.DataFrame(columns(X)).astype({"b": pd.SparseDtype(float, 1.0)}),
     "polars": lambda X: pl.DataFrame(columns(X)),
-    "polars, mixed": lambda X: pl.DataFrame(columns(X)).cast(
-        {"a": pl.Int128, "b": pl.Decimal(9, 2), "c": pl.UInt8}
-    ),
+    "polars, mixed": lambda X: pl.DataFrame(columns(X)).cast({"a": pl.Int128, "b": pl.Decimal(9, 2), "c": pl.UInt8}),
     "polars, chunked": lambda X: in_two_chunks(pl.DataFrame(columns(X))),
     "table": lambda X: pa.table(columns(X)),
     "table, chunked": lambda X: pa.concat_tables([pa.table(columns(X[:7])), pa.table(columns(X[7:]))]),

@@ -94,7 +94,12 @@ def test_elastic_net_cv_matches_scikit_learn_on_standardised_columns(rng):
 
 @pytest.mark.parametrize(
     "cv",
-    [KFold(3, shuffle=True, random_state=0), GroupKFold(3), TimeSeriesSplit(3), ShuffleSplit(3, random_state=0)],
+    [
+        KFold(3, shuffle=True, random_state=0),
+        GroupKFold(3),
+        TimeSeriesSplit(3),
+        ShuffleSplit(3, random_state=0),
+    ],
     ids=lambda cv: type(cv).__name__,
 )
 @pytest.mark.parametrize("options", [{"standardize": True}, {"fit_intercept": False, "positive": True}], ids=str)

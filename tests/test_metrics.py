@@ -53,9 +53,7 @@ def test_units_do_not_matter(unit, weight_unit):
     truth, predicted, weights = sample(50)
     for metric, factor in ((r2_score, 1), (root_mean_squared_error, unit)):
         expected = metric(truth, predicted, sample_weight=weights) * factor
-        assert_allclose(
-            metric(truth * unit, predicted * unit, sample_weight=weights * weight_unit), expected, 1e-13
-        )
+        assert_allclose(metric(truth * unit, predicted * unit, sample_weight=weights * weight_unit), expected, 1e-13)
 
 
 @pytest.mark.parametrize(("offset", "dtype"), [(1e15, np.float64), (2015, np.float32), (100, np.uint8)])

@@ -44,17 +44,10 @@ def with_cell(value, dtype=object):
 @pytest.mark.parametrize(
     "column",
     [
-        *(
-            pd.Series(GAP, dtype=dtype)
-            for dtype in ("f8", "O", "Int64", "Float32", "int64[pyarrow]", "Sparse[float]")
-        ),
+        *(pd.Series(GAP, dtype=dtype) for dtype in ("f8", "O", "Int64", "Float32", "int64[pyarrow]", "Sparse[float]")),
         *(pd.Series(FLAG_GAP, dtype=dtype) for dtype in ("boolean", "bool[pyarrow]")),
         pd.Series([1, 2, pd.NA, 4]),
-        *(
-            kind(values)
-            for kind in (pl.Series, pa.array)
-            for values in (GAP, FLAG_GAP, [1.5, 2.5, None, 0.5])
-        ),
+        *(kind(values) for kind in (pl.Series, pa.array) for values in (GAP, FLAG_GAP, [1.5, 2.5, None, 0.5])),
         pa.chunked_array([GAP[:2], GAP[2:]]),
     ],
 )

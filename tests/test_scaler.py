@@ -123,9 +123,7 @@ def test_the_same_bits_on_any_number_of_threads():
 def test_frames_out():
     frame = pd.DataFrame(sample(4)[0], columns=["a", "b", "c"], index=[9, 8, 7, 6])
     expected = preprocessing.StandardScaler().set_output(transform="pandas").fit_transform(frame)
-    pd.testing.assert_frame_equal(
-        StandardScaler().set_output(transform="pandas").fit_transform(frame), expected
-    )
+    pd.testing.assert_frame_equal(StandardScaler().set_output(transform="pandas").fit_transform(frame), expected)
     with sklearn.config_context(transform_output="polars"):
         scaled = StandardScaler().fit_transform(frame)
     assert isinstance(scaled, pl.DataFrame)

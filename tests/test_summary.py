@@ -241,7 +241,9 @@ def test_interval_widths_ignore_units_and_offsets(kind):
     X, y = base_problem()
     X[:, 0] = np.round(1e4 * X[:, 0]) / 1e4
     changed = FULL_RANK[kind](X)
-    widths = [np.diff(LinearRegression().fit(A, y).predict_interval(A, kind="confidence"), axis=0) for A in (X, changed)]
+    widths = [
+        np.diff(LinearRegression().fit(A, y).predict_interval(A, kind="confidence"), axis=0) for A in (X, changed)
+    ]
     assert_allclose(*widths, rtol=1e-9)
 
 

@@ -7,9 +7,7 @@ from fastlr import Table
 
 
 def test_text_is_aligned_left_and_numbers_right():
-    table = Table(
-        {"name": ["a", "longer"], "value": [-0.000012345, 123456.7], "count": [1, 20]}, "Title", ["Note."]
-    )
+    table = Table({"name": ["a", "longer"], "value": [-0.000012345, 123456.7], "count": [1, 20]}, "Title", ["Note."])
     assert repr(table).splitlines() == [
         "Title",
         "",

@@ -86,9 +86,7 @@ def _lasso() -> Iterator[Case]:
     for divisor in (20, 100):
         for intercept in (True, False):
             work = f"Lasso, gap 1e-6, α_max/{divisor}" + ("" if intercept else ", no intercept")
-            yield Case(
-                work, lasso.Lasso(SPARSE, 1e-6, intercept=intercept, fraction=1 / divisor, tol=1e-6), 2
-            )
+            yield Case(work, lasso.Lasso(SPARSE, 1e-6, intercept=intercept, fraction=1 / divisor, tol=1e-6), 2)
     paths = [(WIDE, 3, 10), (Problem(2_000, 500, correlation=0.98), 5, 10), (Problem(5_000, 1_000), 1.5, 2)]
     for problem, lead, lead_at_gap in paths:
         yield Case("Exact path, peers' defaults", lasso.Path(problem), lead)
@@ -100,9 +98,7 @@ def _lasso() -> Iterator[Case]:
 def _descent() -> Iterator[Case]:
     yield Case("GD per sample, 200 epochs", descent.TextbookFullBatch(SMALL, 0, 200, "samples"), 2000, PYTHON)
     yield Case("GD from moments, 200 epochs", descent.TextbookFullBatch(SMALL, 0, 200, "moments"))
-    yield Case(
-        "GD per sample, 1,000 epochs", descent.FullBatch(Problem(20_000, 8), solver="samples"), 2, NUMPY
-    )
+    yield Case("GD per sample, 1,000 epochs", descent.FullBatch(Problem(20_000, 8), solver="samples"), 2, NUMPY)
     yield Case("GD per sample, 100 epochs", descent.FullBatch(MEDIUM, epochs=100, solver="samples"), 2, NUMPY)
     yield Case("GD, automatic solver, 1,000 epochs", descent.FullBatch(MEDIUM), 100, NUMPY)
     yield Case("SGD, 5 epochs", descent.TextbookStochastic(SMALL))
@@ -117,14 +113,10 @@ def _corners() -> Iterator[Case]:
         for change in [*forms, {"dtype": "float32"}, {"weighted": True}]:
             yield Case("OLS", Fit(replace(plain, **change)), 1 / 1.5, **against_plain)
         yield Case("OLS", Fit(replace(plain, source="dummies")), 1 / 2.5, **against_plain)
-        yield Case(
-            "Ridge, standardized", StandardizedFit(plain, 1.0), 1 / 1.5, "the plain fit", Fit(plain, 1.0)
-        )
+        yield Case("Ridge, standardized", StandardizedFit(plain, 1.0), 1 / 1.5, "the plain fit", Fit(plain, 1.0))
     usual, large = Problem(1_000_000, 20), Problem(10_000_000, 20)
     for work, workload in (("OLS", Fit), ("Lasso", lasso.Lasso)):
-        yield Case(
-            f"{work}, ten times the rows", workload(large), 1 / 10, "a tenth of the rows", workload(usual)
-        )
+        yield Case(f"{work}, ten times the rows", workload(large), 1 / 10, "a tenth of the rows", workload(usual))
 
 
 SECTIONS = {

@@ -13,9 +13,7 @@ from fastlr._kernels import TIER
 from fastlr._solvers.threads import thread_count
 from suite import glmnet
 
-PACKAGES = (
-    "fastlr numpy scipy scikit-learn scikit-learn-intelex statsmodels skglm celer adelie polars-ols dask-ml"
-)
+PACKAGES = "fastlr numpy scipy scikit-learn scikit-learn-intelex statsmodels skglm celer adelie polars-ols dask-ml"
 _BEYOND_CACHES = 2**30
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import reference_data
 from scipy import signal, sparse
+
+import reference_data
 
 SIGNAL_TO_NOISE = 3
 DUMMY_LEVELS = 5

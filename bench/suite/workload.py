@@ -53,9 +53,7 @@ class Workload:
 
     def contenders(self) -> dict[str, Callable[[], Entries]]:
         members = (member for cls in type(self).__mro__[::-1] for member in vars(cls).values())
-        methods = {
-            member.contender: member.__get__(self) for member in members if hasattr(member, "contender")
-        }
+        methods = {member.contender: member.__get__(self) for member in members if hasattr(member, "contender")}
         return {OURS: methods[OURS]} | methods
 
     def error(self, answer: Any) -> float:

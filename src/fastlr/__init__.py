@@ -10,7 +10,13 @@ from fastlr._models.least_squares import LinearRegression, Ridge
 from fastlr._models.paths import enet_path, lasso_path
 from fastlr._models.ridge_cv import RidgeCV
 from fastlr._models.scaler import StandardScaler
+from fastlr._reports.collinearity import vif
+from fastlr._reports.comparison import compare
+from fastlr._reports.diagnostics import Diagnostics, diagnose
 from fastlr._reports.metrics import mean_squared_error, r2_score, root_mean_squared_error
+from fastlr._reports.plots import plot_coef, plot_cv, plot_loss, plot_path
+from fastlr._reports.row_influence import influence
+from fastlr._reports.summary import Summary
 from fastlr._reports.table import Table
 from fastlr.exceptions import ConvergenceWarning, DataConversionWarning, DivergenceError, NotFittedError
 
@@ -19,6 +25,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ConvergenceWarning",
     "DataConversionWarning",
+    "Diagnostics",
     "DivergenceError",
     "ElasticNet",
     "ElasticNetCV",
@@ -32,13 +39,22 @@ __all__ = [
     "RidgeCV",
     "SGDRegressor",
     "StandardScaler",
+    "Summary",
     "Table",
+    "compare",
+    "diagnose",
     "enet_path",
+    "influence",
     "lasso_path",
     "load",
     "mean_squared_error",
+    "plot_coef",
+    "plot_cv",
+    "plot_loss",
+    "plot_path",
     "r2_score",
     "restore",
     "root_mean_squared_error",
     "show_config",
+    "vif",
 ]

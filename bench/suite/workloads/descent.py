@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
-import textbook
 from sklearn import linear_model
 
 import fastlr
+import textbook
 from suite.workload import OURS, Cost, Entries, Entry, contender
 from suite.workloads.least_squares import Line, LinearFit
 

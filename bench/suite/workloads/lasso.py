@@ -6,11 +6,11 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import textbook
 from scipy import sparse
 from sklearn import linear_model
 
 import fastlr
+import textbook
 from suite import glmnet, reference
 from suite.workload import OURS, Cost, Entries, Entry, Workload, contender
 from suite.workloads.least_squares import Line, fitting
@@ -32,9 +32,7 @@ class Penalised(Workload):
     intercept: bool = True
 
     def gap_at(self, alphas: Any, answer: Line) -> float:
-        return reference.duality_gap(
-            self.data, alphas, *answer, centre=self.intercept, l1_ratio=self.l1_ratio
-        )
+        return reference.duality_gap(self.data, alphas, *answer, centre=self.intercept, l1_ratio=self.l1_ratio)
 
     def tolerance(self, name: str) -> float:
         return 1e-10 if name == OURS else self.gap or np.inf

@@ -5,11 +5,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import textbook
 from scipy import sparse
 from sklearn import linear_model
 
 import fastlr
+import textbook
 from suite import reference
 from suite.workload import OURS, Cost, Entries, Entry, Workload, contender
 

@@ -80,9 +80,7 @@ class Grouped(ManyFits):
     def polars_ols(self) -> Entries:
         frame, fit = self.polars_input("ols", solve_method="chol")
         frame = frame.with_columns(label=self.labels)
-        yield Entry(
-            lambda: frame.group_by("label").agg(fit), lambda fits: _lines_of_frame(fits.sort("label"))
-        )
+        yield Entry(lambda: frame.group_by("label").agg(fit), lambda fits: _lines_of_frame(fits.sort("label")))
 
     @contender("NumPy")
     def numpy(self) -> Entries:

@@ -23,9 +23,7 @@ def as_dataset(X: Any, y: Any, sample_weight: Any = None, *, multi_target: bool 
         raise length_error("y", len(targets), "X", features.n_rows)
     if not multi_target and targets.ndim == 2:
         targets = _only_target(targets)
-    return Dataset(
-        features, targets, None if sample_weight is None else as_weights(sample_weight, len(targets))
-    )
+    return Dataset(features, targets, None if sample_weight is None else as_weights(sample_weight, len(targets)))
 
 
 def as_features(X: Any) -> Features:
@@ -45,9 +43,7 @@ def as_row(x: Any) -> Features:
     """One row, given as a 1-D sequence. The labels of a pandas Series are its column names."""
     values = _values(x, "x")
     if values.ndim != 1:
-        raise ValueError(
-            f"x must be one row as a 1-D sequence; got shape {values.shape}. For 2-D X, use predict."
-        )
+        raise ValueError(f"x must be one row as a 1-D sequence; got shape {values.shape}. For 2-D X, use predict.")
     labels = x.keys().tolist() if hasattr(x, "iloc") else []
     return Features([numeric(values[None], "x")], 1, len(values), column_names(labels))
 
@@ -60,9 +56,7 @@ def as_targets(y: Any, argument: str = "y") -> NDArray[Any]:
         raise ValueError(f"This call requires y to be passed, but the target {argument} is None.")
     values = _values(y, argument)
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
-        raise ValueError(
-            f"{argument} must be 1-D, or 2-D with a column per target; got shape {values.shape}."
-        )
+        raise ValueError(f"{argument} must be 1-D, or 2-D with a column per target; got shape {values.shape}.")
     return numeric(values, argument)
 
 

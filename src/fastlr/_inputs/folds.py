@@ -67,8 +67,7 @@ def as_folds(cv: Any, data: Dataset, groups: Any = None) -> list[Fold]:
 def check_fold_count(count: int, n_rows: int) -> None:
     if count > n_rows:
         raise ValueError(
-            f"cv={count} asks for more folds than there are rows (n_samples={n_rows}). "
-            "Use fewer folds or more rows."
+            f"cv={count} asks for more folds than there are rows (n_samples={n_rows}). Use fewer folds or more rows."
         )
 
 
@@ -81,9 +80,7 @@ def check_groups(cv: Any, groups: Any, n_rows: int) -> None:
             "Any other cv would put rows of one group on both sides of a fold."
         )
     if np.shape(groups)[:1] != (n_rows,):
-        raise ValueError(
-            f"groups must have one label for each of the {n_rows} rows; got shape {np.shape(groups)}."
-        )
+        raise ValueError(f"groups must have one label for each of the {n_rows} rows; got shape {np.shape(groups)}.")
 
 
 def _splits(cv: Any, data: Dataset, groups: Any) -> Iterable[Any]:
@@ -100,9 +97,7 @@ def _as_fold(split: Any, number: int, n_rows: int) -> Fold:
     try:
         train, test = split
     except (TypeError, ValueError):
-        raise ValueError(
-            f"cv must give (train, test) pairs of row indices; fold {number} is not a pair."
-        ) from None
+        raise ValueError(f"cv must give (train, test) pairs of row indices; fold {number} is not a pair.") from None
     return Fold(
         (_as_rows(train, f"The training set of fold {number} of cv", n_rows),),
         _as_rows(test, f"The test set of fold {number} of cv", n_rows),

@@ -43,9 +43,7 @@ def series_values(series: Any, argument: str) -> NDArray[Any] | None:
     return reader(series, argument, None) if reader else None
 
 
-def from_columns(
-    columns: list[NDArray[Any]], n_rows: int, names: list[str] | None, argument: str
-) -> Features:
+def from_columns(columns: list[NDArray[Any]], n_rows: int, names: list[str] | None, argument: str) -> Features:
     blocks = [numeric(column, argument, names[j] if names else j) for j, column in enumerate(columns)]
     features = Features(blocks, n_rows, len(blocks), names)
     if any(block is not column for block, column in zip(blocks, columns, strict=True)):
@@ -66,9 +64,7 @@ def _pandas_frame(frame: Any, argument: str) -> Features:
     distinct = set(dtypes)
     if distinct and all(_is_pandas_sparse(dtype) for dtype in distinct):
         return sparse_features(frame.sparse.to_coo(), argument, names)
-    if n_rows < _PANDAS_SHORT_ROWS and all(
-        isinstance(d, np.dtype) and d.char in "dfe?bBhHiIlLqQ" for d in distinct
-    ):
+    if n_rows < _PANDAS_SHORT_ROWS and all(isinstance(d, np.dtype) and d.char in "dfe?bBhHiIlLqQ" for d in distinct):
         hides_rounding = any(rounding_of(dtype) != FLOAT64_ROUNDING for dtype in distinct)
         rounding = _rounding(dtypes) if hides_rounding else None
         return Features([frame.to_numpy(dtype=np.float64)], n_rows, n_columns, names, rounding=rounding)
@@ -103,9 +99,7 @@ def _pandas_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
     if dtype.kind in "fiub":
         stored = np.dtype(getattr(dtype, "numpy_dtype", np.float64))
         if stored.kind == "f" or not series.hasnans:
-            return np.asarray(
-                series.array.to_numpy(dtype=stored, na_value=np.nan if stored.kind == "f" else 0)
-            )
+            return np.asarray(series.array.to_numpy(dtype=stored, na_value=np.nan if stored.kind == "f" else 0))
         return np.asarray(series.array.to_numpy(dtype=np.float64, na_value=np.nan))
     kinds = {pandas.CategoricalDtype: "categorical", pandas.StringDtype: "text"}
     kinds |= {pandas.DatetimeTZDtype: "date", pandas.PeriodDtype: "date"}
@@ -117,9 +111,7 @@ def _polars_frame(frame: Any, argument: str) -> Features:
     names = frame.columns
     if n_rows < _POLARS_SHORT_ROWS and set(map(type, frame.dtypes)) == {sys.modules["polars"].Float64}:
         return Features([frame.to_numpy()], n_rows, n_columns, names)
-    columns = [
-        _polars_series(*pair) for pair in zip(frame.get_columns(), [argument] * n_columns, names, strict=True)
-    ]
+    columns = [_polars_series(*pair) for pair in zip(frame.get_columns(), [argument] * n_columns, names, strict=True)]
     return from_columns(columns, n_rows, names, argument)
 
 
@@ -137,9 +129,7 @@ def _polars_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
 
 def _arrow_table(table: Any, argument: str) -> Features:
     names = table.schema.names
-    columns = [
-        _arrow_column(column, argument, name) for column, name in zip(table.columns, names, strict=True)
-    ]
+    columns = [_arrow_column(column, argument, name) for column, name in zip(table.columns, names, strict=True)]
     return from_columns(columns, table.num_rows, names, argument)
 
 
@@ -160,11 +150,7 @@ def _arrow_kind(types: Any, stored: Any) -> str:
         return "categorical"
     if types.is_temporal(stored):
         return "duration" if types.is_duration(stored) else "date"
-    return (
-        "text"
-        if not types.is_nested(stored) and ("string" in str(stored) or "binary" in str(stored))
-        else "other"
-    )
+    return "text" if not types.is_nested(stored) and ("string" in str(stored) or "binary" in str(stored)) else "other"
 
 
 def _other_frame(frame: Any, argument: str) -> Features | None:

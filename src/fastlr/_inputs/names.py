@@ -29,9 +29,7 @@ def check_columns(
     if names is not None and expected is not None and names != (expected := list(expected)):
         raise ValueError(_name_mismatch(names, expected))
     if n_columns != n_expected:
-        raise ValueError(
-            f"X has {n_columns} features, but {owner} is expecting {n_expected} features as input."
-        )
+        raise ValueError(f"X has {n_columns} features, but {owner} is expecting {n_expected} features as input.")
 
 
 def _name_mismatch(names: list[str], expected: list[str]) -> str:

@@ -63,11 +63,7 @@ def _check_compressed(matrix: Any, n_lines: int, line_length: int, argument: str
     starts = matrix.indptr
     if starts.shape != (n_lines + 1,) or starts.dtype.kind != "i":
         raise _corrupt(argument, f"its indptr must hold {n_lines + 1} integers")
-    if (
-        starts[0] != 0
-        or starts[-1] > min(len(matrix.indices), len(matrix.data))
-        or (starts[1:] < starts[:-1]).any()
-    ):
+    if starts[0] != 0 or starts[-1] > min(len(matrix.indices), len(matrix.data)) or (starts[1:] < starts[:-1]).any():
         raise _corrupt(argument, "its indptr is out of range: it must rise from 0 to the number of entries")
     _check_range(matrix.indices[: starts[-1]], line_length, argument)
 

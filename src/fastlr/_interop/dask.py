@@ -63,9 +63,7 @@ def dask_r2(X: Any, y: Any, sample_weight: Any, coef: Floats, intercept: Any) ->
 
 
 def _predict_block(block: Any, coef: Floats, intercept: Any) -> Floats:
-    return (
-        predict(as_features(block), coef, intercept, 1) if block.shape[0] else np.empty((0, *coef.shape[:-1]))
-    )
+    return predict(as_features(block), coef, intercept, 1) if block.shape[0] else np.empty((0, *coef.shape[:-1]))
 
 
 def _moments_of(data: Dataset, parts: list[range]) -> list[Moments]:

@@ -127,17 +127,11 @@ def _decode_array(entry: dict[str, Any]) -> NDArray[Any]:
     check_keys(entry, {"type", "dtype", "shape", "base64" if "base64" in entry else "values"}, "Its arrays")
     dtype, shape = entry["dtype"], entry["shape"]
     if "base64" in entry:
-        flat = np.frombuffer(base64.b64decode(entry["base64"], validate=True), _STORED_TYPES[dtype]).astype(
-            dtype
-        )
+        flat = np.frombuffer(base64.b64decode(entry["base64"], validate=True), _STORED_TYPES[dtype]).astype(dtype)
     elif isinstance(entry["values"], list) and all(type(v) is _LISTED_TYPES[dtype] for v in entry["values"]):
         flat = np.array(entry["values"], dtype=object if dtype == "str" else _STORED_TYPES[dtype])
     else:
         raise ValueError(f"It holds an array of {dtype} whose values have another type.")
-    if (
-        not isinstance(shape, list)
-        or any(type(n) is not int or n < 0 for n in shape)
-        or math.prod(shape) != len(flat)
-    ):
+    if not isinstance(shape, list) or any(type(n) is not int or n < 0 for n in shape) or math.prod(shape) != len(flat):
         raise ValueError(f"It holds an array of {len(flat)} values whose shape is given as {shape}.")
     return flat.reshape(shape)

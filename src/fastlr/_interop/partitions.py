@@ -36,9 +36,7 @@ def summarise(summariser: Summariser, X: Any, y: Any, sample_weight: Any, n_fold
     """One summary for each contiguous fold. The order of the merges depends only on the partitions."""
     given = {"X": X, "y": y, "sample_weight": sample_weight}
     scalar = sample_weight if np.isscalar(sample_weight) else None
-    inputs = [
-        _blocks(name, values) for name, values in given.items() if not (values is None or values is scalar)
-    ]
+    inputs = [_blocks(name, values) for name, values in given.items() if not (values is None or values is scalar)]
     summaries = None
     if n_folds == 1 and all(i.lengths is None and len(i.blocks) == len(inputs[0].blocks) for i in inputs):
         # Columns of one frame line up, and to count them first would take a second pass.
@@ -110,9 +108,7 @@ def _cut(source: _Blocks, edges: list[int], start: int, stop: int) -> Any:
     return slices[0] if len(slices) == 1 else dask.delayed(_join)(slices, source.argument)
 
 
-def _reduce(
-    summariser: Summariser, pieces: list[dict[str, Any]], fold_rows: list[Any], scalar: Any
-) -> Summaries:
+def _reduce(summariser: Summariser, pieces: list[dict[str, Any]], fold_rows: list[Any], scalar: Any) -> Summaries:
     summarise_one, merge = dask.delayed(_summarise_partition), dask.delayed(_merge)
     level = [
         summarise_one(summariser, number, rows, **({"y": None, "sample_weight": scalar} | piece))
@@ -152,9 +148,7 @@ def _merge(*parts: Summaries) -> Summaries:
     for part in parts:
         if part is None:
             return None
-        merged |= {
-            fold: merged[fold] + summary if fold in merged else summary for fold, summary in part.items()
-        }
+        merged |= {fold: merged[fold] + summary if fold in merged else summary for fold, summary in part.items()}
     return merged
 
 

@@ -81,23 +81,17 @@ def check_saved_estimator(kind: type, sections: State) -> None:
         raise ValueError(f"Its fitted attributes lack {', '.join(sorted(missing))}.")
     check_fitted_state(fitted)
     for name, value in fitted.items():
-        _require(
-            name not in _SHAPES or _has_right_type(name, value), f"Its {name} holds values of a wrong type."
-        )
+        _require(name not in _SHAPES or _has_right_type(name, value), f"Its {name} holds values of a wrong type.")
 
 
 def check_moments(fields: State) -> None:
     """The kernels trust these shapes."""
-    check_keys(
-        fields, {"cells", "rounding", "exponents", "n_rows", "feature_names", "flat_target"}, "Its moments"
-    )
+    check_keys(fields, {"cells", "rounding", "exponents", "n_rows", "feature_names", "flat_target"}, "Its moments")
     cells, names, exponents = fields["cells"], fields["feature_names"], fields["exponents"]
     _require(_is_array(cells, np.float64) and cells.ndim == 3, "Its cells must be a 3-D array of float64.")
     planes, height, width = cells.shape
     n_features, n_targets = height - 2, width - height + 1
-    _require(
-        planes == 2 and min(n_features, n_targets) > 0, f"Its cells cannot have the shape {cells.shape}."
-    )
+    _require(planes == 2 and min(n_features, n_targets) > 0, f"Its cells cannot have the shape {cells.shape}.")
     _require(np.isfinite(cells).all(), "Its cells are not all finite.")
     weight = cells[0, -2, -1]
     _require(weight >= 0 and cells[0, -1, :-1].min() >= 0, "It has a negative weight or sum of squares.")
@@ -108,9 +102,7 @@ def check_moments(fields: State) -> None:
     rounding = fields["rounding"]
     is_valid = _is_array(rounding, np.float64, n_features) and rounding.min() > 0 and rounding.max() < 1
     _require(is_valid, "Its rounding must hold one small number per feature.")
-    is_valid = exponents is None or (
-        _is_array(exponents, np.int64, width) and abs(exponents * 1.0).max() < 4096
-    )
+    is_valid = exponents is None or (_is_array(exponents, np.int64, width) and abs(exponents * 1.0).max() < 4096)
     _require(is_valid, "Its exponents must hold one binary exponent per column.")
     is_valid = names is None or (_is_array(names, object, n_features) and _are_strings(names))
     _require(is_valid, "Its feature_names must hold one string per feature.")
@@ -143,11 +135,7 @@ def _is_setting(name: str, setting: Any) -> bool:
 
 
 def _is_array(value: Any, dtype: type, length: int | None = None) -> bool:
-    return (
-        isinstance(value, np.ndarray)
-        and value.dtype == dtype
-        and (length is None or value.shape == (length,))
-    )
+    return isinstance(value, np.ndarray) and value.dtype == dtype and (length is None or value.shape == (length,))
 
 
 def _are_strings(values: Any) -> bool:

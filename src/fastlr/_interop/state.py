@@ -87,9 +87,7 @@ def restore(state: State, subclass: type[Saveable] | None = None) -> Any:
     kind = subclass or _public_class(state.get("class"))
     if kind is None:
         raise ValueError(f"It holds a {state.get('class')!r}, which this release of fastlr does not have.")
-    return kind._from_sections(
-        {name: part for name, part in state.items() if name not in ("version", "class")}
-    )
+    return kind._from_sections({name: part for name, part in state.items() if name not in ("version", "class")})
 
 
 # Pickles name this function, so they must find it where it will stay.
@@ -116,9 +114,7 @@ def check_keys(section: object, required: set[str], subject: str) -> None:
     if missing := required - section.keys():
         raise ValueError(f"{subject} lack {', '.join(sorted(missing))}.")
     if unknown := section.keys() - required:
-        raise ValueError(
-            f"{subject} have entries that this release does not know: {sorted(map(str, unknown))}."
-        )
+        raise ValueError(f"{subject} have entries that this release does not know: {sorted(map(str, unknown))}.")
 
 
 def _public_class(name: object) -> type[Saveable] | None:

@@ -26,9 +26,7 @@ def _choose_tier() -> tuple[str, str]:
     for tier in reversed(allowed):
         if folder := _folder(tier):
             return tier, folder
-    raise ImportError(
-        f"This build of fastlr has no kernels for {', '.join(allowed)}. Rebuild it with all tiers."
-    )
+    raise ImportError(f"This build of fastlr has no kernels for {', '.join(allowed)}. Rebuild it with all tiers.")
 
 
 TIER, _tier_folder = _choose_tier()

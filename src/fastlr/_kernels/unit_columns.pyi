@@ -15,7 +15,13 @@ def sum_across_rows(
     transposed: Matrix, shift: _Floats, root_weights: _Floats, sums: _Floats, first: int, last: int
 ) -> None: ...
 def copy_columns(
-    matrix: Matrix, columns: _Indices, transform: _Floats, root_weights: _Floats, out: _Floats, places: _Indices, rows: _Indices | None = None
+    matrix: Matrix,
+    columns: _Indices,
+    transform: _Floats,
+    root_weights: _Floats,
+    out: _Floats,
+    places: _Indices,
+    rows: _Indices | None = None,
 ) -> None: ...
 def scale_sparse_columns(
     values: _Floats,

@@ -28,9 +28,7 @@ from fastlr._solvers.sgd_state import Options, State
 from fastlr._solvers.solution import Solution
 
 _SEED = Rule(
-    lambda v: (
-        v is None or (v >= 0 if is_integer(v) else isinstance(v, np.random.Generator | np.random.RandomState))
-    ),
+    lambda v: v is None or (v >= 0 if is_integer(v) else isinstance(v, np.random.Generator | np.random.RandomState)),
     "None, an integer of at least 0, or a NumPy Generator or RandomState",
 )
 _AVERAGE = FLAG | Rule(lambda v: COUNT.accepts(v) or (is_integer(v) and v == 0), "a number of samples")
@@ -174,8 +172,8 @@ class SGDRegressor(LinearModel):
         data = self._dataset(X, y, sample_weight)
         names, state = data.X.names, State(np.zeros(data.X.n_columns + 1))
         if self.__sklearn_is_fitted__():
-            self._check_columns(data.X)
-            names, state = getattr(self, "feature_names_in_", None), self._state()
+            self._check_columns(data.X.n_columns, data.X.names)
+            names, state = self._fitted_names(), self._state()
         continue_sgd(data, self._options(), state)
         del state.losses[:-_LONGEST_STREAM_HISTORY]
         return self._adopt(_solution(state, 1), names, True)

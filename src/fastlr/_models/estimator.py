@@ -74,9 +74,7 @@ class Estimator(Parameterised, Saveable):
         sections: State = {"parameters": {}, "fitted": {}, "settings": self._settings}
         for name, value in vars(self).items():
             if name != "_settings":
-                section = (
-                    "parameters" if name in parameters else "fitted" if _is_fitted_name(name) else "other"
-                )
+                section = "parameters" if name in parameters else "fitted" if _is_fitted_name(name) else "other"
                 sections.setdefault(section, {})[name] = value
         return sections
 
@@ -92,9 +90,7 @@ class Estimator(Parameterised, Saveable):
             raise ValueError("The names of its fitted attributes must end in an underscore.")
         check_fitted_state(sections["fitted"])
         estimator = cls.__new__(cls)
-        estimator.__dict__ = (
-            sections.get("other", {}) | defaults | sections["parameters"] | sections["fitted"]
-        )
+        estimator.__dict__ = sections.get("other", {}) | defaults | sections["parameters"] | sections["fitted"]
         if sections["settings"]:
             estimator._settings = sections["settings"]
         return estimator

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from fastlr._inputs.parameters import Flag, NonNegative
+from fastlr._models.inference import InferenceMixin
 from fastlr._models.streaming import MomentModel
 from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.least_squares import solve_least_squares
@@ -12,7 +13,7 @@ from fastlr._solvers.solution import Solution
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class LinearRegression(MomentModel):
+class LinearRegression(InferenceMixin, MomentModel):
     """Ordinary least squares: minimises ‖y − Xw − b‖², with the least ‖w‖ if that leaves a choice.
 
     The answer does not depend on the columns' units or offsets, and keeps its digits when they are nearly
@@ -95,7 +96,11 @@ class Ridge(MomentModel):
     def _solve(self, source: Dataset | MomentTable) -> Solution:
         solve = solve_non_negative if self.positive else solve_least_squares
         solution = solve(
-            source, alpha=self.alpha, standardize=self.standardize, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs
+            source,
+            alpha=self.alpha,
+            standardize=self.standardize,
+            fit_intercept=self.fit_intercept,
+            n_jobs=self.n_jobs,
         )
         solution.attributes.clear()
         return solution

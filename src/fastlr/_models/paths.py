@@ -71,9 +71,7 @@ def enet_path(
     >>> enet_path([[1.0], [-1.0]], [2.0, -2.0], alphas=[4.0, 1.0])[1]
     array([[0., 1.]])
     """
-    parameters = _PathParameters(
-        l1_ratio, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs
-    )
+    parameters = _PathParameters(l1_ratio, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs)
     return _solve(X, y, sample_weight, parameters)
 
 

@@ -121,9 +121,7 @@ class StandardScaler(_Fitted):
     def _fit(self, features: Features, sample_weight: Any) -> Self:
         return self._adopt(self._statistics(features, sample_weight), features.names)
 
-    def _statistics(
-        self, features: Features, sample_weight: Any, allow_all_zero: bool = False
-    ) -> ColumnStatistics:
+    def _statistics(self, features: Features, sample_weight: Any, allow_all_zero: bool = False) -> ColumnStatistics:
         check_parameters(self)
         self._refuse_centring_sparse(features)
         if sample_weight is not None:
@@ -178,9 +176,7 @@ class StandardScaler(_Fitted):
 
     def _check_options_fitted(self) -> None:
         if (self.with_mean and self.mean_ is None) or (self.with_std and self.scale_ is None):
-            raise ValueError(
-                "with_mean or with_std was switched on after the scaler was fitted. Fit it again."
-            )
+            raise ValueError("with_mean or with_std was switched on after the scaler was fitted. Fit it again.")
 
     def _refuse_centring_sparse(self, features: Features) -> None:
         if features.is_sparse and self.with_mean:
@@ -198,9 +194,7 @@ def _scaled_sparse(features: Features, apply: np.ufunc, scale: Floats, X: Any) -
     source = features.blocks[0]
     if np.isinf(source.data).any():
         refuse_infinity(features)
-    factors = (
-        scale.take(source.indices) if source.format == "csr" else np.repeat(scale, np.diff(source.indptr))
-    )
+    factors = scale.take(source.indices) if source.format == "csr" else np.repeat(scale, np.diff(source.indptr))
     values = apply(source.data, factors, out=factors).astype(_result_type(features), copy=False)
     build = getattr(scipy.sparse, f"{source.format}_{'matrix' if scipy.sparse.isspmatrix(X) else 'array'}")
     return build((values, source.indices.copy(), source.indptr.copy()), shape=source.shape)

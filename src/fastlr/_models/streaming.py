@@ -50,9 +50,7 @@ class MomentModel(LinearModel):
         if not moments.n_rows:
             raise all_zero_weights_error()
         if not self._multi_target and moments.n_targets > 1:
-            raise ValueError(
-                f"y has {moments.n_targets} columns, but {type(self).__name__} takes one target."
-            )
+            raise ValueError(f"y has {moments.n_targets} columns, but {type(self).__name__} takes one target.")
         solution = self._solve_moments(moments.table)
         solution.moments = moments.table
         return self._adopt(solution, moments.feature_names, moments.flat_target or not self._multi_target)

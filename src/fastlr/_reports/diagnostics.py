@@ -214,5 +214,9 @@ def _meanings(statistics: dict[str, float], spread: float, count: int) -> list[s
             "neighbouring rows err independently",
             'neighbouring rows err in opposite ways: use cov_type="HAC"',
         ),
-        test(breusch_pagan, 'the spread changes with X: use cov_type="HC3"', "no evidence that the spread changes"),
+        test(
+            breusch_pagan,
+            'the spread changes with X: use cov_type="HC3"',
+            "no evidence that the spread changes",
+        ),
     ]

@@ -72,7 +72,7 @@ def rows_in_memory(X: Any, y: Any, sample_weight: Any, caller: str) -> Dataset:
 
 def training_data(model: Any, X: Any, y: Any, sample_weight: Any, caller: str) -> Dataset:
     data = rows_in_memory(X, y, sample_weight, caller)
-    model._check_columns(data.X)
+    model._check_columns(data.X.n_columns, data.X.names)
     check_target_count(data, np.size(model.intercept_))
     return data
 

@@ -108,15 +108,11 @@ class _Pair:
             _refuse_non_finite(self.truth, "y_true")
             _refuse_non_finite(self.predicted, "y_pred")
             counted = self if self.weights is None else self._rows(self.weights > 0)
-            unit = power_of_two(
-                np.abs(np.subtract(counted.truth, counted.predicted, dtype=float)).max(axis=0)
-            )
+            unit = power_of_two(np.abs(np.subtract(counted.truth, counted.predicted, dtype=float)).max(axis=0))
             return counted._mean_square_in(unit), unit
 
     def _rows(self, rows: Any) -> "_Pair":
-        return _Pair(
-            self.truth[rows], self.predicted[rows], None if self.weights is None else self.weights[rows]
-        )
+        return _Pair(self.truth[rows], self.predicted[rows], None if self.weights is None else self.weights[rows])
 
     def _mean_square_in(self, unit: Floats | None) -> Floats:
         n_rows, n_targets = self.truth.shape

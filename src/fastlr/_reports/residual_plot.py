@@ -16,9 +16,7 @@ _QUANTILES = 600
 _ROWS_NAMED = 3
 
 
-def plot_residuals(
-    fitted: Floats, residuals: Floats, leverage: Floats | None, rows: Indices, axes: Any = None
-) -> Any:
+def plot_residuals(fitted: Floats, residuals: Floats, leverage: Floats | None, rows: Indices, axes: Any = None) -> Any:
     """Draws on four axes and returns their figure. `rows` are the positions in the user's data."""
     if axes is None:
         _, axes = pyplot().subplots(2, 2, figsize=(10, 7.5), layout="constrained")

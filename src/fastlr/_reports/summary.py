@@ -141,7 +141,15 @@ def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: f
     }
     notes = _notes(fit, errors, terms, fit.identified[shown], np.isnan(std_err))
     table = Table(columns, _title(fit, errors, cov_type, level, statistics), notes)
-    return Summary(table, **statistics, df_resid=fit.df_resid, n_obs=fit.n_rows, cov_type=cov_type, level=level, has_intercept=fit.basis.fit_intercept)
+    return Summary(
+        table,
+        **statistics,
+        df_resid=fit.df_resid,
+        n_obs=fit.n_rows,
+        cov_type=cov_type,
+        level=level,
+        has_intercept=fit.basis.fit_intercept,
+    )
 
 
 def _title(fit: Regression, errors: Errors, cov_type: str, level: float, statistics: dict[str, float]) -> str:

@@ -31,9 +31,7 @@ class Cholesky(cholesky.Factor):
             self.factor_rows(start, stop)
             if stop < p:
                 groups = range(stop, p, cholesky.GROUP_COLUMNS)[::-1]
-                run_tasks(
-                    partial(self.eliminate, start, stop), groups, n_jobs if p - stop > _THREADED_SIZE else 1
-                )
+                run_tasks(partial(self.eliminate, start, stop), groups, n_jobs if p - stop > _THREADED_SIZE else 1)
         self.assess()
 
     def solve(self, products: Floats) -> Floats:

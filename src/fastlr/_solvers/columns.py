@@ -51,9 +51,7 @@ class ColumnStatistics:
         return ColumnStatistics(*merged)
 
 
-def column_statistics(
-    features: Features, weights: NDArray[Any] | None, n_jobs: int | None
-) -> ColumnStatistics:
+def column_statistics(features: Features, weights: NDArray[Any] | None, n_jobs: int | None) -> ColumnStatistics:
     """Ordinary data takes one pass. NaN is left out, and a column with an infinity gets an infinite variance."""
     weights, weight_unit = tame_weights(weights)
     shift, factors = _first_shift(features, weights), np.ones(features.n_columns)
@@ -71,14 +69,10 @@ def column_statistics(
             factors = factors * rescale
         variance[np.isinf(peak)] = np.inf
         mean, mean_low = _two_sum(shift, offset)
-        return ColumnStatistics(
-            weight * weight_unit, mean / factors, mean_low / factors, variance, 1 / factors
-        )
+        return ColumnStatistics(weight * weight_unit, mean / factors, mean_low / factors, variance, 1 / factors)
 
 
-def standardised(
-    features: Features, shift: Floats, scale: Floats, dtype: type, n_jobs: int | None
-) -> NDArray[Any]:
+def standardised(features: Features, shift: Floats, scale: Floats, dtype: type, n_jobs: int | None) -> NDArray[Any]:
     """(X − shift)/scale for dense X, in X's own memory order. NaN stays, and infinity is refused."""
     matrix = features.matrix()
     first = features.blocks[0]
@@ -95,9 +89,7 @@ def refuse_infinity(features: Features) -> None:
     blocks = [block.copy() for block in features.blocks]
     for values in [blocks[0].data] if features.is_sparse else blocks:
         values[np.isnan(values)] = 0
-    Features(
-        blocks, features.n_rows, features.n_columns, features.names, features.is_sparse
-    ).refuse_non_finite()
+    Features(blocks, features.n_rows, features.n_columns, features.names, features.is_sparse).refuse_non_finite()
 
 
 def tame_weights(weights: NDArray[Any] | None) -> tuple[Floats | None, float]:
@@ -121,9 +113,7 @@ def _first_shift(features: Features, weights: Floats | None) -> Floats:
     return np.where(np.isfinite(values), values, 0.0)
 
 
-def _sums(
-    features: Features, weights: Floats | None, shift: Floats, factors: Floats, n_jobs: int | None
-) -> Floats:
+def _sums(features: Features, weights: Floats | None, shift: Floats, factors: Floats, n_jobs: int | None) -> Floats:
     if features.is_sparse:
         return _sparse_sums(features, weights, shift, factors)
     matrix = Matrix(features.blocks, factors if (factors != 1).any() else None)

@@ -27,9 +27,5 @@ def out_of_epochs(max_iter: int, tol: float, *, fixed: bool = False) -> str:
 def divergence_error(epoch: int, name: str, rate: float, safe_rate: float) -> DivergenceError:
     cause = f"The loss grew at epoch {epoch} with {name}={rate:g}."
     if not 0 < safe_rate < rate:
-        return DivergenceError(
-            f'{cause} The data\'s squares overflow: rescale it, or use learning_rate="auto".'
-        )
-    return DivergenceError(
-        f'{cause} Choose a rate below {safe_rate:.2g} for this data, or learning_rate="auto".'
-    )
+        return DivergenceError(f'{cause} The data\'s squares overflow: rescale it, or use learning_rate="auto".')
+    return DivergenceError(f'{cause} Choose a rate below {safe_rate:.2g} for this data, or learning_rate="auto".')

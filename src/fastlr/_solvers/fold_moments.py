@@ -138,9 +138,7 @@ def _partitions(folds: Sequence[Fold], n_rows: int, affordable: int) -> Iterator
     yield current
 
 
-def _sums(
-    parts: list[MomentTable], counts: Indices, base: MomentTable | None = None
-) -> Iterator[MomentTable]:
+def _sums(parts: list[MomentTable], counts: Indices, base: MomentTable | None = None) -> Iterator[MomentTable]:
     """For each row of `counts`, `base` plus every part that many times.
 
     What several folds share is added once, so k folds cost k·log k merges instead of k².

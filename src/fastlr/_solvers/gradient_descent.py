@@ -61,9 +61,7 @@ def _fixed_steps(
     gradient = _moment_gradient(loss) if loss and by_moments else sample.gradient()
     limits = _limits(loss, tol) if loss and tol is not None else ()
     descent = Descent(gradient, rate, fit_intercept, *limits)
-    epochs_per_call = max(
-        1, _CELLS_PER_CALL // (100 + (sample.n_features**2 if by_moments else sample.cells))
-    )
+    epochs_per_call = max(1, _CELLS_PER_CALL // (100 + (sample.n_features**2 if by_moments else sample.cells)))
     outcome, losses = Outcome.UNFINISHED, []
     while outcome == Outcome.UNFINISHED and descent.epochs < max_iter:
         losses.append(np.empty(min(epochs_per_call, max_iter - descent.epochs)))
@@ -71,9 +69,7 @@ def _fixed_steps(
     if outcome == Outcome.DIVERGED:
         safe_rate = _safe_rate(loss or from_samples(sample, fit_intercept), fit_intercept)
         raise divergence_error(descent.epochs, "learning_rate", rate, safe_rate)
-    warning = (
-        None if tol is None or outcome == Outcome.CONVERGED else out_of_epochs(max_iter, tol, fixed=True)
-    )
+    warning = None if tol is None or outcome == Outcome.CONVERGED else out_of_epochs(max_iter, tol, fixed=True)
     history = np.concatenate(losses)[: descent.epochs]
     return _solution(descent.point[:-2], float(descent.point[-1]), history, warning)
 

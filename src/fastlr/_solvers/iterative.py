@@ -95,7 +95,9 @@ class SparseProblem:
         """The design's u, and whether every target converged within `budget` iterations."""
         design, system = self.design, self.penalised(alpha)
         u = np.zeros((design.targets.shape[1], len(design.gain)))
-        converged = [self.improve(system, y, row, budget, _TOLERANCE) for y, row in zip(design.targets.T, u, strict=True)]
+        converged = [
+            self.improve(system, y, row, budget, _TOLERANCE) for y, row in zip(design.targets.T, u, strict=True)
+        ]
         return u.T, all(converged)
 
     def penalised(self, alpha: float) -> Penalised:
@@ -152,8 +154,15 @@ class SparseProblem:
         """Improves u in place. Returns the number of steps and whether they reached the goal."""
         matrix = self.design.matrix
         iteration = Iteration(
-            self.rows, self.edges, matrix.row_scale**2, matrix.offset, system.penalty, preconditioner,
-            system.metric, u, gradient,
+            self.rows,
+            self.edges,
+            matrix.row_scale**2,
+            matrix.offset,
+            system.penalty,
+            preconditioner,
+            system.metric,
+            u,
+            gradient,
         )
         pieces = range(len(self.edges) - 1)
         for step in range(1, limit + 1):

@@ -58,7 +58,12 @@ def _solve_without_table(
     X = data.X
     if X.n_columns <= _ALWAYS_MOMENTS:
         return None
-    options: dict[str, Any] = {"alpha": alpha, "standardize": standardize, "fit_intercept": fit_intercept, "n_jobs": n_jobs}
+    options: dict[str, Any] = {
+        "alpha": alpha,
+        "standardize": standardize,
+        "fit_intercept": fit_intercept,
+        "n_jobs": n_jobs,
+    }
     side = min(X.n_rows, X.n_columns)
     if X.is_sparse and side > LARGEST_SPARSE_TABLE:
         solution = solve_iterative(data, **options)

@@ -109,9 +109,7 @@ class _Reader:
             self._rescale()
             cells, n_rows, _ = sum_rows(self.rows, exact)
             if not np.isfinite(cells).all():
-                raise ValueError(
-                    "Rows of weight 0 have values too large for float64 to set aside. Drop them."
-                )
+                raise ValueError("Rows of weight 0 have values too large for float64 to set aside. Drop them.")
         return MomentTable(cells, self.rounding, n_rows, self.exponents)
 
     def _sparse(self) -> MomentTable | None:

@@ -124,9 +124,7 @@ class MomentTable:
             exponents[exponents == _ABSENT] = 0
             cells, added = self._cells_in(exponents), other._cells_in(exponents)
         table.merge(cells, added)
-        return MomentTable(
-            cells, np.maximum(self.rounding, other.rounding), self.n_rows + other.n_rows, exponents
-        )
+        return MomentTable(cells, np.maximum(self.rounding, other.rounding), self.n_rows + other.n_rows, exponents)
 
     def _magnitudes(self) -> NDArray[np.int64]:
         """The binary exponent of a typical value of each column, and of the weight."""

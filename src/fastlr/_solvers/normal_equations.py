@@ -70,7 +70,7 @@ def solve_normal_equations(
     """
     system = table if fit_intercept else table.about_origin()
     if penalty is not None:
-        cells = with_penalty(system.cells, _stored_penalty(table, penalty, standardize))
+        cells = with_penalty(system.cells, stored_penalty(table, penalty, standardize))
         system = MomentTable(cells, table.rounding, table.n_rows, table.exponents)
     p = table.cells.shape[1] - 2
     if p <= _SMALL and table.exponents is None:
@@ -110,7 +110,7 @@ def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> I
     )
 
 
-def _stored_penalty(table: MomentTable, penalty: float | Floats, standardize: bool) -> float | Floats:
+def stored_penalty(table: MomentTable, penalty: float | Floats, standardize: bool) -> float | Floats:
     """The amounts to add to the diagonal, in the units of the table's cells."""
     if not standardize and table.exponents is None and not isinstance(penalty, np.ndarray):
         return min(float(penalty), _LARGEST_PENALTY)
@@ -143,9 +143,7 @@ def _eliminate(
     return sweeper, factor
 
 
-def _refine(
-    system: MomentTable, factor: Cholesky, columns: Indices, n_jobs: int | None
-) -> tuple[Floats, Floats]:
+def _refine(system: MomentTable, factor: Cholesky, columns: Indices, n_jobs: int | None) -> tuple[Floats, Floats]:
     """Double-double regressions of `columns` on the factor's features, and the residuals of their equations."""
     p, cells = system.n_features, system.cells
     coef, residuals = np.zeros((2, 2, len(columns), p))
@@ -155,9 +153,7 @@ def _refine(
     step = 1 + _STEP_CELLS // (4 * p * p)
 
     def update(start: int) -> None:
-        sweep.normal_residuals(
-            cells, columns, coef, correction, residuals, start, min(start + step, len(columns))
-        )
+        sweep.normal_residuals(cells, columns, coef, correction, residuals, start, min(start + step, len(columns)))
 
     correction = factor.solve(cells[0][:p, columns].T)
     previous = np.full(len(columns), np.inf)

@@ -18,9 +18,7 @@ def predict(features: Features, coef: Floats, intercept: Floats | float, n_jobs:
     """X·coefᵀ + intercept: 1-D for a 1-D `coef`, else a column per target. Refuses NaN and infinity in X."""
     weights = np.ascontiguousarray(np.atleast_2d(coef), dtype=np.float64)
     if weights.shape[1] != features.n_columns:
-        raise ValueError(
-            f"X has {features.n_columns} features, but there are {weights.shape[1]} coefficients."
-        )
+        raise ValueError(f"X has {features.n_columns} features, but there are {weights.shape[1]} coefficients.")
     offsets = np.full(len(weights), intercept, dtype=np.float64)
     out = np.empty((features.n_rows, len(weights)))
     if features.is_sparse and features.blocks[0].format == "csc":

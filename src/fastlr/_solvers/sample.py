@@ -105,9 +105,7 @@ class Sample:
             unit = np.clip(peak, np.finfo(float).tiny, np.finfo(float).max)
             first, second, peak = self._sums(origin, 1 / unit)
             if not np.isfinite(second).all():
-                raise ValueError(
-                    "X or y has values too far apart for float64 to subtract. Rescale them first."
-                )
+                raise ValueError("X or y has values too far apart for float64 to subtract. Rescale them first.")
         std = np.sqrt(np.maximum(second - first * first, 0.0))
         return Spread(origin, first * unit, std * unit, peak * unit * self.n_rows**0.5)
 

@@ -66,8 +66,4 @@ def _shortfall_warning(sample: Sample, options: Options, answer: Floats, epochs:
     mean_error = (answer[-1] + loss.centre @ answer[:-1] - loss.y_centre) / loss.y_scale
     shortfall = 1 + u @ (loss.product(u) - 2 * loss.xy) + mean_error**2 - best.unexplained[-1]
     fixed = options.eta0 is not None
-    return (
-        stalled(shortfall, fixed=fixed)
-        if shortfall > (_SCHEDULED_SHORTFALL if fixed else _SHORTFALL)
-        else None
-    )
+    return stalled(shortfall, fixed=fixed) if shortfall > (_SCHEDULED_SHORTFALL if fixed else _SHORTFALL) else None

@@ -111,9 +111,7 @@ class _Rates:
 
     def __init__(self, problem: _Standardised) -> None:
         epochs, sample = problem.epochs, problem.epochs.sample
-        rows_needed = max(
-            _CHAIN_ROWS_PER_COLUMN * sample.n_features, _CHAIN_ROWS_PER_PEAK * problem.peak.max()
-        )
+        rows_needed = max(_CHAIN_ROWS_PER_COLUMN * sample.n_features, _CHAIN_ROWS_PER_PEAK * problem.peak.max())
         if epochs.options.seed is not None and not epochs.very_sparse:
             affordable = int(min(_MOST_CHAINS, sample.cells / _CHAIN_CELLS, sample.n_rows / rows_needed))
             epochs.chains = 1 << max(0, affordable.bit_length() - 1)
@@ -126,9 +124,7 @@ class _Rates:
 
     def multiply(self, factor: float) -> None:
         self.common, self.boldness = min(self.highest, self.common * factor), min(1.0, self.boldness * factor)
-        self.problem.table[Field.RATE] = (
-            np.minimum(self.common, self.boldness / self.problem.peak) * self.problem.free
-        )
+        self.problem.table[Field.RATE] = np.minimum(self.common, self.boldness / self.problem.peak) * self.problem.free
 
     def distrust_order(self) -> None:
         """Starts so slowly that an epoch remembers its first rows, in case they differ from its last."""
@@ -141,9 +137,7 @@ class _Rates:
 
     def after_progress(self, old: _Point, new: _Point) -> None:
         """A slope that keeps its direction shows that the steps are too short, and not too noisy."""
-        if (self.common < self.highest or self.boldness < 1) and 2 * (
-            new.slope @ old.slope
-        ) > old.slope @ old.slope:
+        if (self.common < self.highest or self.boldness < 1) and 2 * (new.slope @ old.slope) > old.slope @ old.slope:
             self.multiply(self.growth)
 
 
@@ -160,9 +154,7 @@ def continue_automatically(sample: Sample, options: Options, state: State) -> No
         state.add_to_average(problem.to_user(epoch.average), epoch.n_averaged)
 
 
-def descend_automatically(
-    sample: Sample, options: Options, state: State, max_iter: int, tol: float | None
-) -> bool:
+def descend_automatically(sample: Sample, options: Options, state: State, max_iter: int, tol: float | None) -> bool:
     """Fits a fresh `state`, and tells whether every entry of the slope came within `tol` of zero."""
     problem = _Standardised(sample, options, state)
     rates, coef = _Rates(problem), problem.table[Field.COEF]

@@ -98,9 +98,7 @@ class Epochs:
         for first in range(0, len(pieces), self.chains):
             together, before = pieces[first : first + self.chains], state.updates
             sums[0] = 0.0
-            for result, tally in run_tasks(
-                lambda piece: self._steps(piece, slots), together, self.options.n_jobs
-            ):
+            for result, tally in run_tasks(lambda piece: self._steps(piece, slots), together, self.options.n_jobs):
                 sums += result
                 loss, reach = loss + tally["snapshot_loss"], max(reach, tally["reach"])
                 state.updates += tally["updates"] - before

@@ -13,9 +13,7 @@ _PATIENCE = 5  # epochs without progress that count as convergence
 _EXPLOSION = 1e12
 
 
-def descend_on_schedule(
-    sample: Sample, options: Options, state: State, max_iter: int, tol: float | None
-) -> bool:
+def descend_on_schedule(sample: Sample, options: Options, state: State, max_iter: int, tol: float | None) -> bool:
     """Advances `state`, and tells whether the loss stopped falling by `tol` times that of y's mean."""
     rate = options.eta0
     assert rate is not None

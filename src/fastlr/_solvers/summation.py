@@ -59,11 +59,7 @@ Sums = tuple[Floats, int, bool]
 
 def sum_rows(rows: Pass, exact: bool) -> Sums:
     columns, n = rows.data.n_columns, len(rows.span)
-    if (
-        rows.n_features > _WIDE
-        or (rows.n_features > 128 and 256 < n < 2 * _FEWEST_ROWS)
-        or columns > 8 * _WIDE
-    ):
+    if rows.n_features > _WIDE or (rows.n_features > 128 and 256 < n < 2 * _FEWEST_ROWS) or columns > 8 * _WIDE:
         return _sum_by_columns(rows, exact)
     pieces = rows.cut(rows.row_cost(exact))
     if len(pieces) == 1:
@@ -140,9 +136,7 @@ def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float6
     bands = list(pairwise([*edges, p + 1]))
 
     def add(start: int, stop: int, band: tuple[int, int]) -> int:
-        return sparse_moments.add_rows(
-            cells, rows.data, rows.weights, target_shift, start, stop, rows.index, *band
-        )
+        return sparse_moments.add_rows(cells, rows.data, rows.weights, target_shift, start, stop, rows.index, *band)
 
     step = int(_LONGEST_TASK / row_cost) + 1
     n_rows = 0

@@ -58,9 +58,7 @@ class RowSystem:
         return total
 
 
-def solve_wide(
-    data: Dataset, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
-) -> Solution:
+def solve_wide(data: Dataset, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None) -> Solution:
     """Ridge, or minimum-norm least squares and its `rank_` if alpha is 0. The threads are those of BLAS."""
     refuse_huge_square(data.X.n_rows)
     return solve_design(make_design(data, standardize=standardize, fit_intercept=fit_intercept), alpha)

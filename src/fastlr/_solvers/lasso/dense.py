@@ -141,6 +141,4 @@ class DenseBlock:
     def descent(self, target: Floats, penalty: Penalty, pulse: Pulse) -> ResidualSolver:
         count, n_rows = self.lines.shape
         starts, means = np.arange(count + 1) * n_rows, np.zeros(count)
-        return ResidualSolver(
-            self.lines.ravel(), None, starts, means, self.source.root_weights, target, penalty, pulse
-        )
+        return ResidualSolver(self.lines.ravel(), None, starts, means, self.source.root_weights, target, penalty, pulse)

@@ -48,7 +48,15 @@ class SparseColumns:
         values, summary = np.empty(len(stored.data)), np.empty((3, stored.shape[1]))
         in_pieces(
             lambda first, last: scale_sparse_columns(
-                stored.data, stored.indices, stored.indptr, self.root_weights, centre, values, summary, first, last
+                stored.data,
+                stored.indices,
+                stored.indptr,
+                self.root_weights,
+                centre,
+                values,
+                summary,
+                first,
+                last,
             ),
             stored.shape[1],
             8 * len(values),

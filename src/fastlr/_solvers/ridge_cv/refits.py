@@ -22,8 +22,7 @@ def refit_errors(
     X = replace(data.X, blocks=[values], rounding=data.X.column_rounding())
     data = Dataset(X, data.targets() / unit, data.weights)
     return [
-        _held_out(_subset(data, fold.train_index()), _subset(data, fold.test), alphas, path, settings)
-        for fold in folds
+        _held_out(_subset(data, fold.train_index()), _subset(data, fold.test), alphas, path, settings) for fold in folds
     ]
 
 

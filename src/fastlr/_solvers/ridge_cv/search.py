@@ -99,7 +99,9 @@ class RidgeSearch:
         errors = refit_errors(data, folds, alphas, wide_path if is_direct else sparse_path, settings, unit)
         row_scale = design.matrix.row_scale
         variance = weighted_variance(design.targets / row_scale[:, None], row_scale**2)
-        fit = partial(solve_design, design) if is_direct else partial(solve_sparse_design, design, n_jobs=settings.n_jobs)
+        fit = (
+            partial(solve_design, design) if is_direct else partial(solve_sparse_design, design, n_jobs=settings.n_jobs)
+        )
         return _Folded(alphas, errors, variance, unit, fit, None if sparse_path.converged else unconverged_warning())
 
     def _fit_tables(self, moments: FoldMoments) -> _Folded:

@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from fastlr._kernels.table import add_to_diagonal
+from fastlr._kernels.table import with_penalty
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.fold_moments import FoldMoments
 from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.normal_equations import _stored_penalty, invert, solve_normal_equations
+from fastlr._solvers.normal_equations import invert, solve_normal_equations, stored_penalty
 from fastlr._solvers.ridge_cv.bands import Band, bands
 from fastlr._solvers.ridge_cv.scores import HeldOut
 from fastlr._solvers.solution import Solution
@@ -39,7 +39,11 @@ class TableRidge:
     def fit(self, alpha: float) -> Solution:
         settings = self.settings
         fit = solve_normal_equations(
-            self.table, settings.fit_intercept, alpha or None, standardize=settings.standardize, n_jobs=settings.n_jobs
+            self.table,
+            settings.fit_intercept,
+            alpha or None,
+            standardize=settings.standardize,
+            n_jobs=settings.n_jobs,
         )
         return Solution(fit.coef, fit.intercept)
 
@@ -65,7 +69,9 @@ class TableRidge:
         for band in self.bands(alphas):
             for target, products in enumerate(self.products.T):
                 coef = np.ldexp(band.solve(products).T, powers[p + target] - powers[:p])
-                errors[band.positions, target] = test.mean_squared_error(coef, mean[p + target] - coef @ mean[:p], target)
+                errors[band.positions, target] = test.mean_squared_error(
+                    coef, mean[p + target] - coef @ mean[:p], target
+                )
         if not alphas.all():
             fit = self.fit(0.0)
             for target in range(test.n_targets):
@@ -77,10 +83,10 @@ class TableRidge:
     def _penalty(self, alpha: float) -> Floats:
         table, other = self.table, self.scaled_by
         if other is None or not self.settings.standardize:
-            return _stored_penalty(table, alpha, self.settings.standardize)
+            return stored_penalty(table, alpha, self.settings.standardize)
         change = other.powers() - table.powers()
         with np.errstate(over="ignore"):
-            penalty = np.ldexp(_stored_penalty(other, alpha, True), 2 * change[: table.n_features] + change[-1])
+            penalty = np.ldexp(stored_penalty(other, alpha, True), 2 * change[: table.n_features] + change[-1])
         return np.minimum(penalty, 1e250)
 
     def _whiten(self, alpha: float) -> tuple[Floats, Floats]:
@@ -88,8 +94,7 @@ class TableRidge:
         return self._root(penalty), np.sqrt(penalty)
 
     def _root(self, penalty: Floats | float) -> Floats:
-        system = MomentTable(self.system.cells.copy(), self.table.rounding, self.table.n_rows)
-        add_to_diagonal(system.cells, np.full(system.n_features, penalty))
+        system = MomentTable(with_penalty(self.system.cells, penalty), self.table.rounding, self.table.n_rows)
         return invert(system, True, self.settings.n_jobs).root
 
 

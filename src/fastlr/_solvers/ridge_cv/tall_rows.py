@@ -112,7 +112,10 @@ def _pivotal_rows(data: Dataset, ridge: TableRidge, rows: Indices, alphas: Float
     X, Y = data.X.matrix().to_array(0, len(rows), rows), Matrix([data.y]).to_array(0, len(rows), rows)
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(np.float64)
     common = np.column_stack(
-        [np.diag(np.sqrt(rest.table.weight / weights)), np.full(len(rows), float(ridge.settings.fit_intercept))]
+        [
+            np.diag(np.sqrt(rest.table.weight / weights)),
+            np.full(len(rows), float(ridge.settings.fit_intercept)),
+        ]
     )
     losses = np.empty((len(rows), len(alphas)))
     for band in rest.bands(alphas):
