@@ -33,7 +33,7 @@ lint: $(VENV)/lint.group $(VENV)/fastlr
 	$(BIN)/ruff format --check
 	$(BIN)/cython-lint src
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	MESONPY_EDITABLE_SKIP=$(abspath $(VENV))/build PYTHONPATH=src $(BIN)/lint-imports
 
 docs: $(VENV)/fastlr
 	$(BIN)/python scripts/api_reference.py

@@ -13,7 +13,7 @@ from fastlr._interop.moments import Moments
 from fastlr._interop.partitions import summarise
 from fastlr._solvers.columns import ColumnStatistics, column_statistics
 from fastlr._solvers.dataset import Dataset, Features, Floats
-from fastlr._solvers.moment_pass import moments_of_parts
+from fastlr._solvers.moments.reading import moments_of_parts
 from fastlr._solvers.prediction import predict
 
 

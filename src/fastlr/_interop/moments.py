@@ -10,8 +10,8 @@ from fastlr._inputs.parameters import JOBS
 from fastlr._interop.schema import check_moments
 from fastlr._interop.state import Saveable, State, check_keys
 from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.moment_pass import accurate_moments
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.reading import accurate_moments
+from fastlr._solvers.moments.table import MomentTable
 
 
 class Moments(Saveable):

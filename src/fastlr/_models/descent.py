@@ -22,9 +22,9 @@ from fastlr._inputs.parameters import (
 )
 from fastlr._models.base import LinearModel
 from fastlr._solvers.dataset import Dataset
-from fastlr._solvers.gradient_descent import gradient_descent
-from fastlr._solvers.sgd import continue_sgd, fit_sgd
-from fastlr._solvers.sgd_state import Options, State
+from fastlr._solvers.descent.full_batch import gradient_descent
+from fastlr._solvers.descent.state import Options, State
+from fastlr._solvers.descent.stochastic import continue_sgd, fit_sgd
 from fastlr._solvers.solution import Solution
 
 _SEED = Rule(

@@ -9,9 +9,9 @@ from fastlr._inputs.penalty import PenaltyFactor, as_settings
 from fastlr._models.streaming import MomentModel
 from fastlr._solvers.dataset import Dataset, Floats
 from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
+from fastlr._solvers.lasso.non_negative import total_weight
 from fastlr._solvers.least_squares import solve_least_squares
-from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.non_negative import total_weight
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 

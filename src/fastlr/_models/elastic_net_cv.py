@@ -11,9 +11,9 @@ from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_settings
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._solvers.cross_validation import Fold
 from fastlr._solvers.dataset import Dataset
-from fastlr._solvers.fold_moments import FoldMoments
 from fastlr._solvers.lasso.selection import Search, select_on_data, select_on_moments
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.folds import FoldMoments
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 

@@ -7,8 +7,8 @@ from fastlr._inputs.parameters import Flag
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._solvers.cross_validation import Fold
 from fastlr._solvers.dataset import Dataset
-from fastlr._solvers.fold_moments import FoldMoments
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.folds import FoldMoments
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.ridge_cv.search import RidgeSearch
 from fastlr._solvers.ridge_cv.tall import Settings
 from fastlr._solvers.solution import Solution

@@ -7,7 +7,7 @@ from fastlr._inputs.data import all_zero_weights_error, is_dask
 from fastlr._inputs.parameters import check_parameters
 from fastlr._interop.moments import Moments, moments_of
 from fastlr._models.base import LinearModel
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 

@@ -9,7 +9,7 @@ from fastlr._inputs.parameters import JOBS
 from fastlr._reports.fitted import column_labels
 from fastlr._reports.table import Table, list_names
 from fastlr._solvers.dataset import Dataset
-from fastlr._solvers.inflation import inflation_factors, inflation_from_moments
+from fastlr._solvers.inference.inflation import inflation_factors, inflation_from_moments
 
 _HIGH = 10
 

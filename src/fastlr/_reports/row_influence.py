@@ -7,8 +7,8 @@ import numpy as np
 from fastlr._reports.fitted import PERFECT_FIT, basis_of, regression_of, training_data
 from fastlr._reports.table import Table, format_number, list_names
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.fitted_rows import measure_influence
-from fastlr._solvers.inference import Regression
+from fastlr._solvers.inference.classical import Regression
+from fastlr._solvers.inference.rows import measure_influence
 
 
 def influence(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: int | None = None) -> Table:

@@ -17,9 +17,9 @@ from fastlr._reports.fitted import (
     training_data,
 )
 from fastlr._reports.table import Table, format_number, list_names
-from fastlr._solvers import sandwich
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.inference import Errors, Regression, mean_variances
+from fastlr._solvers.inference import sandwich
+from fastlr._solvers.inference.classical import Errors, Regression, mean_variances
 
 _COV_TYPES = one_of("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _LAGS = Rule(lambda v: is_integer(v) and v >= 0, "an integer of at least 0")

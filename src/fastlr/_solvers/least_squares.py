@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from fastlr._solvers.cholesky import Cholesky
 from fastlr._solvers.dataset import Dataset, Features
-from fastlr._solvers.iterative import solve_iterative, try_iterative
-from fastlr._solvers.moment_pass import factored_moments
-from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.cholesky import Cholesky
+from fastlr._solvers.moments.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.reading import factored_moments
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.wide import solve_wide
+from fastlr._solvers.wide.iterative import solve_iterative, try_iterative
+from fastlr._solvers.wide.row_gram import solve_wide
 
 # Up to this many columns a table is too small to count, even if the rows are fewer.
 _ALWAYS_MOMENTS = 64

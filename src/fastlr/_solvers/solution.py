@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from fastlr._solvers.dataset import Floats
 
 if TYPE_CHECKING:
-    from fastlr._solvers.moment_table import MomentTable
+    from fastlr._solvers.moments.table import MomentTable
 
 
 @dataclass(slots=True, eq=False)

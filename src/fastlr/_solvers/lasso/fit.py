@@ -14,8 +14,8 @@ from fastlr._solvers.lasso.problem import Design, Problem, Settings
 from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.working_set import ColumnDesign
 from fastlr._solvers.least_squares import uses_moments
-from fastlr._solvers.moment_pass import accurate_moments, fast_moments
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.reading import accurate_moments, fast_moments
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.threads import run_tasks
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from fastlr._kernels.sweep import normal_residuals
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.table import MomentTable
 
 # A float64 finish leaves an error of about 1e-16 over the smallest pivot.
 SMALLEST_SAFE_PIVOT = 1e-6

@@ -11,7 +11,6 @@ import numpy as np
 from fastlr._kernels.pulse import Pulse
 from fastlr._solvers.cross_validation import Fold, choose_alpha, mean_and_standard_error
 from fastlr._solvers.dataset import Dataset, Floats, Indices
-from fastlr._solvers.fold_moments import FoldMoments, fold_moments
 from fastlr._solvers.lasso.arithmetic import row_dots
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.fit import (
@@ -25,7 +24,8 @@ from fastlr._solvers.lasso.fit import (
 from fastlr._solvers.lasso.grid import alpha_grid
 from fastlr._solvers.lasso.problem import Design, Problem, Settings
 from fastlr._solvers.lasso.table_route import TableDesign
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.folds import FoldMoments, fold_moments
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.threads import thread_count
 

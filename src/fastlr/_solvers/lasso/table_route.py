@@ -12,7 +12,7 @@ from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.lasso.arithmetic import dots, row_dots
 from fastlr._solvers.lasso.polish import SMALLEST_SAFE_PIVOT, Polisher
 from fastlr._solvers.lasso.problem import Problem
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.table import MomentTable
 
 
 class TableDesign:

@@ -12,7 +12,7 @@ from fastlr._solvers.lasso.arithmetic import row_dots
 from fastlr._solvers.lasso.dense import DenseColumns
 from fastlr._solvers.lasso.polish import SMALLEST_SAFE_PIVOT, Polisher
 from fastlr._solvers.lasso.problem import Mask, Problem
-from fastlr._solvers.moment_pass import accurate_moments
+from fastlr._solvers.moments.reading import accurate_moments
 
 if TYPE_CHECKING:
     from fastlr._solvers.lasso.sparse import SparseColumns

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastlr._solvers.blas import eigen, multiply
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.dense import eigen, multiply
 
 _WORST_CONDITION = 2.0**27
 # Beyond this ratio of penalties, eigenvalues that matter could have underflowed.

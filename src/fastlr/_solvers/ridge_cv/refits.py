@@ -7,9 +7,9 @@ import numpy as np
 
 from fastlr._solvers.cross_validation import Fold, Rows, as_index
 from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
-from fastlr._solvers.design import Design, float_values, make_design
 from fastlr._solvers.ridge_cv.scores import HeldOut
 from fastlr._solvers.ridge_cv.tall import Settings
+from fastlr._solvers.wide.design import Design, float_values, make_design
 
 Path = Callable[[Design, Floats], Iterator[tuple[Indices, int, Floats]]]
 

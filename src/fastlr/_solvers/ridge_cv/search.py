@@ -9,12 +9,10 @@ import numpy as np
 
 from fastlr._solvers.cross_validation import Fold, choose_alpha, contiguous_folds
 from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.design import Design, make_design
-from fastlr._solvers.fold_moments import FoldMoments, fold_moments
-from fastlr._solvers.iterative import solve_sparse_design, unconverged_warning
 from fastlr._solvers.least_squares import uses_moments, uses_row_gram
-from fastlr._solvers.moment_pass import accurate_moments
-from fastlr._solvers.moment_table import LARGEST_SQUARE, refuse_huge_square
+from fastlr._solvers.moments.folds import FoldMoments, fold_moments
+from fastlr._solvers.moments.reading import accurate_moments
+from fastlr._solvers.moments.table import LARGEST_SQUARE, refuse_huge_square
 from fastlr._solvers.ridge_cv.refits import refit_errors, weighted_variance
 from fastlr._solvers.ridge_cv.scores import HeldOut, Scores, fold_scores, rows_as_folds_scores
 from fastlr._solvers.ridge_cv.sparse import SparsePath, sparse_spectrum
@@ -22,7 +20,9 @@ from fastlr._solvers.ridge_cv.tall import Settings, TableRidge, held_out_errors,
 from fastlr._solvers.ridge_cv.tall_rows import leave_one_out_tall
 from fastlr._solvers.ridge_cv.wide import leave_one_out_wide, wide_path, wide_spectrum
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.wide import solve_design
+from fastlr._solvers.wide.design import Design, make_design
+from fastlr._solvers.wide.iterative import solve_sparse_design, unconverged_warning
+from fastlr._solvers.wide.row_gram import solve_design
 
 # Standardising without the row that is left out has no closed form. It takes a refit per row, up to these limits.
 _MOST_REFITS = 2_000

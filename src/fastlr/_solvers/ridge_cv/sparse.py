@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.design import Design
-from fastlr._solvers.iterative import MOST_ITERATIONS, SparseProblem
+from fastlr._solvers.wide.design import Design
+from fastlr._solvers.wide.iterative import MOST_ITERATIONS, SparseProblem
 
 # These fits are only scored. The one that the user keeps is made afterwards, in full.
 _TOLERANCE = 1e-6

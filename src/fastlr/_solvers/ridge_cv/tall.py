@@ -7,9 +7,9 @@ import numpy as np
 
 from fastlr._kernels.table import with_penalty
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.fold_moments import FoldMoments
-from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.normal_equations import invert, solve_normal_equations, stored_penalty
+from fastlr._solvers.moments.folds import FoldMoments
+from fastlr._solvers.moments.normal_equations import invert, solve_normal_equations, stored_penalty
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.ridge_cv.bands import Band, bands
 from fastlr._solvers.ridge_cv.scores import HeldOut
 from fastlr._solvers.solution import Solution
@@ -83,7 +83,7 @@ class TableRidge:
     def _penalty(self, alpha: float) -> Floats:
         table, other = self.table, self.scaled_by
         if other is None or not self.settings.standardize:
-            return stored_penalty(table, alpha, self.settings.standardize)
+            return np.full(table.n_features, stored_penalty(table, alpha, self.settings.standardize))
         change = other.powers() - table.powers()
         with np.errstate(over="ignore"):
             penalty = np.ldexp(stored_penalty(other, alpha, True), 2 * change[: table.n_features] + change[-1])

@@ -8,10 +8,10 @@ import numpy as np
 
 from fastlr._kernels.leave_one_out import LeaveOneOut
 from fastlr._kernels.matrix import Matrix
+from fastlr._solvers.blas import factorise, inverse, multiply
 from fastlr._solvers.dataset import Dataset, Floats, Indices
-from fastlr._solvers.dense import factorise, inverse, multiply
-from fastlr._solvers.moment_pass import accurate_moments
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.reading import accurate_moments
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.ridge_cv.bands import Band
 from fastlr._solvers.ridge_cv.scores import Scores, row_scores, row_sums
 from fastlr._solvers.ridge_cv.tall import TableRidge

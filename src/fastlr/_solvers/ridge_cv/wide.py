@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastlr._solvers.blas import inverse, multiply
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.dense import inverse, multiply
-from fastlr._solvers.design import Design
 from fastlr._solvers.ridge_cv.bands import Band, bands
 from fastlr._solvers.ridge_cv.scores import Scores, row_scores, row_sums
-from fastlr._solvers.wide import RowSystem, fit_design, row_system
+from fastlr._solvers.wide.design import Design
+from fastlr._solvers.wide.row_gram import RowSystem, fit_design, row_system
 
 _PATH_CELLS = 1 << 22
 

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.quadratic import Quadratic
+from fastlr._solvers.descent.quadratic import Quadratic
 
 # Curvatures are relative to that of one standardised column. Below this, steps amplify rounding errors.
 _FLAT = 1e-9

@@ -8,12 +8,12 @@ from itertools import pairwise
 
 import numpy as np
 
+from fastlr._solvers.blas import Factor, factorise, multiply, plus_diagonal
 from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.dense import Factor, factorise, multiply, plus_diagonal
-from fastlr._solvers.design import EPSILON, Design, make_design
-from fastlr._solvers.moment_table import refuse_huge_square
+from fastlr._solvers.moments.table import refuse_huge_square
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.staircase import Staircase, build_staircase, row_gram
+from fastlr._solvers.wide.design import EPSILON, Design, make_design
+from fastlr._solvers.wide.staircase import Staircase, build_staircase, row_gram
 
 # A solve loses the digits of the condition. Beyond the first limit it is refined, and beyond the second
 # the plain Gram matrix is given up.

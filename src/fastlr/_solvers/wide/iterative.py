@@ -7,9 +7,9 @@ import numpy as np
 from fastlr._kernels.conjugate_gradient import Iteration
 from fastlr._kernels.matrix import Matrix
 from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.design import EPSILON, Design, make_design
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.threads import run_tasks
+from fastlr._solvers.wide.design import EPSILON, Design, make_design
 
 # The error allowed in the standardised coefficients, relative to their size.
 _TOLERANCE = 1e-9

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastlr._solvers.blas import eigen, factorise, multiply
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.dense import eigen, factorise, multiply
-from fastlr._solvers.design import EPSILON, Design
+from fastlr._solvers.wide.design import EPSILON, Design
 
 # The range of lengths that one level takes in.
 _LEVEL_RANGE = 1e-2

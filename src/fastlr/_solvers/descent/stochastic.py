@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fastlr._solvers.conjugate import conjugate_descent
 from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.descent_messages import COLLINEAR, out_of_epochs, stalled
-from fastlr._solvers.quadratic import from_moments, moments_are_cheaper
-from fastlr._solvers.sample import Sample
-from fastlr._solvers.sgd_automatic import continue_automatically, descend_automatically
-from fastlr._solvers.sgd_scheduled import descend_on_schedule
-from fastlr._solvers.sgd_state import Options, State
+from fastlr._solvers.descent.automatic import continue_automatically, descend_automatically
+from fastlr._solvers.descent.conjugate import conjugate_descent
+from fastlr._solvers.descent.messages import COLLINEAR, out_of_epochs, stalled
+from fastlr._solvers.descent.quadratic import from_moments, moments_are_cheaper
+from fastlr._solvers.descent.sample import Sample
+from fastlr._solvers.descent.scheduled import descend_on_schedule
+from fastlr._solvers.descent.state import Options, State
 
 # How far R² may fall short of the best without a warning. A fixed schedule keeps its noise, and so gets more.
 _SHORTFALL = 1e-3

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 
 from fastlr._kernels import sweep
 from fastlr._kernels.table import with_penalty
-from fastlr._solvers.cholesky import Cholesky
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.cholesky import Cholesky
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import run_tasks
 
 _SMALL = 48

@@ -4,10 +4,10 @@ import numpy as np
 
 from fastlr._kernels.stochastic import Field
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.descent_messages import divergence_error
-from fastlr._solvers.sample import Sample
-from fastlr._solvers.sgd_epochs import Epochs
-from fastlr._solvers.sgd_state import Options, State
+from fastlr._solvers.descent.epochs import Epochs
+from fastlr._solvers.descent.messages import divergence_error
+from fastlr._solvers.descent.sample import Sample
+from fastlr._solvers.descent.state import Options, State
 
 _PATIENCE = 5  # epochs without progress that count as convergence
 _EXPLOSION = 1e12

@@ -9,8 +9,8 @@ from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.sparse_stochastic import sparse_steps
 from fastlr._kernels.stochastic import Field, dense_steps, permutation
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.sample import Sample
-from fastlr._solvers.sgd_state import Options, State
+from fastlr._solvers.descent.sample import Sample
+from fastlr._solvers.descent.state import Options, State
 from fastlr._solvers.threads import run_tasks
 
 # Beyond the cache, a fully random order wastes most of each cache line. So large data is shuffled in short

@@ -11,10 +11,10 @@ import numpy as np
 
 from fastlr._kernels.stochastic import Field
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.quadratic import standard_scale
-from fastlr._solvers.sample import Sample
-from fastlr._solvers.sgd_epochs import Epoch, Epochs
-from fastlr._solvers.sgd_state import Options, State
+from fastlr._solvers.descent.epochs import Epoch, Epochs
+from fastlr._solvers.descent.quadratic import standard_scale
+from fastlr._solvers.descent.sample import Sample
+from fastlr._solvers.descent.state import Options, State
 
 _LOSS_ROUNDING = 1e-12
 _SLOPE_ROUNDING = 1e-14

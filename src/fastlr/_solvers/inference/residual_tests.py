@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.table import MomentTable
 
 # Shapiro and Wilk's p-value is calibrated only up to this many values.
 SHAPIRO_ROWS = 5000

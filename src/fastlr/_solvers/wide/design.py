@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastlr._kernels.column_means import column_means
-from fastlr._solvers.centred import CentredMatrix, entry_columns, scale_columns, with_entries
 from fastlr._solvers.dataset import Dataset, Features, Floats
 from fastlr._solvers.solution import Solution
+from fastlr._solvers.wide.centred import CentredMatrix, entry_columns, scale_columns, with_entries
 
 EPSILON = 2.0**-52
 # Columns whose mean is more than this many standard deviations are shifted before anything multiplies them.

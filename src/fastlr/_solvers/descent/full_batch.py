@@ -3,11 +3,11 @@
 import numpy as np
 
 from fastlr._kernels.gradient import Descent, Gradient, MomentGradient, Outcome
-from fastlr._solvers.conjugate import conjugate_descent
 from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.descent_messages import COLLINEAR, divergence_error, out_of_epochs
-from fastlr._solvers.quadratic import Quadratic, from_moments, from_samples, moments_are_cheaper
-from fastlr._solvers.sample import Sample
+from fastlr._solvers.descent.conjugate import conjugate_descent
+from fastlr._solvers.descent.messages import COLLINEAR, divergence_error, out_of_epochs
+from fastlr._solvers.descent.quadratic import Quadratic, from_moments, from_samples, moments_are_cheaper
+from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.solution import Solution
 
 _TYPICAL_AUTO_EPOCHS = 30

@@ -12,8 +12,8 @@ import numpy as np
 
 from fastlr._kernels.matrix import Matrix
 from fastlr._solvers.dataset import Features, Floats, Indices
-from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.normal_equations import invert
+from fastlr._solvers.moments.normal_equations import invert
+from fastlr._solvers.moments.table import MomentTable
 
 _BLOCK_CELLS = 1 << 16
 _FEWEST_BLOCK_ROWS = 256

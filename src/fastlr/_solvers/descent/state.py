@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.sample import Sample
+from fastlr._solvers.descent.sample import Sample
 
 
 @dataclass(slots=True, frozen=True)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlr._solvers.basis import Basis, Projector, squared_lengths
 from fastlr._solvers.dataset import Dataset, Floats, Indices
-from fastlr._solvers.inference import ROUNDING, Regression
-from fastlr._solvers.moment_pass import accurate_moments
-from fastlr._solvers.normal_equations import solve_normal_equations
+from fastlr._solvers.inference.basis import Basis, Projector, squared_lengths
+from fastlr._solvers.inference.classical import ROUNDING, Regression
+from fastlr._solvers.moments.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.reading import accurate_moments
 
 # Closer to 1 than this, a leverage cannot be told from 1.
 _FULL_LEVERAGE = 1e-9

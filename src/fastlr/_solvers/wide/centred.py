@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._solvers.blas import multiply
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.dense import multiply
 
 _PANEL_CELLS = 1 << 20
 # A sparse column with entries in more than this share of the rows multiplies faster in a dense panel.

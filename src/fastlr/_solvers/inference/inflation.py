@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlr._solvers.basis import squared_lengths
 from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.inference.basis import squared_lengths
 from fastlr._solvers.least_squares import LARGEST_SPARSE_TABLE, uses_moments
-from fastlr._solvers.moment_pass import accurate_moments
-from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.normal_equations import invert
+from fastlr._solvers.moments.normal_equations import invert
+from fastlr._solvers.moments.reading import accurate_moments
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import interruptible
 
 _EPSILON = 2.0**-52

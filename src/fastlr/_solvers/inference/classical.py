@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlr._solvers.basis import Basis, Projector, squared_lengths
 from fastlr._solvers.dataset import Features, Floats
-from fastlr._solvers.moment_table import MomentTable
-from fastlr._solvers.normal_equations import solve_normal_equations
+from fastlr._solvers.inference.basis import Basis, Projector, squared_lengths
+from fastlr._solvers.moments.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.table import MomentTable
 
 # Residuals below this share of the terms that form them are rounding.
 ROUNDING = 4 * 2.0**-52

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.moment_pass import fast_moments
-from fastlr._solvers.sample import Sample
+from fastlr._solvers.descent.sample import Sample
+from fastlr._solvers.moments.reading import fast_moments
 
 # Rough costs in nanoseconds. Only their ratios matter.
 _CELL_COST = 0.3

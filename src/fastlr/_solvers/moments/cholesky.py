@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._kernels import cholesky
 from fastlr._solvers.dataset import Floats
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import run_tasks
 
 _BLOCK = 128

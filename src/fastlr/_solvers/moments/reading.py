@@ -13,10 +13,10 @@ import numpy as np
 from fastlr._kernels import repair
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.table import is_in_range
-from fastlr._solvers.cholesky import Cholesky
 from fastlr._solvers.dataset import Dataset, Floats, Indices
-from fastlr._solvers.moment_table import MomentTable, refuse_huge_square
-from fastlr._solvers.summation import Pass, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
+from fastlr._solvers.moments.cholesky import Cholesky
+from fastlr._solvers.moments.summation import Pass, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
+from fastlr._solvers.moments.table import MomentTable, refuse_huge_square
 from fastlr._solvers.threads import run_tasks
 
 RowSet = range | Indices | None

@@ -19,8 +19,8 @@ from fastlr._solvers.cross_validation import (
     no_usable_fold_error,
 )
 from fastlr._solvers.dataset import Dataset, Indices
-from fastlr._solvers.moment_pass import moments_of_parts
-from fastlr._solvers.moment_table import MomentTable
+from fastlr._solvers.moments.reading import moments_of_parts
+from fastlr._solvers.moments.table import MomentTable
 
 # Tables of parts with this many rows per column take a few percent of the memory of X.
 _ROWS_PER_COLUMN = 100

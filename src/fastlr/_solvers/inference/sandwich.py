@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.fitted_rows import FittedRows, leverages
-from fastlr._solvers.inference import Errors, Regression
+from fastlr._solvers.inference.classical import Errors, Regression
+from fastlr._solvers.inference.rows import FittedRows, leverages
 from fastlr._solvers.threads import interruptible
 
 # A variance below this share of the largest is the rounding of a zero.

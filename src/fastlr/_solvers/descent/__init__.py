@@ -1,0 +1,1 @@
+"""Full-batch and stochastic gradient descent."""

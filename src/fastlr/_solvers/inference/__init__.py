@@ -1,0 +1,1 @@
+"""The statistics of a least-squares fit."""

@@ -1,0 +1,1 @@
+"""Least squares and ridge on X that is too wide for a table of moments."""
