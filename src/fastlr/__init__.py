@@ -7,6 +7,7 @@ from fastlr._models.descent import GDRegressor, SGDRegressor
 from fastlr._models.elastic_net import ElasticNet, Lasso
 from fastlr._models.elastic_net_cv import ElasticNetCV, LassoCV
 from fastlr._models.least_squares import LinearRegression, Ridge
+from fastlr._models.many import GroupedFit, RollingFit, fit_grouped, fit_rolling
 from fastlr._models.paths import enet_path, lasso_path
 from fastlr._models.ridge_cv import RidgeCV
 from fastlr._models.scaler import StandardScaler
@@ -30,6 +31,7 @@ __all__ = [
     "ElasticNet",
     "ElasticNetCV",
     "GDRegressor",
+    "GroupedFit",
     "Lasso",
     "LassoCV",
     "LinearRegression",
@@ -37,6 +39,7 @@ __all__ = [
     "NotFittedError",
     "Ridge",
     "RidgeCV",
+    "RollingFit",
     "SGDRegressor",
     "StandardScaler",
     "Summary",
@@ -44,6 +47,8 @@ __all__ = [
     "compare",
     "diagnose",
     "enet_path",
+    "fit_grouped",
+    "fit_rolling",
     "influence",
     "lasso_path",
     "load",

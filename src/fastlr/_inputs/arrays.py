@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._inputs.refusals import column_error, missing_data_error
+from fastlr._solvers.dataset import EPSILON
 
 # The relative spacing of float16, float32 and everything else, by NumPy's type code.
 _ROUNDING = {"e": 2.0**-10, "f": 2.0**-23}
-FLOAT64_ROUNDING = 2.0**-52
 
 _READABLE = frozenset("df?bBhHiIlLqQ")
 _REFUSED_KINDS = {"c": "complex", "M": "date", "m": "duration", "U": "text", "S": "text", "T": "text"}
@@ -27,7 +27,7 @@ _REFUSED_TYPES = (
 
 
 def rounding_of(dtype: np.dtype[Any]) -> float:
-    return _ROUNDING.get(dtype.char, FLOAT64_ROUNDING)
+    return _ROUNDING.get(dtype.char, EPSILON)
 
 
 def is_readable(array: NDArray[Any]) -> bool:

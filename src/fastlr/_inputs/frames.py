@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._inputs.arrays import FLOAT64_ROUNDING, numeric, rounding_of
+from fastlr._inputs.arrays import numeric, rounding_of
 from fastlr._inputs.names import column_names
 from fastlr._inputs.refusals import column_error, lazy_error
 from fastlr._inputs.sparse import sparse_features
-from fastlr._solvers.dataset import Features
+from fastlr._solvers.dataset import EPSILON, Features
 
 Label = str | int | None
 
@@ -65,7 +65,7 @@ def _pandas_frame(frame: Any, argument: str) -> Features:
     if distinct and all(_is_pandas_sparse(dtype) for dtype in distinct):
         return sparse_features(frame.sparse.to_coo(), argument, names)
     if n_rows < _PANDAS_SHORT_ROWS and all(isinstance(d, np.dtype) and d.char in "dfe?bBhHiIlLqQ" for d in distinct):
-        hides_rounding = any(rounding_of(dtype) != FLOAT64_ROUNDING for dtype in distinct)
+        hides_rounding = any(rounding_of(dtype) != EPSILON for dtype in distinct)
         rounding = _rounding(dtypes) if hides_rounding else None
         return Features([frame.to_numpy(dtype=np.float64)], n_rows, n_columns, names, rounding=rounding)
     columns = [_pandas_series(series, argument, label) for label, series in frame.items()]

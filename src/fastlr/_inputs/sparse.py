@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._inputs.arrays import FLOAT64_ROUNDING, numeric, rounding_of
-from fastlr._solvers.dataset import Features
+from fastlr._inputs.arrays import numeric, rounding_of
+from fastlr._solvers.dataset import EPSILON, Features
 
 
 def is_sparse(values: Any) -> bool:
@@ -32,7 +32,7 @@ def sparse_features(matrix: Any, argument: str, names: list[str] | None = None) 
     n_rows, n_columns = matrix.shape
     n_lines, line_length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
     _check_compressed(matrix, n_lines, line_length, argument)
-    spacing = None if rounding == FLOAT64_ROUNDING else np.full(n_columns, rounding)
+    spacing = None if rounding == EPSILON else np.full(n_columns, rounding)
     return Features([_canonical(matrix)], n_rows, n_columns, names, is_sparse=True, rounding=spacing)
 
 

@@ -11,10 +11,10 @@ from fastlr._inputs.data import all_zero_weights_error, as_features, check_two_d
 from fastlr._inputs.names import column_names
 from fastlr._interop.moments import Moments
 from fastlr._interop.partitions import summarise
-from fastlr._solvers.columns import ColumnStatistics, column_statistics
-from fastlr._solvers.dataset import Dataset, Features, Floats
+from fastlr._solvers.columns import ColumnStatistics
+from fastlr._solvers.dataset import Dataset, Floats
 from fastlr._solvers.moments.reading import moments_of_parts
-from fastlr._solvers.prediction import predict
+from fastlr._solvers.prediction import error_statistics, predict, r2_from
 
 
 def dask_columns(X: Any) -> tuple[int, list[str] | None]:
@@ -56,10 +56,7 @@ def dask_r2(X: Any, y: Any, sample_weight: Any, coef: Floats, intercept: Any) ->
     (statistics,) = summarise(partial(_errors_of, coef=coef, intercept=intercept), X, y, sample_weight, 1)
     if not statistics.weight[0] > 0:
         raise all_zero_weights_error()
-    spread = np.split(statistics.deviation, 2)[0]
-    error = np.split(np.hypot(statistics.deviation, statistics.mean), 2)[1]
-    with np.errstate(all="ignore"):
-        return float(np.where(spread > 0, 1 - (error / spread) ** 2, error == 0).mean())
+    return r2_from(statistics)
 
 
 def _predict_block(block: Any, coef: Floats, intercept: Any) -> Floats:
@@ -71,11 +68,4 @@ def _moments_of(data: Dataset, parts: list[range]) -> list[Moments]:
 
 
 def _errors_of(data: Dataset, parts: list[range], coef: Floats, intercept: Any) -> list[ColumnStatistics]:
-    """The statistics of the targets, and beside them those of the errors."""
-    targets, predictions = data.targets(), predict(data.X, np.atleast_2d(coef), intercept, 1)
-    if targets.shape != predictions.shape:
-        raise ValueError(f"y has {targets.shape[1]} targets, but the model has {predictions.shape[1]}.")
-    if not np.isfinite(targets).all():
-        data.refuse_non_finite()
-    both = Features([targets, targets - predictions], len(targets), 2 * targets.shape[1])
-    return [column_statistics(both, data.weights, 1)]
+    return [error_statistics(data, coef, intercept, 1)]

@@ -37,8 +37,7 @@ cdef inline void tile(int height, int vectors, Product* job, Py_ssize_t top, Py_
             totals[i][k] = splat(0.0)
     for i in range(height):
         for k in range(vectors):
-            prefetch(target + k * LANES)
-        target += job.stride
+            prefetch(target + i * job.stride + k * LANES)
     for _ in range(job.depth):
         prefetch(job.lines[position >> FRACTION_BITS])
         position += job.step

@@ -190,7 +190,9 @@ cdef class LeaveOneOut:
                     residual = y[i] - work.fitted[a * BLOCK + i]
                     work.losses[a * BLOCK + i] = residual * residual + (work.losses[a * BLOCK + i] if target else 0.0)
         for a in range(count):
-            sum_losses(work.losses + a * BLOCK, work.slack + a * BLOCK, work.shares, totals + first + a, self.n_penalties)
+            sum_losses(
+                work.losses + a * BLOCK, work.slack + a * BLOCK, work.shares, totals + first + a, self.n_penalties
+            )
 
     cdef inline void filter(self, const double* factors, Py_ssize_t count, double* values, double* out) noexcept nogil:
         memset(out, 0, padded(count) * BLOCK * sizeof(double))

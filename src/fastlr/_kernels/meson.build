@@ -2,12 +2,13 @@
 # after it, and __init__.py puts the best folder on the package's path.
 kernels = [
   'active_factor',
+  'batch',
   'cholesky',
-  'column_means',
-  'columns',
+  'column_sums',
   'conjugate_gradient',
   'gradient',
   'gram',
+  'groups',
   'lasso_gram',
   'lasso_penalty',
   'lasso_residual',
@@ -18,10 +19,11 @@ kernels = [
   'products',
   'pulse',
   'repair',
+  'rolling',
   'sample_gradient',
+  'scaling',
   'sparse_moments',
   'sparse_stochastic',
-  'spread',
   'stochastic',
   'sweep',
   'table',
@@ -44,6 +46,7 @@ directives = [
 
 # Double-double arithmetic needs every rounding to happen where the source says.
 common_args = cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math')
+common_args += cc.get_supported_arguments('-Wno-unused-function')
 common_args += '-DNPY_NO_DEPRECATED_API=NPY_1_22_API_VERSION'
 tier_args = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'

@@ -26,12 +26,18 @@ from fastlr._kernels.double_double cimport (
 from fastlr._kernels.gram cimport GROUP, SplitPanel, add_exact_products, add_products
 from fastlr._kernels.matrix cimport STRIP, cache_aligned, cell, padded, part_of, row_at
 from fastlr._kernels.simd cimport LANES, fmadd, load, splat, store, vec, vsqrt
-from fastlr._kernels.table cimport log_weight, means, mirror, new_table, products, squares, view, weight
-
-cdef extern from "<fenv.h>" nogil:
-    enum: FE_UNDERFLOW
-    int feclearexcept(int flags)
-    int fetestexcept(int flags)
+from fastlr._kernels.table cimport (
+    has_underflowed,
+    log_weight,
+    means,
+    mirror,
+    new_table,
+    products,
+    squares,
+    view,
+    watch_underflow,
+    weight,
+)
 
 cdef enum:
     SAMPLE = 16  # rows looked at to guess the shift
@@ -119,7 +125,7 @@ cdef class Accumulator:
             watch_underflow()
             for slot in range(filled_slots):
                 self.multiply_block(slot, group * GROUP, min((group + 1) * GROUP, self.data.n_columns), NO_LOOKAHEAD)
-            if fetestexcept(FE_UNDERFLOW):
+            if has_underflowed():
                 self.underflowed = True
 
     def end(self):
@@ -151,7 +157,7 @@ cdef class Accumulator:
                 self.multiply_block(0, 0, self.data.n_columns, ahead)
             if self.write_table(table):
                 break
-        self.underflowed = fetestexcept(FE_UNDERFLOW) != 0
+        self.underflowed = has_underflowed()
 
     cdef Panel panel(self, Py_ssize_t slot, Py_ssize_t which) noexcept nogil:
         return Panel(
@@ -343,9 +349,3 @@ cdef double sum_of_logs(const double* weights, Py_ssize_t count) noexcept nogil:
             mantissas[i] *= mantissas[i + half]
         count, half = min(count, half), half // 2
     return log(mantissas[0]) + exponents * M_LN2 if count else 0.0
-
-
-cdef inline void watch_underflow() noexcept nogil:
-    """Squares that vanish leave no trace in the sums, but they do in the processor's flags."""
-    if fetestexcept(FE_UNDERFLOW):
-        feclearexcept(FE_UNDERFLOW)

@@ -96,6 +96,13 @@ SIMD double lane_sum(vec v) { double sum = 0; EACH_LANE sum += LANE(v, i); retur
 
 SIMD vec vabs(vec a) { return vmax(a, -a); }
 
+/* `value` in the lanes where a >= b, and 0 in the others and where either is NaN. */
+#if LANES > 1
+SIMD vec where_at_least(vec a, vec b, vec value) { return (vec)((lane_mask)(a >= b) & (lane_mask)value); }
+#else
+SIMD vec where_at_least(vec a, vec b, vec value) { return a >= b ? value : 0; }
+#endif
+
 /* Transposes LANES vectors in place, by swapping the off-diagonal blocks of size 1, 2 and 4. */
 #define SWAP_BLOCKS(step, low, high)                                           \
     EACH_LANE if (!(i & step)) {                                               \

@@ -21,6 +21,7 @@ cdef extern from "simd.h" nogil:
     vec vmax(vec a, vec b)
     vec vabs(vec a)
     vec vsqrt(vec a)
+    vec where_at_least(vec a, vec b, vec value)  # 0 in the lanes where a < b or either is NaN
     double lane_sum(vec v)
     void transpose(vec* vectors)
     void prefetch(const void* address)

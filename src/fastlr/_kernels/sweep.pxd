@@ -26,6 +26,5 @@ cdef class Sweeper:
     cdef void isolate_null_vectors(self) noexcept nogil
     cdef void project_out_null_vectors(self, const double* metric) noexcept nogil
     cdef void write_fit(self, double* coef, double* intercept, double* residual_squares) noexcept nogil
-    cdef void solve_table(
-        self, Table table, const double* rounding, double* coef, double* intercept, double* residual_squares
-    ) noexcept nogil
+    cdef void eliminate(self, Table table, const double* rounding) noexcept nogil
+    cdef void write_variances(self, double* variances) noexcept nogil

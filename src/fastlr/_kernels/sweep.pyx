@@ -7,7 +7,7 @@ residual cross-product with the others. Its `leftover` is its residual sum of sq
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.math cimport fabs, frexp, ldexp, sqrt
+from libc.math cimport NAN, fabs, frexp, ldexp, sqrt
 
 from fastlr._kernels.double_double cimport (
     add,
@@ -25,7 +25,7 @@ from fastlr._kernels.double_double cimport (
     widen,
 )
 from fastlr._kernels.matrix cimport padded
-from fastlr._kernels.table cimport column_noise, means, products, squares, view
+from fastlr._kernels.table cimport column_noise, means, products, squares, view, weight
 
 import numpy as np
 
@@ -254,15 +254,29 @@ cdef class Sweeper:
             intercept[t] = subtract(get(means(self.table), p + t), inner(means(self.table), fit, p)).hi
             residual_squares[t] = max(self.leftovers.hi[self.n_candidates + t], 0.0)
 
-    cdef void solve_table(
-        self, Table table, const double* rounding, double* coef, double* intercept, double* residual_squares
-    ) noexcept nogil:
+    cdef void eliminate(self, Table table, const double* rounding) noexcept nogil:
         self.load_table(table, rounding)
         while self.step():
             pass
         self.isolate_null_vectors()
-        self.project_out_null_vectors(NULL)
-        self.write_fit(coef, intercept, residual_squares)
+
+    cdef void write_variances(self, double* variances) noexcept nogil:
+        """After `eliminate`: the coefficients' variances over σ², then the intercept's; NaN if not identified."""
+        cdef Py_ssize_t u, j, p = self.features
+        cdef double at_mean, total = weight(self.table).hi
+        for j in range(p):
+            variances[j] = self.inverse_diagonal[j]
+        variances[p] = 1 / total
+        for u in range(p):
+            at_mean = inner(self.vector(u), means(self.table), p).hi
+            if self.states[u] == BASIC:
+                variances[p] += at_mean * at_mean / self.leftovers.hi[u]
+                continue
+            for j in range(p):
+                if self.vector(u).hi[j] != 0:
+                    variances[j] = NAN
+            if fabs(at_mean) > 16 * self.noise_of(u) / sqrt(total):
+                variances[p] = NAN
 
 
 def solve(cnp.ndarray array, cnp.ndarray rounding):
@@ -277,12 +291,10 @@ def solve(cnp.ndarray array, cnp.ndarray rounding):
     if cnp.PyArray_SIZE(rounding) < table.features:
         raise ValueError("Every feature needs its rounding.")
     with nogil:
-        sweeper.solve_table(
-            table,
-            <const double*>cnp.PyArray_DATA(rounding),
-            <double*>cnp.PyArray_DATA(coef),
-            <double*>cnp.PyArray_DATA(intercept),
-            <double*>cnp.PyArray_DATA(leftovers),
+        sweeper.eliminate(table, <const double*>cnp.PyArray_DATA(rounding))
+        sweeper.project_out_null_vectors(NULL)
+        sweeper.write_fit(
+            <double*>cnp.PyArray_DATA(coef), <double*>cnp.PyArray_DATA(intercept), <double*>cnp.PyArray_DATA(leftovers)
         )
     return coef, intercept, leftovers, sweeper.rank
 

@@ -8,8 +8,14 @@ centred sum of squares and, last, the sum of the logarithms of the positive weig
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
 from libc.math cimport fabs, sqrt
+from libc.string cimport memcpy
 
-from fastlr._kernels.double_double cimport Planes, advanced, dd, get
+from fastlr._kernels.double_double cimport Planes, add, advanced, dd, get, put, widen
+
+cdef extern from "<fenv.h>" nogil:
+    enum: FE_UNDERFLOW
+    int feclearexcept(int flags)
+    int fetestexcept(int flags)
 
 cdef struct Table:
     Planes cells
@@ -20,6 +26,9 @@ cdef Table view(cnp.ndarray array) except *
 cdef cnp.ndarray new_table(Py_ssize_t features, Py_ssize_t columns)
 cdef void merge_tables(Table total, Table part, Planes shifts) noexcept nogil
 cdef void mirror(Table table) noexcept nogil
+cdef bint in_range(Table table, bint underflowed) noexcept nogil
+cdef void move_to_origin(Table table) noexcept nogil
+cdef void scale_weights(Table table, double factor) noexcept nogil
 
 
 cdef inline Py_ssize_t plane_size(Py_ssize_t features, Py_ssize_t columns) noexcept nogil:
@@ -54,3 +63,22 @@ cdef inline double column_noise(Table table, Py_ssize_t column, double rounding)
     """The norm below which a change to a column means nothing: its own rounding, plus that of the moments."""
     cdef double centred = sqrt(max(squares(table).hi[column], 0.0))
     return rounding * (centred + fabs(means(table).hi[column]) * sqrt(weight(table).hi)) + 64 * DBL_EPSILON * centred
+
+
+cdef inline void copy_table(Table target, Table source) noexcept nogil:
+    memcpy(target.cells.hi, source.cells.hi, 2 * plane_size(source.features, source.columns) * sizeof(double))
+
+
+cdef inline void penalise(Table table, Py_ssize_t feature, double amount) noexcept nogil:
+    put(squares(table), feature, add(get(squares(table), feature), widen(amount)))
+    put(products(table, feature), feature, get(squares(table), feature))
+
+
+cdef inline bint has_underflowed() noexcept nogil:
+    """Squares that vanish leave no trace in the sums, but they do in the processor's flags."""
+    return fetestexcept(FE_UNDERFLOW) != 0
+
+
+cdef inline void watch_underflow() noexcept nogil:
+    if has_underflowed():
+        feclearexcept(FE_UNDERFLOW)

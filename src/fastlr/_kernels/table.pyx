@@ -1,18 +1,14 @@
 """Arithmetic on tables of moments: merging them, and evaluating a fit on them."""
 
 from libc.math cimport isfinite
-from libc.string cimport memcpy
 
 from fastlr._kernels.double_double cimport (
-    add,
     add_multiple,
     divide,
     inner,
     multiply,
     multiply_add,
-    put,
     subtract,
-    widen,
 )
 from fastlr._kernels.simd cimport dot
 
@@ -55,7 +51,7 @@ cdef void merge_tables(Table total, Table part, Planes shifts) noexcept nogil:
     if weight(part).hi == 0:
         return
     if weight(total).hi == 0:
-        memcpy(total.cells.hi, part.cells.hi, 2 * plane_size(total.features, columns) * sizeof(double))
+        copy_table(total, part)
         return
     cdef dd share = divide(weight(part), combined)
     cdef dd spread = multiply(weight(total), share), factor, shift
@@ -90,8 +86,11 @@ def merge(cnp.ndarray total, cnp.ndarray part):
 
 
 def is_in_range(cnp.ndarray array, bint underflowed):
+    return in_range(view(array), underflowed)
+
+
+cdef bint in_range(Table table, bint underflowed) noexcept nogil:
     """Whether the table is finite, and so far from the ends of float64 that products of its cells are safe."""
-    cdef Table table = view(array)
     cdef double total = weight(table).hi, centre, size
     cdef Py_ssize_t j
     if total != 0 and not 1e-40 < total < 1e40:
@@ -106,20 +105,33 @@ def is_in_range(cnp.ndarray array, bint underflowed):
 
 
 def about_origin(cnp.ndarray array):
-    """The table of a model without an intercept: plain cross-products, and means of zero."""
     result = array.copy()
     cdef Table table = view(result)
+    with nogil:
+        move_to_origin(table)
+    return result
+
+
+cdef void move_to_origin(Table table) noexcept nogil:
+    """Makes it the table of a model without an intercept: plain cross-products, and means of zero."""
     cdef Py_ssize_t j
     cdef dd column_sum
-    with nogil:
-        for j in range(table.columns):
-            column_sum = multiply(weight(table), get(means(table), j))
-            put(squares(table), j, multiply_add(column_sum, get(means(table), j), get(squares(table), j)))
-            if j < table.features:
-                add_multiple(column_sum, means(table), products(table, j), table.columns)
-        for j in range(table.columns):
-            put(means(table), j, widen(0.0))
-    return result
+    for j in range(table.columns):
+        column_sum = multiply(weight(table), get(means(table), j))
+        put(squares(table), j, multiply_add(column_sum, get(means(table), j), get(squares(table), j)))
+        if j < table.features:
+            add_multiple(column_sum, means(table), products(table, j), table.columns)
+    for j in range(table.columns):
+        put(means(table), j, widen(0.0))
+
+
+cdef void scale_weights(Table table, double factor) noexcept nogil:
+    """Multiplies every row's weight. The sum of their logarithms is left as it was."""
+    cdef Py_ssize_t i, j
+    put(means(table), table.columns, multiply(weight(table), widen(factor)))
+    for i in range(table.features + 2):
+        for j in range(0 if i == table.features else table.columns):
+            put(products(table, i), j, multiply(get(products(table, i), j), widen(factor)))
 
 
 def noise_levels(cnp.ndarray array, const double[::1] rounding):
@@ -143,8 +155,7 @@ def with_penalty(cnp.ndarray array, object penalty):
     if not uniform:
         amounts = penalty
     for j in range(table.features):
-        put(squares(table), j, add(get(squares(table), j), widen(<double>penalty if uniform else amounts[j])))
-        put(products(table, j), j, get(squares(table), j))
+        penalise(table, j, <double>penalty if uniform else amounts[j])
     return result
 
 
@@ -170,7 +181,8 @@ def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const doub
                 exact = get(squares(table), column)
                 for j in range(p):
                     if w.hi[j] != 0:
-                        bias = multiply_add(widen(-2.0), get(products(table, j), column), inner(products(table, j), w, p))
+                        bias = inner(products(table, j), w, p)
+                        bias = multiply_add(widen(-2.0), get(products(table, j), column), bias)
                         exact = multiply_add(widen(w.hi[j]), bias, exact)
                 spread = max(exact.hi, 0.0)
             bias = subtract(add(inner(means(table), w, p), widen(intercept[fit])), get(means(table), column))

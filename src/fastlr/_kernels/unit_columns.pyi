@@ -8,12 +8,6 @@ from fastlr._kernels.matrix import Matrix
 _Floats = NDArray[np.float64]
 _Indices = NDArray[np.intp]
 
-def sum_down_columns(
-    matrix: Matrix, shift: _Floats, root_weights: _Floats, sums: _Floats, first: int, last: int
-) -> None: ...
-def sum_across_rows(
-    transposed: Matrix, shift: _Floats, root_weights: _Floats, sums: _Floats, first: int, last: int
-) -> None: ...
 def copy_columns(
     matrix: Matrix,
     columns: _Indices,
@@ -24,13 +18,5 @@ def copy_columns(
     rows: _Indices | None = None,
 ) -> None: ...
 def scale_sparse_columns(
-    values: _Floats,
-    rows: NDArray[Any],
-    starts: NDArray[Any],
-    root_weights: _Floats,
-    centre: bool,
-    out: _Floats,
-    summary: _Floats,
-    first: int,
-    last: int,
-) -> None: ...
+    values: _Floats, rows: NDArray[Any], starts: NDArray[Any], root_weights: _Floats, factors: _Floats
+) -> _Floats: ...

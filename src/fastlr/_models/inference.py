@@ -56,7 +56,7 @@ class InferenceMixin:
         >>> X, y = [[1], [2], [3], [4], [5], [6]], [1, 3, 2, 5, 4, 8]
         >>> model = LinearRegression().fit(X, y)
         >>> model.summary().table["std_err"].round(3)
-        array([1.259, 0.323])
+        array([1.216, 0.312])
         >>> model.summary(X, y, cov_type="HC3").table["std_err"].round(3)
         array([1.241, 0.471])
         """
@@ -86,6 +86,6 @@ class InferenceMixin:
         >>> model = LinearRegression().fit([[1], [2], [3], [4], [5], [6]], [1, 3, 2, 5, 4, 8])
         >>> low, high = model.predict_interval([[7]])
         >>> low.round(1), high.round(1)
-        (array([2.8]), array([13.1]))
+        (array([3.]), array([12.9]))
         """
         return intervals(self, X, level, kind, sample_weight)

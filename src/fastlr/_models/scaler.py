@@ -126,8 +126,8 @@ class StandardScaler(_Fitted):
         self._refuse_centring_sparse(features)
         if sample_weight is not None:
             sample_weight = as_weights(sample_weight, features.n_rows, allow_all_zero=allow_all_zero)
-        statistics = column_statistics(features, sample_weight, self.n_jobs)
-        if np.isinf(statistics.variance).any():
+        statistics = column_statistics(features, sample_weight, self.n_jobs, skips_nan=True)
+        if not (np.isfinite(statistics.variance) | (statistics.weight == 0)).all():
             refuse_infinity(features)
         return statistics
 
@@ -154,11 +154,11 @@ class StandardScaler(_Fitted):
         """The statistics of the rows so far, from the fitted attributes."""
         self._check_options_fitted()
         zeros = np.zeros(self.n_features_in_)
-        means = (zeros, zeros) if self.mean_ is None else (self.mean_, self.mean_correction_)
+        mean, mean_low = (zeros, zeros) if self.mean_ is None else (self.mean_, self.mean_correction_)
         if self.scale_ is None:
-            return ColumnStatistics(zeros + self.n_samples_seen_, *means, zeros, zeros + 1)
+            return ColumnStatistics(zeros + self.n_samples_seen_, mean, mean_low, zeros, zeros + 1)
         varies = (self.var_ != 0) | (self.scale_ != 1)
-        return ColumnStatistics(zeros + self.n_samples_seen_, *means, zeros + varies, self.scale_)
+        return ColumnStatistics(zeros + self.n_samples_seen_, mean, mean_low, zeros + varies, self.scale_)
 
     def _transform(self, features: Features, X: Any) -> Any:
         shift, scale = self._shift_and_scale(features)

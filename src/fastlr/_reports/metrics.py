@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._inputs.data import as_targets, as_weights, length_error
-from fastlr._solvers.columns import SAFE_RANGE, column_statistics, power_of_two, tame_weights
-from fastlr._solvers.dataset import Features, Floats
+from fastlr._solvers.columns import column_statistics, power_of_two
+from fastlr._solvers.dataset import Features, Floats, refuse_non_finite_targets
 
 _BLOCK_CELLS = 1 << 15
+_LARGEST_SAFE = 2.0**600
 
 
 def mean_squared_error(
@@ -40,7 +41,12 @@ def mean_squared_error(
 def root_mean_squared_error(
     y_true: Any, y_pred: Any, *, sample_weight: Any = None, multioutput: Any = "uniform_average"
 ) -> Any:
-    """The root of each target's mean squared error. The parameters are those of `mean_squared_error`.
+    """The root of each target's mean squared error.
+
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight, multioutput
+        As for `mean_squared_error`.
 
     Examples
     --------
@@ -103,10 +109,10 @@ class _Pair:
         """Each target's mean squared error, in units of the square of the second result."""
         with np.errstate(all="ignore"):
             mean_square = self._mean_square_in(None)
-            if SAFE_RANGE[0] ** 2 < mean_square.min() and mean_square.max() < SAFE_RANGE[1] ** 2:
+            if mean_square.min() > 1 / _LARGEST_SAFE and mean_square.max() < _LARGEST_SAFE:
                 return mean_square, 1.0
-            _refuse_non_finite(self.truth, "y_true")
-            _refuse_non_finite(self.predicted, "y_pred")
+            refuse_non_finite_targets(self.truth, "y_true")
+            refuse_non_finite_targets(self.predicted, "y_pred")
             counted = self if self.weights is None else self._rows(self.weights > 0)
             unit = power_of_two(np.abs(np.subtract(counted.truth, counted.predicted, dtype=float)).max(axis=0))
             return counted._mean_square_in(unit), unit
@@ -138,15 +144,10 @@ def _compare(y_true: Any, y_pred: Any, sample_weight: Any) -> _Pair:
     truth, predicted = truth.reshape(n_rows, -1), predicted.reshape(n_rows, -1)
     if truth.shape != predicted.shape:
         raise ValueError(f"y_true has {truth.shape[1]} targets, but y_pred has {predicted.shape[1]}.")
-    weights = None if sample_weight is None else as_weights(sample_weight, n_rows)
-    return _Pair(truth, predicted, tame_weights(weights)[0])
-
-
-def _refuse_non_finite(values: NDArray[Any], argument: str) -> None:
-    for row, target in np.argwhere(~np.isfinite(values))[:1]:
-        what = "a missing value (NaN)" if np.isnan(values[row, target]) else "an infinite value (inf)"
-        where = f"row {row}" if values.shape[1] == 1 else f"row {row}, column {target}"
-        raise ValueError(f"{argument} has {what} in {where}. Drop such rows before scoring.")
+    if sample_weight is None:
+        return _Pair(truth, predicted, None)
+    weights = as_weights(sample_weight, n_rows)
+    return _Pair(truth, predicted, weights / power_of_two(float(weights.max())))
 
 
 def _average(scores: Floats, multioutput: Any) -> Any:

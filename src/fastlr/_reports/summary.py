@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._inputs.data import as_weights, is_dask
-from fastlr._inputs.labels import as_cluster_keys
+from fastlr._inputs.labels import label_codes
 from fastlr._inputs.parameters import Rule, is_integer, one_of
 from fastlr._reports.fitted import (
     LEVEL,
@@ -93,7 +93,7 @@ def summarize(
         return _report(model, fit, fit.classical_errors(), cov_type, level)
     rows = training_data(model, *data, f"summary(cov_type={cov_type!r})")
     if cov_type == "cluster":
-        errors = sandwich.clustered_errors(fit, rows, as_cluster_keys(groups, rows.X.n_rows))
+        errors = sandwich.clustered_errors(fit, rows, label_codes(groups, rows.X.n_rows)[1])
     elif lags is not None:
         errors = sandwich.autocorrelated_errors(fit, rows, int(lags))
     else:

@@ -1,34 +1,38 @@
 """Each column's mean and variance, right at any offset and in any units, and scaling by them."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels.columns import dense_sums, shift_and_divide, sparse_sums
+from fastlr._kernels.column_sums import centre, dense_sums, sparse_sums
 from fastlr._kernels.matrix import Matrix
+from fastlr._kernels.scaling import shift_and_divide
 from fastlr._solvers.dataset import Features, Floats
 from fastlr._solvers.threads import run_tasks
 
-_TASK_CELLS = 1 << 17
-_FEWEST_TASK_ROWS = 128
-# A pass is repeated from the mean if centring afterwards would cancel more of the squares than this.
-_MOST_CANCELLATION = 64.0
+_TASK_CELLS = 1 << 18
+_FEWEST_TASK_ROWS = 256
+_FEWEST_TASK_COLUMNS = 512
 # At worst: one to find the range, one to find the mean, one to find its last bit, and the final one.
 _MOST_PASSES = 5
-SAFE_RANGE = (2.0**-300, 2.0**300)
 
 
 @dataclass(slots=True, eq=False)
 class ColumnStatistics:
-    """The mean is `mean` + `mean_low`, and the variance is `variance`·`unit`², which float64 may not hold."""
+    """The mean is `mean` + `mean_low`, and the variance is `variance`·`unit`², which float64 may not hold.
+
+    `peak` bounds a row's distance from the mean, times the root of its weight over the largest weight.
+    """
 
     weight: Floats
     mean: Floats
     mean_low: Floats
     variance: Floats
     unit: Floats
+    peak: Floats | None = None
 
     @property
     def deviation(self) -> Floats:
@@ -51,33 +55,39 @@ class ColumnStatistics:
         return ColumnStatistics(*merged)
 
 
-def column_statistics(features: Features, weights: NDArray[Any] | None, n_jobs: int | None) -> ColumnStatistics:
-    """Ordinary data takes one pass. NaN is left out, and a column with an infinity gets an infinite variance."""
-    weights, weight_unit = tame_weights(weights)
-    shift, factors = _first_shift(features, weights), np.ones(features.n_columns)
-    with np.errstate(all="ignore"):
-        for passes in range(1, _MOST_PASSES + 1):
-            weight, total, squares, peak = _sums(features, weights, shift, factors, n_jobs)
-            offset = total / weight
-            variance = np.maximum(squares / weight - offset * offset, 0.0)
-            wild = (peak > SAFE_RANGE[1]) | ((peak > 0) & (peak < SAFE_RANGE[0]))
-            cancels = offset * offset > _MOST_CANCELLATION * variance
-            if passes == _MOST_PASSES or not (wild | cancels).any():
-                break
-            rescale = np.where(wild & (factors == 1), 1 / power_of_two(peak), 1.0)
-            shift = np.where(wild, shift * rescale, shift + np.nan_to_num(offset))
-            factors = factors * rescale
-        variance[np.isinf(peak)] = np.inf
-        mean, mean_low = _two_sum(shift, offset)
-        return ColumnStatistics(weight * weight_unit, mean / factors, mean_low / factors, variance, 1 / factors)
+def column_statistics(
+    features: Features, weights: NDArray[Any] | None, n_jobs: int | None, *, skips_nan: bool = False
+) -> ColumnStatistics:
+    """Ordinary data takes one pass. A column with an infinity, or a NaN that is not skipped, has no finite variance."""
+    heaviest = 0 if weights is None else int(weights.argmax())
+    # Dividing by a power of two keeps whole weights' sums exact.
+    top = 1.0 if weights is None else float(weights[heaviest])
+    weight_unit = 1.0 if weights is None else float(power_of_two(top))
+    if features.is_sparse:
+        shift, add_up = np.zeros(features.n_columns), _sparse_sums
+    else:
+        # The heaviest row lies near the mean of most columns, and exactly on that of a constant one.
+        shift, add_up = features.matrix().to_array(heaviest, heaviest + 1)[0], _dense_sums
+        shift[~np.isfinite(shift)] = 0.0
+    factors, fields = np.ones(features.n_columns), np.empty((6, features.n_columns))
+    for _ in range(_MOST_PASSES):
+        if centre(
+            add_up(features, weights, 1 / weight_unit, shift, factors, skips_nan, n_jobs), shift, factors, fields
+        ):
+            break
+    if weights is not None:
+        with np.errstate(over="ignore"):
+            fields[0] *= weight_unit
+            fields[5] *= np.sqrt(weight_unit / (top or 1.0))
+    return ColumnStatistics(*fields)
 
 
 def standardised(features: Features, shift: Floats, scale: Floats, dtype: type, n_jobs: int | None) -> NDArray[Any]:
     """(X − shift)/scale for dense X, in X's own memory order. NaN stays, and infinity is refused."""
     matrix = features.matrix()
-    first = features.blocks[0]
-    by_rows = first.ndim == 2 and abs(first.strides[1]) < abs(first.strides[0])
-    out: NDArray[Any] = np.empty((features.n_rows, features.n_columns), dtype, order="C" if by_rows else "F")
+    out: NDArray[Any] = np.empty(
+        (features.n_rows, features.n_columns), dtype, order="C" if features.is_row_major else "F"
+    )
     tasks = _row_ranges(features)
     if any(run_tasks(lambda rows: shift_and_divide(matrix, shift, scale, out, *rows), tasks, n_jobs)):
         refuse_infinity(features)
@@ -92,49 +102,44 @@ def refuse_infinity(features: Features) -> None:
     Features(blocks, features.n_rows, features.n_columns, features.names, features.is_sparse).refuse_non_finite()
 
 
-def tame_weights(weights: NDArray[Any] | None) -> tuple[Floats | None, float]:
-    """Weights as contiguous float64 of a size that is safe to multiply by, and their unit."""
-    if weights is None:
-        return None, 1.0
-    weights = np.ascontiguousarray(weights, dtype=np.float64)
-    largest = weights.max()
-    if SAFE_RANGE[0] < largest < SAFE_RANGE[1]:
-        return weights, 1.0
-    unit = float(power_of_two(largest))
-    return weights / unit, unit
-
-
-def _first_shift(features: Features, weights: Floats | None) -> Floats:
-    """The heaviest row: it lies near the mean of most columns, and exactly on that of a constant one."""
-    if features.is_sparse:
-        return np.zeros(features.n_columns)
-    row = 0 if weights is None else int(weights.argmax())
-    values = features.matrix().to_array(row, row + 1)[0]
-    return np.where(np.isfinite(values), values, 0.0)
-
-
-def _sums(features: Features, weights: Floats | None, shift: Floats, factors: Floats, n_jobs: int | None) -> Floats:
-    if features.is_sparse:
-        return _sparse_sums(features, weights, shift, factors)
+def _dense_sums(
+    features: Features,
+    weights: NDArray[Any] | None,
+    weight_factor: float,
+    shift: Floats,
+    factors: Floats,
+    skips_nan: bool,
+    n_jobs: int | None,
+) -> Floats:
     matrix = Matrix(features.blocks, factors if (factors != 1).any() else None)
-    parts = run_tasks(lambda rows: dense_sums(matrix, weights, shift, *rows), _row_ranges(features), n_jobs)
-    sums = parts[0]
-    for part in parts[1:]:
-        sums[:3] += part[:3]
+    weighting = None if weights is None else Matrix([weights], np.array([weight_factor]))
+    add_up = partial(dense_sums, matrix, weighting, shift, skips_nan)
+    n, p = features.n_rows, features.n_columns
+    if p > n:
+        step = max(_FEWEST_TASK_COLUMNS, _TASK_CELLS // n)
+        return np.hstack(run_tasks(lambda j: add_up(0, n, j, min(j + step, p)), range(0, p, step), n_jobs))
+    sums, *others = run_tasks(lambda rows: add_up(*rows, 0, p), _row_ranges(features), n_jobs)
+    for part in others:
+        with np.errstate(all="ignore"):
+            sums[:3] += part[:3]
         np.maximum(sums[3], part[3], out=sums[3])
     return sums
 
 
-def _sparse_sums(features: Features, weights: Floats | None, shift: Floats, factors: Floats) -> Floats:
-    X = features.blocks[0]
-    sums = sparse_sums(X.data, X.indices, X.indptr, X.format == "csr", weights, shift, factors)
-    count, total = (features.n_rows,) * 2 if weights is None else (np.count_nonzero(weights), weights.sum())
-    # Going by the count keeps the rounding of the weights from giving zeros to a column that has none.
-    zeros = np.where(sums[4] < count, np.maximum(total - sums[5], 0.0), 0.0)
-    deviation = np.where(zeros > 0, -shift, 0.0)
-    sums[:3] += [zeros, zeros * deviation, zeros * deviation**2]
-    np.maximum(sums[3], np.abs(deviation), out=sums[3])
-    return sums[:4]
+def _sparse_sums(
+    features: Features,
+    weights: NDArray[Any] | None,
+    weight_factor: float,
+    shift: Floats,
+    factors: Floats,
+    skips_nan: bool,
+    n_jobs: int | None,
+) -> Floats:
+    X, count = features.blocks[0], features.n_rows
+    if weights is not None:
+        weights, count = np.multiply(weights, weight_factor, dtype=np.float64), int(np.count_nonzero(weights))
+    total = count if weights is None else weights.sum()
+    return sparse_sums(X.data, X.indices, X.indptr, X.format == "csr", weights, shift, factors, skips_nan, count, total)
 
 
 def _row_ranges(features: Features) -> list[tuple[int, int]]:
@@ -149,7 +154,7 @@ def _two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
     return total, (a - (total - b_part)) + (b - b_part)
 
 
-def power_of_two(size: Floats) -> Floats:
+def power_of_two(size: Floats | float) -> Floats:
     """A power of two near `size` whose reciprocal is a normal number too."""
     exponent = np.frexp(np.minimum(size, 2.0**1000))[1]
     return np.ldexp(1.0, np.maximum(exponent, -1000))

@@ -1,6 +1,6 @@
 """Checked inputs as the solvers receive them. Nothing here copies X unless a method says so."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from fastlr._kernels.matrix import Matrix
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
+EPSILON = 2.0**-52
 _SCAN_CELLS = 1 << 16
 
 
@@ -30,6 +31,12 @@ class Features:
     is_sparse: bool = False
     rounding: Floats | None = None
 
+    @property
+    def is_row_major(self) -> bool:
+        """Whether dense X is one array in which a row's cells lie closer together than a column's."""
+        first = self.blocks[0]
+        return len(self.blocks) == 1 and first.ndim == 2 and abs(first.strides[1]) < abs(first.strides[0])
+
     def row_blocks(self) -> list[Any]:
         """The blocks, with sparse data in CSR form."""
         return [self.blocks[0].tocsr()] if self.is_sparse else self.blocks
@@ -38,7 +45,9 @@ class Features:
         return Matrix(self.row_blocks())
 
     def column_rounding(self) -> Floats:
-        return self.matrix().leading_rounding(self.n_columns) if self.rounding is None else self.rounding
+        if self.rounding is not None:
+            return self.rounding
+        return np.full(self.n_columns, EPSILON) if self.is_sparse else self.matrix().leading_rounding(self.n_columns)
 
     def refuse_non_finite(self) -> None:
         """Raises the error that names the first NaN or infinity, if there is one."""
@@ -66,14 +75,28 @@ class Dataset:
     def n_targets(self) -> int:
         return 1 if self.y.ndim == 1 else self.y.shape[1]
 
+    def by_rows(self) -> "Dataset":
+        """With sparse X in CSR form, for work that reads it more than once."""
+        return replace(self, X=replace(self.X, blocks=self.X.row_blocks()))
+
     def targets(self) -> Floats:
         """y as float64, of shape (n, targets)."""
         return np.asarray(self.y, dtype=np.float64).reshape(len(self.y), -1)
 
+    def take(self, rows: slice | Indices) -> "Dataset":
+        """Some of the rows: a view of a slice of dense X, and otherwise a copy."""
+        y = self.y[rows]
+        X = replace(self.X, blocks=[block[rows] for block in self.X.row_blocks()], n_rows=len(y))
+        return Dataset(X, y, None if self.weights is None else self.weights[rows])
+
     def refuse_non_finite(self) -> None:
         """Raises the error that names the first NaN or infinity, if there is one."""
         self.X.refuse_non_finite()
-        _scan(Matrix([self.y]), "y", None)
+        refuse_non_finite_targets(self.y, "y")
+
+
+def refuse_non_finite_targets(values: NDArray[Any], argument: str) -> None:
+    _scan(Matrix([values]), argument, None)
 
 
 def _scan(matrix: Matrix, argument: str, names: list[str] | None) -> None:
@@ -82,7 +105,7 @@ def _scan(matrix: Matrix, argument: str, names: list[str] | None) -> None:
         values = matrix.to_array(start, min(start + step, matrix.n_rows))
         if not np.isfinite(values).all():
             row, column = np.argwhere(~np.isfinite(values))[0].tolist()
-            label = names[column] if names else None if argument == "y" and matrix.n_columns == 1 else column
+            label = names[column] if names else None if argument != "X" and matrix.n_columns == 1 else column
             raise _non_finite_error(argument, values[row, column], start + row, label)
 
 

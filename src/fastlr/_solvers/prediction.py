@@ -4,7 +4,8 @@ import numpy as np
 
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.predict import predict_rows
-from fastlr._solvers.dataset import Features, Floats
+from fastlr._solvers.columns import ColumnStatistics, column_statistics
+from fastlr._solvers.dataset import Dataset, Features, Floats, refuse_non_finite_targets
 from fastlr._solvers.threads import run_tasks
 
 _TASK_PRODUCTS = 1 << 19
@@ -58,3 +59,21 @@ def _finish(products: Floats, offsets: Floats, out: Floats) -> bool:
     """Adds the intercepts. A bad cell spoils every target of its row, so the first target shows it."""
     np.add(products, offsets, out=out)
     return bool(np.isfinite(out[:, 0]).all())
+
+
+def error_statistics(data: Dataset, coef: Floats, intercept: Floats | float, n_jobs: int | None) -> ColumnStatistics:
+    """The statistics of the targets, and beside them those of the errors. They add up over parts of the rows."""
+    targets, predictions = data.targets(), predict(data.X, np.atleast_2d(coef), intercept, n_jobs)
+    if targets.shape != predictions.shape:
+        raise ValueError(f"y has {targets.shape[1]} targets, but the model has {predictions.shape[1]}.")
+    refuse_non_finite_targets(targets, "y")
+    both = Features([targets, targets - predictions], len(targets), 2 * targets.shape[1])
+    return column_statistics(both, data.weights, n_jobs)
+
+
+def r2_from(statistics: ColumnStatistics) -> float:
+    """The mean R² over the targets, from `error_statistics`."""
+    spread = np.split(statistics.deviation, 2)[0]
+    error = np.split(np.hypot(statistics.deviation, statistics.mean), 2)[1]
+    with np.errstate(all="ignore"):
+        return float(np.where(spread > 0, 1 - (error / spread) ** 2, error == 0).mean())

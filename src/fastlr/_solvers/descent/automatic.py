@@ -62,7 +62,7 @@ class _Standardised:
         self.total_curvature = max(1.0, np.count_nonzero(self.free) - float(table[Field.L2].sum()))
 
         # The most curvature that one row can give each column.
-        farthest = spread.peak[:-1] + np.abs(spread.origin[:-1] - self.centre) * sample.top_weight**0.5
+        farthest = spread.peak[:-1] + np.abs(spread.mean[:-1] - self.centre) * sample.top_weight**0.5
         self.peak = np.append((farthest * inverse) ** 2, sample.top_weight)
         self.peak *= epochs.settings["weight_scale"] / sample.weight_scale
         self.peak[:-1] += table[Field.L2, :-1] * (1.0 if epochs.gaps is None else epochs.gaps)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from fastlr._kernels.gradient import Gradient
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.sample_gradient import SampleGradient
-from fastlr._kernels.spread import column_sums
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.columns import column_statistics
+from fastlr._solvers.dataset import Dataset, Features, Floats
 from fastlr._solvers.threads import run_tasks
 
 _TASK_CELLS = 1 << 19
@@ -27,7 +27,7 @@ class Spread:
     """Weighted statistics of the columns of [X, y].
 
     The mean is `origin` + `offset`, in two parts because a timestamp's mean needs more digits than one float
-    has. `peak` is the largest distance from the origin, times the root of its row's relative weight.
+    has. `peak` is the largest distance from the mean, times the root of its row's relative weight.
     """
 
     origin: Floats
@@ -46,7 +46,7 @@ class Sample:
     def __init__(self, data: Dataset, n_jobs: int | None) -> None:
         self.data, self.n_jobs, self.n_features = data, n_jobs, data.X.n_columns
         self.blocks, self.y, self.weights = data.X.row_blocks(), data.y, data.weights
-        self.n_rows, self.weight_scale, self.heaviest_row, self.top_weight = data.X.n_rows, 1.0, 0, 1.0
+        self.n_rows, self.weight_scale, self.top_weight = data.X.n_rows, 1.0, 1.0
         if self.weights is not None:
             self._scale_weights(self.weights)
         self.matrix = Matrix([*self.blocks, self.y, self.weights])
@@ -60,8 +60,7 @@ class Sample:
             self.data.refuse_non_finite()
             kept = np.flatnonzero(weights)
             self.blocks, self.y, weights = [self.blocks[0][kept]], self.y[kept], weights[kept]
-        self.weights, self.heaviest_row = weights, int(np.argmax(weights))
-        top = float(weights[self.heaviest_row])
+        self.weights, top = weights, float(weights.max())
         in_range = 1 / _SAFE_RANGE < top < _SAFE_RANGE
         total = np.sum(weights, dtype=np.float64) / top if in_range else np.sum(weights / top)
         self.top_weight = self.n_rows / float(total)
@@ -94,29 +93,20 @@ class Sample:
     @cached_property
     def spread(self) -> Spread:
         """Refuses NaN and infinity."""
-        # The heaviest row lies within √n deviations of the mean, so the variance about it keeps its digits.
-        origin = self.matrix.to_array(self.heaviest_row, self.heaviest_row + 1)[0, :-1]
-        if self.data.X.is_sparse:
-            origin[:-1][self.stored < self.n_rows] = 0.0
-        unit = np.ones(len(origin))
-        first, second, peak = self._sums(origin, unit)
-        if not (np.isfinite(second).all() and np.min(peak, initial=1.0, where=peak > 0) > 1 / _SAFE_RANGE):
+        n, p, is_sparse = self.matrix.n_rows, self.n_features, self.data.X.is_sparse
+        parts = [Features([*self.blocks, self.y], n, p + 1)]
+        if is_sparse:
+            parts = [Features(self.blocks, n, p, is_sparse=True), Features([self.y], n, 1)]
+        found = [column_statistics(part, self.weights, self.n_jobs) for part in parts]
+        origin, offset, std, peak = np.hstack([[part.mean, part.mean_low, part.deviation, part.peak] for part in found])
+        if not np.isfinite(std).all():
             self.data.refuse_non_finite()
-            unit = np.clip(peak, np.finfo(float).tiny, np.finfo(float).max)
-            first, second, peak = self._sums(origin, 1 / unit)
-            if not np.isfinite(second).all():
-                raise ValueError("X or y has values too far apart for float64 to subtract. Rescale them first.")
-        std = np.sqrt(np.maximum(second - first * first, 0.0))
-        return Spread(origin, first * unit, std * unit, peak * unit * self.n_rows**0.5)
-
-    def _sums(self, origin: Floats, scale: Floats) -> tuple[Floats, Floats, Floats]:
-        work = partial(column_sums, self.matrix, self.weight_scale / self.n_rows, origin, scale)
-        total, *others = run_tasks(lambda task: work(*task), self.tasks, self.n_jobs)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for part in others:
-                total[:2] += part[:2]
-                np.maximum(total[2], part[2], out=total[2])
-        return total[0], total[1], total[2]
+            raise ValueError("X or y has values too far apart for float64 to subtract. Rescale them first.")
+        if is_sparse:
+            # The kernels shift only the entries that are stored.
+            unshifted = np.append(self.stored < self.n_rows, False)
+            origin, offset = np.where(unshifted, 0.0, origin), np.where(unshifted, origin, offset)
+        return Spread(origin, offset, std, peak * self.top_weight**0.5)
 
 
 class _Threaded:

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.dataset import EPSILON, Dataset, Floats
 from fastlr._solvers.inference.basis import squared_lengths
 from fastlr._solvers.least_squares import LARGEST_SPARSE_TABLE, uses_moments
 from fastlr._solvers.moments.normal_equations import invert
 from fastlr._solvers.moments.reading import accurate_moments
 from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import interruptible
-
-_EPSILON = 2.0**-52
 
 
 def inflation_factors(data: Dataset, n_jobs: int | None) -> Floats:
@@ -50,7 +48,7 @@ def _inflation_of_wide(data: Dataset) -> Floats:
     norms = np.sqrt(squared_lengths(values))
     scale = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > noise)
     vectors, singular, _ = np.linalg.svd((values * scale).T, full_matrices=False)
-    is_kept = singular > np.linalg.norm(noise * scale) + 64 * _EPSILON * singular[0]
+    is_kept = singular > np.linalg.norm(noise * scale) + 64 * EPSILON * singular[0]
     rows = vectors.T[is_kept]
-    is_free = squared_lengths(rows) > 1 - 1024 * _EPSILON
+    is_free = squared_lengths(rows) > 1 - 1024 * EPSILON
     return np.where(is_free, np.maximum(squared_lengths(rows / singular[is_kept, None]), 1.0), np.inf)

@@ -6,64 +6,37 @@ from fastlr._kernels.lasso_penalty import Penalty
 from fastlr._kernels.lasso_residual import ResidualSolver
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.pulse import Pulse
-from fastlr._kernels.unit_columns import copy_columns, sum_across_rows, sum_down_columns
+from fastlr._kernels.unit_columns import copy_columns
+from fastlr._solvers.columns import column_statistics
 from fastlr._solvers.dataset import Features, Floats, Indices
-from fastlr._solvers.lasso.arithmetic import combinations, dots, in_pieces, row_dots
-
-_SAFE_SQUARES = (1e-250, 1e250)
-_RESCUE_CELLS = 1 << 20
+from fastlr._solvers.lasso.arithmetic import combinations, dots, in_pieces
 
 
-def unit_scale(mean: Floats, std: Floats, rounding: Floats, centre: bool) -> tuple[Floats, Floats]:
-    """The standard deviations and the norms, with zero for what is only the rounding of a constant."""
-    std = np.where(std <= rounding / 2 * np.abs(mean), 0.0, std)
-    scale = std if centre else np.hypot(mean, std)
-    return std, np.where(scale < 1e-300, 0.0, scale)
+class UnitColumns:
+    """Unit column j is (x_j - mean_j)·root_weights/scale_j, or has no mean taken off unless `centre`.
+
+    `std` and `scale` are zero for what is only the rounding of a constant, and so is `inverse_scale`.
+    """
+
+    def __init__(self, X: Features, shares: Floats, centre: bool, n_jobs: int | None) -> None:
+        self.root_weights, self.n_jobs, self.rounding = np.sqrt(shares), n_jobs, X.column_rounding()
+        statistics = column_statistics(X, None if (shares == shares[0]).all() else shares, n_jobs)
+        self.mean, self.mean_low, std = statistics.mean, statistics.mean_low, statistics.deviation
+        self.std = np.where(std <= self.rounding / 2 * np.abs(self.mean), 0.0, std)
+        scale = self.std if centre else np.hypot(self.mean, self.std)
+        self.scale = np.where(scale < 1e-300, 0.0, scale)
+        self.inverse_scale = np.divide(1.0, self.scale, out=np.zeros(X.n_columns), where=self.scale > 0)
 
 
-class DenseColumns:
-    """Unit column j is (x_j - mean_j)·root_weights/scale_j, or has no mean taken off unless `centre`."""
-
-    def __init__(self, X: Features, root_weights: Floats, centre: bool, n_jobs: int | None) -> None:
-        self.root_weights, self.n_jobs = root_weights, n_jobs
-        self.matrix, self.rounding = X.matrix(), X.column_rounding()
-        block = X.blocks[0]
-        by_rows = len(X.blocks) == 1 and block.ndim == 2 and abs(block.strides[1]) < abs(block.strides[0])
-        self.transposed = Matrix([block.T]) if by_rows and X.n_columns >= 16 else None
-        # The heaviest row lies within √n standard deviations of the mean, so it is a safe shift.
-        heaviest = int(root_weights.argmax())
-        shift = self.matrix.to_array(heaviest, heaviest + 1)[0]
-        with np.errstate(all="ignore"):
-            offset, std = self._offset_and_std(shift)
-            self.mean = shift + offset
-            self.std, self.scale = unit_scale(self.mean, std, self.rounding, centre)
-            self.transform = np.zeros((3, X.n_columns))
-            if centre:
-                self.transform[:2] = self.mean, (shift - self.mean) + offset
-            np.divide(1.0, self.scale, out=self.transform[2], where=self.scale > 0)
-
-    def _offset_and_std(self, shift: Floats) -> tuple[Floats, Floats]:
-        n_rows, n_columns = self.matrix.n_rows, self.matrix.n_columns
-        sums = np.zeros((2, n_columns))
-        kernel, lines = (sum_across_rows, self.transposed) if self.transposed else (sum_down_columns, self.matrix)
-        in_pieces(
-            lambda first, last: kernel(lines, shift, self.root_weights, sums, first, last),
-            n_columns,
-            n_rows * n_columns,
-            self.n_jobs,
-        )
-        offset, squares = sums
-        std = np.sqrt(np.maximum(squares - offset * offset, 0.0))
-        extreme = np.flatnonzero((squares < _SAFE_SQUARES[0]) | (squares > _SAFE_SQUARES[1]))
-        step = max(1, _RESCUE_CELLS // n_rows)
-        self.transform = np.stack([shift, np.zeros(n_columns), np.ones(n_columns)])
-        for first in range(0, len(extreme), step):
-            columns = extreme[first : first + step]
-            lines_ = self.copy(columns)
-            peak = np.maximum(np.abs(lines_).max(axis=1), 1e-300)
-            lines_ = (lines_ - offset[columns, None] * self.root_weights) / peak[:, None]
-            std[columns] = peak * np.sqrt(row_dots(lines_, lines_))
-        return offset, std
+class DenseColumns(UnitColumns):
+    def __init__(self, X: Features, shares: Floats, centre: bool, n_jobs: int | None) -> None:
+        super().__init__(X, shares, centre, n_jobs)
+        self.matrix = X.matrix()
+        self.transposed = Matrix([X.blocks[0].T]) if X.is_row_major and X.n_columns >= 16 else None
+        self.transform = np.zeros((3, X.n_columns))
+        self.transform[2] = self.inverse_scale
+        if centre:
+            self.transform[0], self.transform[1] = self.mean, self.mean_low
 
     def copy(self, columns: Indices, out: Floats | None = None, places: Indices | None = None) -> Floats:
         """Unit columns as the rows of a new array, or as out[places]."""
@@ -99,7 +72,7 @@ class DenseColumns:
         identity = np.zeros_like(self.transform)
         identity[2] = 1.0
         lines = self._read(columns, identity, np.arange(self.matrix.n_rows))
-        return Features([lines.T], *lines.T.shape, rounding=self.rounding[columns])
+        return Features([lines.T], self.matrix.n_rows, len(columns), rounding=self.rounding[columns])
 
     def _read(self, columns: Indices, transform: Floats, rows: Indices) -> Floats:
         lines = np.empty((len(columns), len(rows)))

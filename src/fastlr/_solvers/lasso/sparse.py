@@ -1,5 +1,6 @@
 """Sparse columns seen at unit norm. Centring is implicit, so they stay sparse."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,59 +11,29 @@ from fastlr._kernels.lasso_residual import ResidualSolver
 from fastlr._kernels.pulse import Pulse
 from fastlr._kernels.unit_columns import scale_sparse_columns
 from fastlr._solvers.dataset import Features, Floats, Indices
-from fastlr._solvers.lasso.arithmetic import in_pieces
-from fastlr._solvers.lasso.dense import unit_scale
+from fastlr._solvers.lasso.dense import UnitColumns
 
 _ALWAYS_GRAM = 64
+_LARGE_OFFSET = 3.0
 
 
-class SparseColumns:
+class SparseColumns(UnitColumns):
     """Unit column j is unit[:, j] - unit_mean[j]·root_weights."""
 
-    def __init__(self, X: Features, root_weights: Floats, centre: bool, n_jobs: int | None) -> None:
-        self.root_weights, self.n_jobs = root_weights, n_jobs
+    def __init__(self, X: Features, shares: Floats, centre: bool, n_jobs: int | None) -> None:
         self.stored = self.shifted = X.blocks[0].tocsc()
-        self.rounding = np.full(X.n_columns, np.finfo(np.float64).eps) if X.rounding is None else X.rounding
-        with np.errstate(all="ignore"):
-            self.unit, (offset, std, norm) = self._scaled(self.stored, centre)
-            self.mean = offset
-            # Implicit centring cancels where the mean dwarfs the spread. Such a column is nearly full, so
-            # storing it shifted costs little.
-            if len(full := np.flatnonzero(std < 0.3 * norm)):
-                shift = np.zeros(X.n_columns)
-                shift[full] = offset[full]
-                shifted = self.stored - _constant_columns(shift, X.n_rows)
-                unit, (offset, std, _) = self._scaled(shifted, centre)
-                self.mean = shift + offset
-                if centre:
-                    self.shifted, self.unit = shifted, unit
-            self.std, self.scale = unit_scale(self.mean, std, self.rounding, centre)
-            varies = self.scale > 0
-            self.offset = offset if centre else np.zeros(X.n_columns)
-            self.unit_mean = np.where(varies, self.offset / self.scale, 0.0)
-        if std[~varies].any():
-            self.unit.data[np.repeat(~varies, np.diff(self.unit.indptr))] = 0.0
+        super().__init__(replace(X, blocks=[self.stored]), shares, centre, n_jobs)
+        self.offset = self.mean * centre
+        # Implicit centring cancels where the mean dwarfs the spread. Such a column is nearly full, so storing it
+        # shifted costs little.
+        if (is_full := np.abs(self.offset) > _LARGE_OFFSET * self.std).any():
+            self.shifted = self.stored - _constant_columns(self.mean * is_full, X.n_rows)
+            self.offset = np.where(is_full, self.mean_low, self.mean)
+        self.unit_mean = self.offset * self.inverse_scale
+        values, rows, starts = self.shifted.data, self.shifted.indices, self.shifted.indptr
+        values = scale_sparse_columns(values, rows, starts, self.root_weights, self.inverse_scale)
+        self.unit = csc_array((values, rows, starts), shape=self.stored.shape)
         self.transposed = self.unit.T
-
-    def _scaled(self, stored: Any, centre: bool) -> tuple[Any, Floats]:
-        values, summary = np.empty(len(stored.data)), np.empty((3, stored.shape[1]))
-        in_pieces(
-            lambda first, last: scale_sparse_columns(
-                stored.data,
-                stored.indices,
-                stored.indptr,
-                self.root_weights,
-                centre,
-                values,
-                summary,
-                first,
-                last,
-            ),
-            stored.shape[1],
-            8 * len(values),
-            self.n_jobs,
-        )
-        return csc_array((values, stored.indices, stored.indptr), shape=stored.shape), summary
 
     def products(self, vectors: Floats) -> Floats:
         """Of every unit column with vectors that are centred as the columns are."""
@@ -78,7 +49,7 @@ class SparseColumns:
 
     def as_stored(self, columns: Indices) -> Features:
         part = self.stored[:, columns]
-        return Features([part], *part.shape, is_sparse=True, rounding=self.rounding[columns])
+        return Features([part], part.shape[0], len(columns), is_sparse=True, rounding=self.rounding[columns])
 
     def block(self) -> "SparseBlock":
         return SparseBlock(self)

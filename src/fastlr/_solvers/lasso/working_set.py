@@ -31,10 +31,10 @@ class ColumnDesign:
         self.data, n_rows = data, data.X.n_rows
         shares = np.ones(n_rows) if data.weights is None else data.weights.astype(np.float64)
         shares /= shares.max()
-        root_weights = np.sqrt(shares / shares.sum())
-        self.X = _unit_columns(data.X, root_weights, fit_intercept, n_jobs)
-        y = DenseColumns(Features([data.y], n_rows, data.n_targets), root_weights, fit_intercept, n_jobs)
-        if not (np.isfinite(self.X.mean).all() and np.isfinite(y.mean).all()):
+        shares /= shares.sum()
+        self.X = _unit_columns(data.X, shares, fit_intercept, n_jobs)
+        y = DenseColumns(Features([data.y], n_rows, data.n_targets), shares, fit_intercept, n_jobs)
+        if not (np.isfinite(self.X.scale).all() and np.isfinite(y.scale).all()):
             data.refuse_non_finite()
             raise ValueError("X or y has values too close to the largest float64 to be summed. Rescale them.")
         self.x_mean, self.x_scale, self.x_std = self.X.mean, self.X.scale, self.X.std
@@ -51,14 +51,12 @@ class ColumnDesign:
         return WorkingSet(self, problem, columns, pulse)
 
 
-def _unit_columns(
-    X: Features, root_weights: Floats, centre: bool, n_jobs: int | None
-) -> "DenseColumns | SparseColumns":
+def _unit_columns(X: Features, shares: Floats, centre: bool, n_jobs: int | None) -> "DenseColumns | SparseColumns":
     if not X.is_sparse:
-        return DenseColumns(X, root_weights, centre, n_jobs)
+        return DenseColumns(X, shares, centre, n_jobs)
     from fastlr._solvers.lasso.sparse import SparseColumns
 
-    return SparseColumns(X, root_weights, centre, n_jobs)
+    return SparseColumns(X, shares, centre, n_jobs)
 
 
 class WorkingSet:

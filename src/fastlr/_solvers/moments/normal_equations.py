@@ -49,7 +49,6 @@ class Inverse:
 
     root: Floats
     identified: NDArray[np.bool_]
-    intercept_variance: float
     intercept_identified: bool
     null_vectors: Floats
     null_noise: Floats
@@ -99,11 +98,9 @@ def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> I
     p, powers = table.n_features, table.powers()
     mean, weight = system.cells[0, -2, :p], system.cells[0, -2, -1]
     noise /= np.sqrt(weight)
-    variance = 1 / weight + np.square((root * mean).sum(axis=1)).sum() if fit_intercept else 0.0
     return Inverse(
         root=np.ldexp(root, -powers[:p]) * 2.0 ** (-powers[-1] / 2),
-        identified=~null_vectors.any(axis=0),
-        intercept_variance=float(np.ldexp(variance, -powers[-1])),
+        identified=np.count_nonzero(null_vectors, axis=0) == 0,
         intercept_identified=bool((np.abs((null_vectors * mean).sum(axis=1)) <= 16 * noise).all()),
         null_vectors=np.ldexp(null_vectors, -powers[:p]),
         null_noise=noise,

@@ -6,14 +6,13 @@ its route alone, while its rows are in hand.
 """
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from fastlr._kernels import repair
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.table import is_in_range
-from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._solvers.dataset import EPSILON, Dataset, Floats, Indices
 from fastlr._solvers.moments.cholesky import Cholesky
 from fastlr._solvers.moments.summation import Pass, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
 from fastlr._solvers.moments.table import MomentTable, refuse_huge_square
@@ -22,7 +21,6 @@ from fastlr._solvers.threads import run_tasks
 RowSet = range | Indices | None
 
 _TINY = 150_000  # rows × columns², below which double-double costs less than checking float64
-_EPSILON = 2.0**-52
 # Beyond these, float64 moments leave the coefficients fewer than 13 digits, or the RSS fewer than 11.
 _WELL_CONDITIONED = 1e3
 _CLOSEST_FIT = 2e-5
@@ -49,7 +47,7 @@ def factored_moments(data: Dataset, n_jobs: int | None) -> tuple[MomentTable, Ch
 def moments_of_parts(data: Dataset, parts: Sequence[RowSet], n_jobs: int | None) -> list[MomentTable]:
     """`accurate_moments` of each part of the rows."""
     if data.X.is_sparse:
-        data = replace(data, X=replace(data.X, blocks=data.X.row_blocks()))
+        data = data.by_rows()
     # Sharing out whole parts has less overhead, but only short ones let Ctrl-C through.
     work = data.X.n_rows * (data.X.n_columns + 16) ** 2
     if work > 2e8 * len(parts):
@@ -128,7 +126,7 @@ class _Reader:
             if not is_in_range(cells, tiny):
                 return None
         # Unshifted sums gather an error of their own, which rank must not mistake for information.
-        return MomentTable(cells, np.maximum(self.rounding, _EPSILON * (32 + n_rows**0.5)), n_rows)
+        return MomentTable(cells, np.maximum(self.rounding, EPSILON * (32 + n_rows**0.5)), n_rows)
 
     def _rescale(self) -> None:
         """Divides each column, and the weights, by a power of two near its largest value."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlr._solvers.cross_validation import Fold, Rows, as_index
-from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
+from fastlr._solvers.dataset import Dataset, Floats, Indices
 from fastlr._solvers.ridge_cv.scores import HeldOut
 from fastlr._solvers.ridge_cv.tall import Settings
 from fastlr._solvers.wide.design import Design, float_values, make_design
@@ -37,14 +37,14 @@ def _subset(data: Dataset, rows: Rows) -> Dataset:
     weights = np.bincount(as_index(rows), minlength=data.X.n_rows).astype(np.float64)
     if data.weights is not None:
         weights *= data.weights
-    kept, X = np.flatnonzero(weights), data.X
-    features = Features([X.blocks[0][kept]], len(kept), X.n_columns, is_sparse=X.is_sparse, rounding=X.rounding)
-    return Dataset(features, data.y[kept], weights[kept])
+    return replace(data, weights=weights).take(np.flatnonzero(weights))
 
 
 def _held_out(train: Dataset, test: Dataset, alphas: Floats, path: Path, settings: Settings) -> HeldOut:
     assert test.weights is not None
-    design = make_design(train, standardize=settings.standardize, fit_intercept=settings.fit_intercept)
+    design = make_design(
+        train, standardize=settings.standardize, fit_intercept=settings.fit_intercept, n_jobs=settings.n_jobs
+    )
     rows = design.rows_like_matrix(test.X.blocks[0])
     centred = test.y - design.target_mean
     shares = test.weights / test.weights.sum()

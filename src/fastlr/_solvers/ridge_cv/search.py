@@ -113,7 +113,12 @@ class RidgeSearch:
         return _Folded(alphas, errors, (total.std[total.n_features :] / unit) ** 2, unit, ridge.fit)
 
     def _design(self, data: Dataset) -> Design:
-        return make_design(data, standardize=self.settings.standardize, fit_intercept=self.settings.fit_intercept)
+        return make_design(
+            data,
+            standardize=self.settings.standardize,
+            fit_intercept=self.settings.fit_intercept,
+            n_jobs=self.settings.n_jobs,
+        )
 
     def _grid(self, spectrum: Callable[[], tuple[float, float]]) -> Floats:
         """The user's grid, or one from a penalty that changes nothing to one that leaves next to nothing."""

@@ -1,6 +1,6 @@
 """Exact leave-one-out errors with more rows than columns: one pass for the moments and one for the errors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
@@ -43,7 +43,7 @@ class _Coordinates:
 def leave_one_out_tall(data: Dataset, ridge: TableRidge, alphas: Floats) -> Scores | None:
     """None if so many rows have a leverage near 1 that the n×n side suits the data better."""
     table = ridge.table
-    data = replace(data, X=replace(data.X, blocks=data.X.row_blocks()))
+    data = data.by_rows()
     unit = float(ridge.system.std[table.n_features :].max()) or 1.0
     sums = np.zeros((4, len(alphas)))
     for band in ridge.bands(alphas):

@@ -85,17 +85,8 @@ def product(values: Any, right: Floats) -> Floats:
 def scale_columns(values: Any, scale: Floats) -> Any:
     if isinstance(values, np.ndarray):
         return values * scale
-    return with_entries(values, values.data * scale[entry_columns(values)])
-
-
-def entry_columns(sparse: Any) -> Indices:
-    if sparse.format == "csr":
-        return sparse.indices
-    return np.repeat(np.arange(sparse.shape[1]), np.diff(sparse.indptr))
-
-
-def with_entries(sparse: Any, entries: Floats) -> Any:
-    return type(sparse)((entries, sparse.indices, sparse.indptr), shape=sparse.shape)
+    factors = scale[values.indices] if values.format == "csr" else np.repeat(scale, np.diff(values.indptr))
+    return type(values)((values.data * factors, values.indices, values.indptr), shape=values.shape)
 
 
 def _take_columns(values: Any, index: Indices) -> Any:

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._kernels.column_means import column_means
+from fastlr._solvers.columns import column_statistics, power_of_two
 from fastlr._solvers.dataset import Dataset, Features, Floats
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.wide.centred import CentredMatrix, entry_columns, scale_columns, with_entries
+from fastlr._solvers.wide.centred import CentredMatrix, scale_columns
 
-EPSILON = 2.0**-52
 # Columns whose mean is more than this many standard deviations are shifted before anything multiplies them.
 _LARGE_OFFSET = 4.0
-# Mean squares between this and its reciprocal leave room for products of two columns.
-_SAFE_SQUARE = 1e-120
+# Sizes between this and its reciprocal leave room for products of two columns.
+_SAFE_SIZE = 1e60
 
 
 @dataclass(slots=True, eq=False)
@@ -74,44 +73,42 @@ def float_values(X: Features) -> Any:
     return np.concatenate([block.reshape(X.n_rows, -1).T for block in X.blocks], dtype=np.float64).T
 
 
-def make_design(data: Dataset, *, standardize: bool, fit_intercept: bool) -> Design:
+def make_design(data: Dataset, *, standardize: bool, fit_intercept: bool, n_jobs: int | None) -> Design:
     values, y, weights, weight_unit = _weighty_rows(data)
-    factor = np.ones(data.X.n_columns)
-    mean, square = _means(values, weights)
-    if not (np.isfinite(square).all() and np.isfinite(y).all()):
+    columns = Features([values], len(y), data.X.n_columns, is_sparse=data.X.is_sparse)
+    found = column_statistics(columns, None if data.weights is None else weights, n_jobs)
+    if not (np.isfinite(found.variance).all() and np.isfinite(y).all()):
         data.refuse_non_finite()
-    if (exponents := _extreme_exponents(values, square)).any():
-        factor = np.ldexp(1.0, -exponents)
+        raise ValueError("X has values too far apart for float64 to subtract. Rescale them first.")
+    size = np.hypot(found.mean, found.deviation)
+    is_extreme = (size > _SAFE_SIZE) | ((size > 0) & (size < 1 / _SAFE_SIZE))
+    factor = np.ones(len(size))
+    if is_extreme.any():
+        factor[is_extreme] = 1 / power_of_two(size[is_extreme])
         values = scale_columns(values, factor)
-        mean, square = _means(values, weights)
+    mean, std, size = found.mean * factor, found.deviation * factor, size * factor
 
-    shift = np.where(mean**2 > _LARGE_OFFSET**2 * (square - mean**2), mean, 0.0)
-    shifted, offset, variance = values, mean, square - mean**2
-    if shift.any() and (fit_intercept or standardize):
-        shifted = _shifted(values, shift)
-        offset, shifted_square = _means(shifted, weights)
-        variance = np.maximum(shifted_square - offset**2, 0.0)
-
-    rounding = data.X.column_rounding() * np.sqrt(square)
-    varies = np.sqrt(np.abs(variance)) > rounding / 2
+    rounding = data.X.column_rounding() * size
+    varies = std > rounding / 2
     gain = 1 / factor
     if standardize:
-        gain[varies] = 1 / np.sqrt(variance[varies])
+        gain[varies] = 1 / std[varies]
+    shift = offset = np.zeros_like(mean)
     if fit_intercept:
         gain[~varies] = 0.0
+        is_far = np.abs(mean) > _LARGE_OFFSET * std
+        shift, offset = np.where(is_far, mean, 0.0), np.where(is_far, found.mean_low * factor, mean)
     else:
-        shifted, variance = values, square
-        shift = offset = np.zeros_like(mean)
-        gain[square == 0] = 0.0
+        gain[size == 0] = 0.0
 
     root_weight, row_scale = np.sqrt(weights.sum()), np.sqrt(weights)
     targets, target_mean, target_unit = _centred_targets(y, weights, fit_intercept)
     return Design(
-        matrix=CentredMatrix(shifted, offset, row_scale),
+        matrix=CentredMatrix(_shifted(values, shift), offset, row_scale),
         shift=shift / factor,
         factor=factor,
         gain=gain,
-        norm=np.sqrt(variance) * root_weight,
+        norm=(std if fit_intercept else size) * root_weight,
         noise=rounding * root_weight,
         targets=targets * row_scale[:, None],
         target_mean=target_mean,
@@ -133,28 +130,6 @@ def _weighty_rows(data: Dataset) -> tuple[Any, Floats, Floats, float]:
     data.refuse_non_finite()
     kept = np.flatnonzero(weights)
     return values[kept], y[kept], weights[kept], unit
-
-
-def _means(values: Any, weights: Floats) -> tuple[Floats, Floats]:
-    """The weighted mean of each column, and of its squares."""
-    shares = weights / weights.sum()
-    with np.errstate(all="ignore"):
-        if not isinstance(values, np.ndarray):
-            return values.T @ shares, with_entries(values, values.data**2).T @ shares
-        return column_means(values, shares)
-
-
-def _extreme_exponents(values: Any, square: Floats) -> Any:
-    """The binary exponent of each column whose squares come near the ends of float64's range, and 0 elsewhere."""
-    extreme = (square < _SAFE_SQUARE) | (square > 1 / _SAFE_SQUARE)
-    largest = np.zeros(len(square))
-    if isinstance(values, np.ndarray):
-        largest[extreme] = np.abs(values[:, extreme]).max(axis=0)
-    elif extreme.any():
-        columns = entry_columns(values)
-        entries = np.flatnonzero(extreme[columns])
-        np.maximum.at(largest, columns[entries], np.abs(values.data[entries]))
-    return np.clip(np.frexp(largest)[1], -1000, 1000)
 
 
 def _shifted(values: Any, shift: Floats) -> Any:

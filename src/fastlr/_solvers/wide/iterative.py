@@ -6,10 +6,10 @@ import numpy as np
 
 from fastlr._kernels.conjugate_gradient import Iteration
 from fastlr._kernels.matrix import Matrix
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.dataset import EPSILON, Dataset, Floats
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.threads import run_tasks
-from fastlr._solvers.wide.design import EPSILON, Design, make_design
+from fastlr._solvers.wide.design import Design, make_design
 
 # The error allowed in the standardised coefficients, relative to their size.
 _TOLERANCE = 1e-9
@@ -23,7 +23,7 @@ def solve_iterative(
     data: Dataset, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
 ) -> Solution:
     """Iterates until the error is certified or rounding takes over. If alpha is 0, `rank_` is None."""
-    design = make_design(data, standardize=standardize, fit_intercept=fit_intercept)
+    design = make_design(data, standardize=standardize, fit_intercept=fit_intercept, n_jobs=n_jobs)
     return solve_sparse_design(design, alpha, n_jobs)
 
 
@@ -48,7 +48,9 @@ def try_iterative(
     budget = min(side**2 * (side // 3 + 1_000) // iteration_cost, MOST_ITERATIONS)
     if budget < 50:
         return None
-    problem = SparseProblem(make_design(data, standardize=standardize, fit_intercept=fit_intercept), n_jobs)
+    problem = SparseProblem(
+        make_design(data, standardize=standardize, fit_intercept=fit_intercept, n_jobs=n_jobs), n_jobs
+    )
     if not problem.can_certify(alpha):
         return None
     u, converged = problem.solve(alpha, budget)

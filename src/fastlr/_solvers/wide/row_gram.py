@@ -9,10 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from fastlr._solvers.blas import Factor, factorise, multiply, plus_diagonal
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.dataset import EPSILON, Dataset, Floats
 from fastlr._solvers.moments.table import refuse_huge_square
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.wide.design import EPSILON, Design, make_design
+from fastlr._solvers.wide.design import Design, make_design
 from fastlr._solvers.wide.staircase import Staircase, build_staircase, row_gram
 
 # A solve loses the digits of the condition. Beyond the first limit it is refined, and beyond the second
@@ -61,7 +61,7 @@ class RowSystem:
 def solve_wide(data: Dataset, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None) -> Solution:
     """Ridge, or minimum-norm least squares and its `rank_` if alpha is 0. The threads are those of BLAS."""
     refuse_huge_square(data.X.n_rows)
-    return solve_design(make_design(data, standardize=standardize, fit_intercept=fit_intercept), alpha)
+    return solve_design(make_design(data, standardize=standardize, fit_intercept=fit_intercept, n_jobs=n_jobs), alpha)
 
 
 def solve_design(design: Design, alpha: float) -> Solution:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlr._solvers.blas import eigen, factorise, multiply
-from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.wide.design import EPSILON, Design
+from fastlr._solvers.dataset import EPSILON, Floats, Indices
+from fastlr._solvers.wide.design import Design
 
 # The range of lengths that one level takes in.
 _LEVEL_RANGE = 1e-2

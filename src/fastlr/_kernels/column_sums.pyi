@@ -7,7 +7,9 @@ from fastlr._kernels.matrix import Matrix
 
 _Floats = NDArray[np.float64]
 
-def dense_sums(X: Matrix, weights: _Floats | None, shift: _Floats, start: int, stop: int) -> _Floats: ...
+def dense_sums(
+    X: Matrix, weights: Matrix | None, shift: _Floats, skips_nan: bool, start: int, stop: int, left: int, right: int
+) -> _Floats: ...
 def sparse_sums(
     values: _Floats,
     indices: NDArray[Any],
@@ -16,5 +18,8 @@ def sparse_sums(
     weights: _Floats | None,
     shift: _Floats,
     factors: _Floats,
+    skips_nan: bool,
+    n_rows: float,
+    total_weight: float,
 ) -> _Floats: ...
-def shift_and_divide(X: Matrix, shift: _Floats, scale: _Floats, out: NDArray[Any], start: int, stop: int) -> bool: ...
+def centre(sums: _Floats, shift: _Floats, factors: _Floats, statistics: _Floats) -> bool: ...

@@ -1,0 +1,197 @@
+"""Many small fits: one in each lane of a vector in float64, and again in double-double if that loses digits.
+
+A lane's sums are the lower triangle of ZᵀWZ for Z = [X - shift, y - shift, 1], with a vector for each cell.
+"""
+
+from libc.float cimport DBL_EPSILON
+from libc.math cimport NAN, sqrt
+
+from fastlr._kernels.matrix cimport STRIP, cache_aligned
+from fastlr._kernels.simd cimport LANES, dot, fmadd, load, splat, store, vec, where_at_least
+from fastlr._kernels.table cimport copy_table, in_range, move_to_origin, penalise, plane_size, squares, table_at
+
+import numpy as np
+
+# Beyond these, float64 leaves the coefficients fewer than 11 digits, or the RSS fewer than 10.
+cdef double MOST_CANCELLATION = 1e4
+cdef double CLOSEST_FIT = 1e-5
+cdef double SMALLEST = 1e-180
+cdef double LARGEST_PENALTY = 1e250
+
+cdef enum:
+    TRUSTED
+    INTERCEPT
+    RSS
+    TSS
+    INTERCEPT_VARIANCE
+    N_RESULTS
+
+
+cdef class Batch:
+    """One thread's work space. It writes to the arrays of a `Fits`, and clears `pending` for each fit it solves."""
+
+    def __init__(self, fits):
+        self.coef, self.intercept, self.r2, self.n_obs = fits.coef, fits.intercept, fits.r2, fits.n_obs
+        self.pending, self.rounding = fits.pending.view(np.uint8), fits.rounding
+        self.alpha, self.fit_intercept, self.reports_errors = fits.alpha, fits.fit_intercept, fits.rank is not None
+        if self.reports_errors:
+            self.std_err, self.rank = fits.std_err, fits.rank
+        cdef Py_ssize_t p = self.coef.shape[1]
+        cdef double[::1] memory = np.empty(
+            <int>STRIP + (triangle(p + 1) + 2 * (p + 1) + <int>N_RESULTS) * <int>LANES + 2 * plane_size(p, p + 1)
+        )
+        self.features, self.memory, self.sweeper = p, memory, Sweeper(p, 1, p)
+        self.system = cache_aligned(&memory[0])
+        self.means = self.system + triangle(p + 1) * LANES
+        self.pivot_column = self.means + (p + 1) * LANES
+        self.results = self.pivot_column + (p + 1) * LANES
+        self.table = table_at(self.results + N_RESULTS * LANES, p, p + 1)
+
+    cdef void solve_lanes(self, const double* sums, const double* shift, double penalty_scale) noexcept nogil:
+        cdef vec is_full_rank = splat(1.0)
+        if self.alpha and self.reports_errors:
+            self.solve_penalised(sums, shift, 0.0)
+            is_full_rank = at(self.results, TRUSTED)
+        self.solve_penalised(sums, shift, self.alpha * penalty_scale)
+        set_at(self.results, TRUSTED, at(self.results, TRUSTED) * is_full_rank)
+
+    cdef void solve_penalised(self, const double* sums, const double* shift, double penalty) noexcept nogil:
+        """Leaves minus the inverse in the features' rows of `system`, and the coefficients in y's row."""
+        cdef Py_ssize_t i, j, p = self.features
+        cdef double* system = self.system
+        cdef const double* column_sums = sums + triangle(p + 1) * LANES
+        cdef const double* coef = system + triangle(p) * LANES
+        cdef vec total = at(column_sums, p + 1), offset, mean, size, raw, inverse, zero = splat(0.0)
+        cdef vec share = splat(1.0) / total
+        for i in range(p + 1):
+            offset = at(column_sums, i) * share
+            set_at(self.means, i, at(shift, i) + offset)
+            for j in range(i + 1):
+                set_at(system, triangle(i) + j, fmadd(-offset, at(column_sums, j), at(sums, triangle(i) + j)))
+        cdef vec tss = at(coef, p), terms = at(sums, triangle(p) + p)
+        cdef vec trusted = where_at_least(tss * splat(MOST_CANCELLATION), terms + splat(SMALLEST), splat(1.0))
+        if not self.fit_intercept:
+            for i in range(p + 1):
+                mean = at(self.means, i) * total
+                for j in range(i + 1):
+                    set_at(system, triangle(i) + j, fmadd(mean, at(self.means, j), at(system, triangle(i) + j)))
+            terms = terms + at(coef, p)
+        for i in range(p):
+            set_at(system, triangle(i) + i, at(system, triangle(i) + i) + splat(penalty))
+        for i in range(p):
+            trusted = where_at_least(at(system, triangle(i) + i), splat(SMALLEST), trusted)
+            sweep(system, p + 1, i, self.pivot_column)
+
+        cdef vec intercept = at(self.means, p), rss = at(coef, p)
+        for i in range(p):
+            mean, inverse, raw = at(self.means, i), -at(system, triangle(i) + i), at(sums, triangle(i) + i)
+            size = fmadd(mean * total, mean, raw)
+            raw = raw if self.fit_intercept else size
+            trusted = where_at_least(splat(MOST_CANCELLATION), inverse * raw, trusted)
+            # The column's own rounding must be far too small to change the rank.
+            size = size * splat((4 * p * (self.rounding[i] + DBL_EPSILON)) ** 2)
+            trusted = where_at_least(splat(1.0), inverse * size, trusted)
+            intercept = fmadd(-mean, at(coef, i), intercept)
+            terms = fmadd(at(coef, i) * raw, at(coef, i), terms)
+            rss = fmadd(at(coef, i) * splat(-penalty), at(coef, i), rss)
+        trusted = where_at_least(splat(1 / SMALLEST), terms, trusted)
+        if not self.fit_intercept:  # R² divides by the centred squares, which may be far smaller than the terms
+            trusted = where_at_least(tss + rss, terms * splat(CLOSEST_FIT), trusted)
+        if self.reports_errors:
+            trusted = where_at_least(rss, terms * splat(CLOSEST_FIT), trusted)
+            set_at(self.results, INTERCEPT_VARIANCE, share - quadratic_form(system, self.means, p))
+        set_at(self.results, TRUSTED, trusted)
+        set_at(self.results, INTERCEPT, intercept if self.fit_intercept else zero)
+        set_at(self.results, RSS, rss)
+        set_at(self.results, TSS, tss)
+
+    cdef bint write_lane(self, int lane, Py_ssize_t fit) noexcept nogil:
+        """False if the lane's answer cannot be trusted."""
+        cdef Py_ssize_t j, p = self.features
+        cdef const double* results = self.results + lane
+        cdef const double* coef = self.system + triangle(p) * LANES + lane
+        cdef double* target = &self.coef[fit, 0]
+        if not results[TRUSTED * LANES]:
+            return False
+        for j in range(p):
+            target[j] = coef[j * LANES]
+        self.intercept[fit] = results[INTERCEPT * LANES]
+        if self.reports_errors:
+            for j in range(p):
+                self.std_err[fit, j] = -self.system[(triangle(j) + j) * LANES + lane]
+            self.std_err[fit, p] = results[INTERCEPT_VARIANCE * LANES]
+        self.write_statistics(fit, results[RSS * LANES], results[TSS * LANES], p)
+        return True
+
+    cdef void solve_exactly(self, Table table, bint underflowed, double penalty_scale, Py_ssize_t fit) noexcept nogil:
+        """Leaves the fit pending if its data is not finite or needs rescaling."""
+        cdef Py_ssize_t j, rank = 0, p = self.features
+        cdef double rss, penalty = min(self.alpha * penalty_scale, LARGEST_PENALTY)
+        cdef double* coef = &self.coef[fit, 0]
+        if not in_range(table, underflowed):
+            return
+        copy_table(self.table, table)
+        if not self.fit_intercept:
+            move_to_origin(self.table)
+        if self.reports_errors or not penalty:
+            self.sweeper.eliminate(self.table, &self.rounding[0])
+            rank = self.sweeper.rank
+        if self.reports_errors:
+            self.sweeper.write_variances(&self.std_err[fit, 0])
+        if penalty:
+            for j in range(p):
+                penalise(self.table, j, penalty)
+            self.sweeper.eliminate(self.table, &self.rounding[0])
+        self.sweeper.project_out_null_vectors(NULL)
+        self.sweeper.write_fit(coef, &self.intercept[fit], &rss)
+        self.write_statistics(fit, rss - penalty * dot(coef, coef, p), squares(table).hi[p], rank)
+
+    cdef void write_statistics(self, Py_ssize_t fit, double rss, double tss, Py_ssize_t rank) noexcept nogil:
+        """Also turns the variances over σ², which `std_err` holds by now, into standard errors."""
+        cdef Py_ssize_t j, freedom = self.n_obs[fit] - rank - self.fit_intercept
+        rss = max(rss, 0.0)
+        self.r2[fit] = NAN if self.n_obs[fit] < 2 else 1 - rss / tss if tss > 0 else rss == 0
+        self.pending[fit] = False
+        if not self.reports_errors:
+            return
+        self.rank[fit] = rank
+        cdef double variance = rss / freedom if freedom > 0 and not self.alpha else NAN
+        for j in range(self.features + 1):
+            self.std_err[fit, j] = sqrt(variance) * sqrt(self.std_err[fit, j])
+        if not self.fit_intercept:
+            self.std_err[fit, self.features] = NAN
+
+
+cdef inline vec at(const double* vectors, Py_ssize_t index) noexcept nogil:
+    return load(vectors + index * LANES)
+
+
+cdef inline void set_at(double* vectors, Py_ssize_t index, vec value) noexcept nogil:
+    store(vectors + index * LANES, value)
+
+
+cdef inline void sweep(double* system, Py_ssize_t size, Py_ssize_t pivot, double* column) noexcept nogil:
+    """The symmetric sweep operator (Goodnight 1979), on a lower triangle."""
+    cdef Py_ssize_t i, j
+    cdef vec inverse = splat(1.0) / at(system, triangle(pivot) + pivot), factor
+    cdef double* row = system
+    for i in range(size):
+        set_at(column, i, at(system, triangle(max(i, pivot)) + min(i, pivot)))
+    for i in range(size):
+        factor = at(column, i) * inverse
+        if i != pivot:
+            for j in range(i + 1):
+                set_at(row, j, fmadd(-factor, at(column, j), at(row, j)))
+        set_at(system, triangle(max(i, pivot)) + min(i, pivot), -inverse if i == pivot else factor)
+        row += (i + 1) * LANES
+
+
+cdef inline vec quadratic_form(const double* system, const double* x, Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t i, j
+    cdef vec total = splat(0.0), row
+    for i in range(size):
+        row = at(system, triangle(i) + i) * at(x, i) * splat(0.5)
+        for j in range(i):
+            row = fmadd(at(system, triangle(i) + j), at(x, j), row)
+        total = fmadd(row + row, at(x, i), total)
+    return total

@@ -1,0 +1,74 @@
+"""The arrays that many fits fill, and what both kinds of them share."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._kernels.groups import predict_with_fits
+from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
+from fastlr._solvers.threads import run_tasks
+
+# Beyond this many columns, one fit is work enough for the ordinary solver.
+WIDEST_BATCH = 96
+_TASK_CELLS = 1 << 19
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    alpha: float
+    fit_intercept: bool
+    n_jobs: int | None
+
+
+class Fits:
+    """A row for each fit. Those that are not `wanted` are NaN, and the others are `pending` until they are solved.
+
+    `std_err` has the intercept's last. It and `rank` exist only `with_errors`.
+    """
+
+    def __init__(
+        self, X: Features, options: Options, n_obs: Indices, wanted: NDArray[np.bool_], with_errors: bool
+    ) -> None:
+        count, p = len(n_obs), X.n_columns
+        self.alpha, self.fit_intercept, self.rounding = options.alpha, options.fit_intercept, X.column_rounding()
+        self.n_obs, self.pending = n_obs, wanted
+        self.coef, self.intercept, self.r2 = np.empty((count, p)), np.empty(count), np.empty(count)
+        self.std_err: Any = np.full((count, p + 1), np.nan) if with_errors else None
+        self.rank: Any = np.zeros(count, np.intp) if with_errors else None
+        unwanted = np.flatnonzero(~wanted)
+        self.coef[unwanted] = self.intercept[unwanted] = self.r2[unwanted] = np.nan
+
+
+def without_missing(data: Dataset) -> Dataset:
+    """Rows with a NaN in X or y get weight 0, and the NaN becomes 0 in a copy of the block that holds it."""
+    incomplete = np.zeros(data.X.n_rows, bool)
+
+    def filled(block: Any) -> Any:
+        if not isinstance(block, np.ndarray):
+            entries = np.flatnonzero(np.isnan(block.data))
+            incomplete[np.searchsorted(block.indptr, entries, side="right") - 1] = True
+            block = block.copy()
+            block.data[entries] = 0.0
+        elif (is_missing := np.isnan(block)).any():
+            incomplete[np.nonzero(is_missing)[0]] = True
+            block = np.where(is_missing, 0, block)
+        return block
+
+    X, y = replace(data.X, blocks=[filled(block) for block in data.X.row_blocks()]), filled(data.y)
+    if not incomplete.any():
+        return data
+    return Dataset(X, y, ~incomplete if data.weights is None else np.where(incomplete, 0, data.weights))
+
+
+def predict_each_row(X: Features, coef: Floats, intercept: Floats, fits: Indices | None, n_jobs: int | None) -> Floats:
+    """Row i by fit `fits[i]`, or without `fits` by fit i − 1."""
+    out, matrix, step = np.empty(X.n_rows), X.matrix(), max(1, _TASK_CELLS // (X.n_columns + 4))
+    out[0] = np.nan
+    run_tasks(
+        lambda start: predict_with_fits(matrix, coef, intercept, fits, out, start, min(start + step, X.n_rows)),
+        range(int(fits is None), X.n_rows, step),
+        n_jobs,
+    )
+    return out

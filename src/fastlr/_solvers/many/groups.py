@@ -1,0 +1,64 @@
+"""One least-squares or ridge fit for each group of rows."""
+
+import numpy as np
+
+from fastlr._kernels.batch import Batch
+from fastlr._kernels.groups import fit_groups
+from fastlr._kernels.matrix import Matrix
+from fastlr._kernels.moments import Accumulator
+from fastlr._solvers.dataset import Dataset, Indices
+from fastlr._solvers.inference.basis import Basis
+from fastlr._solvers.inference.classical import Regression
+from fastlr._solvers.least_squares import solve_least_squares
+from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
+from fastlr._solvers.prediction import error_statistics, r2_from
+from fastlr._solvers.threads import run_tasks
+
+# Costs are rough processor cycles.
+_TASK_COST = 1.5e6
+_LARGEST_GROUP_COST = 1e7  # beyond which a group is worth threads of its own
+
+
+def solve_groups(data: Dataset, starts: Indices, order: Indices | None, options: Options) -> Fits:
+    """Group g has the rows order[starts[g]:starts[g + 1]], or those positions themselves without an order."""
+    data = data.by_rows()
+    n_obs = sizes = np.diff(starts)
+    if data.weights is not None and not data.weights.all():
+        counted = data.weights > 0
+        n_obs = np.add.reduceat(counted if order is None else counted[order], starts[:-1], dtype=np.intp)
+    fits = Fits(data.X, options, n_obs, n_obs > 0, with_errors=True)
+    p = data.X.n_columns
+    costs = sizes * (8 + p + p * p / 32) + (200 + p**3 / 8)
+    if p <= WIDEST_BATCH:
+        small = np.flatnonzero(fits.pending & (costs < _LARGEST_GROUP_COST))
+        cuts = np.flatnonzero(np.diff(np.cumsum(costs[small]) // _TASK_COST)) + 1
+        run_tasks(lambda chosen: _solve_small(data, starts, order, chosen, fits), np.split(small, cuts), options.n_jobs)
+    if fits.pending.any() or not n_obs.all():
+        data.refuse_non_finite()
+    for group in np.flatnonzero(fits.pending).tolist():
+        rows = slice(starts[group], starts[group + 1])
+        _solve_alone(data.take(rows if order is None else order[rows]), group, fits, options)
+    return fits
+
+
+def _solve_small(data: Dataset, starts: Indices, order: Indices | None, chosen: Indices, fits: Fits) -> None:
+    blocks, weights = data.X.blocks, None if data.weights is None else Matrix([data.weights])
+    exact = Accumulator(Matrix([*blocks, None, data.y]), weights, data.X.n_columns, True)
+    fit_groups(Batch(fits), Matrix([*blocks, data.y, None]), weights, exact, order, starts, chosen)
+
+
+def _solve_alone(data: Dataset, group: int, fits: Fits, options: Options) -> None:
+    """As `LinearRegression` or `Ridge` would."""
+    fit = plain = solve_least_squares(data, 0.0, False, options.fit_intercept, options.n_jobs)
+    if options.alpha:
+        fit = solve_least_squares(plain.moments or data, options.alpha, False, options.fit_intercept, options.n_jobs)
+    fits.coef[group], fits.intercept[group] = fit.coef[0], fit.intercept[0]
+    # The iterative sparse solver finds no rank.
+    fits.rank[group] = -1 if plain.attributes["rank_"] is None else plain.attributes["rank_"]
+    fits.r2[group] = (
+        r2_from(error_statistics(data, fit.coef, fit.intercept, options.n_jobs)) if fits.n_obs[group] > 1 else np.nan
+    )
+    if fit.moments is not None and not options.alpha:
+        basis = Basis(fit.moments, options.fit_intercept, options.n_jobs)
+        errors = Regression(basis, 0, fit.coef[0], fit.intercept[0], options.n_jobs).classical_errors().std_err
+        fits.std_err[group] = *errors[1:], errors[0] if options.fit_intercept else np.nan

@@ -1,0 +1,128 @@
+"""One least-squares or ridge fit for each rolling window. _kernels/rolling.pyx has the method."""
+
+from dataclasses import dataclass
+from math import isqrt
+
+import numpy as np
+
+from fastlr._kernels.batch import Batch
+from fastlr._kernels.matrix import Matrix
+from fastlr._kernels.moments import Accumulator
+from fastlr._kernels.rolling import RUNS_AT_ONCE, Windows, sum_middles, summarise_runs
+from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
+from fastlr._solvers.moments.normal_equations import solve_normal_equations
+from fastlr._solvers.moments.reading import accurate_moments
+from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.threads import run_tasks
+
+_TASK_COST = 6e6  # rough processor cycles, which the exact route can multiply by 50
+_CACHED_SUMS = 6000  # of a run, in each lane
+_MOST_HALVINGS = 8  # within a run
+_FORGOTTEN = 1000  # halvings after which a weight is beyond float64
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """`size` is at most the number of rows. Weights halve every 1/`rate` rows.
+
+    A window is fitted if it ends at row `first` or later and holds `fewest` rows of positive weight.
+    """
+
+    size: int
+    rate: float
+    first: int
+    fewest: int
+
+    def run_length(self, wanted: int) -> int:
+        return max(1, int(min(wanted, self.size, _MOST_HALVINGS / self.rate if self.rate else wanted)))
+
+
+def solve_windows(data: Dataset, window: Window, options: Options) -> Fits:
+    data = data.by_rows()
+    n_obs = np.arange(1, data.X.n_rows + 1) if data.weights is None else np.cumsum(data.weights > 0, dtype=np.intp)
+    n_obs[window.size :] = window.size if data.weights is None else n_obs[window.size :] - n_obs[: -window.size]
+    wanted = n_obs >= window.fewest
+    wanted[: window.first] = False
+    fits = Fits(data.X, options, n_obs, wanted, with_errors=False)
+    if not (data.X.n_columns <= WIDEST_BATCH and _solve_in_lanes(data, window, fits, options.n_jobs)):
+        data.refuse_non_finite()
+    pending, length = np.flatnonzero(fits.pending), window.run_length(isqrt(window.size))
+    if len(pending):
+        for ends in np.split(pending, np.flatnonzero(np.diff(pending // length)) + 1):
+            _solve_from_tables(data, window, ends, fits, options)
+    return fits
+
+
+def _solve_in_lanes(data: Dataset, window: Window, fits: Fits, n_jobs: int | None) -> bool:
+    """Whether the data is known to be finite."""
+    n, p = data.X.n_rows, data.X.n_columns
+    length = window.run_length(max(32, 2 * p, 2 * _CACHED_SUMS // (p + 3) ** 2))
+    n_runs = -(-n // length)
+    shared = n_runs if window.size == n else window.size // length - 1
+    middles, underflowed = _middles(data, window, length, shared, n_jobs) if shared and n_runs > 1 else (None, False)
+    matrix, weights = Matrix([*data.X.blocks, data.y, None]), None if data.weights is None else Matrix([data.weights])
+    reach = window.size - 1
+    front = max(0, reach - shared * length)
+    step = RUNS_AT_ONCE * max(1, int(_TASK_COST / (RUNS_AT_ONCE * length * (60 + p * p + p**3 / 16))))
+
+    def solve(first: int) -> bool:
+        work = Windows(
+            Batch(fits),
+            matrix,
+            weights,
+            middles,
+            underflowed,
+            length=length,
+            reach=reach,
+            front=front,
+            rate=window.rate,
+        )
+        return work.fit_runs(first, min(first + step, n_runs))
+
+    return all(run_tasks(solve, range(0, n_runs, step), n_jobs))
+
+
+def _middles(data: Dataset, window: Window, length: int, shared: int, n_jobs: int | None) -> tuple[Floats, bool]:
+    """For each run, the table of the `shared` runs before it; and whether anything underflowed."""
+    n, p, weights = data.X.n_rows, data.X.n_columns, data.weights
+    if window.rate:
+        decay = np.resize(np.exp2(np.arange(-length, 0) * window.rate), n)
+        weights = decay if weights is None else decay * weights
+    matrix, weighting = Matrix([*data.X.blocks, None, data.y]), None if weights is None else Matrix([weights])
+    tables = np.zeros(((n - 1) // length, 2 * (p + 2) ** 2))
+    step = max(1, int(_TASK_COST / (length * (p + 8) ** 2 / 4)))
+
+    def summarise(first: int) -> bool:
+        exact = Accumulator(matrix, weighting, p, True)
+        return summarise_runs(exact, tables, length, first, min(first + step, len(tables)))
+
+    underflowed = any(run_tasks(summarise, range(0, len(tables), step), n_jobs))
+    return sum_middles(tables, p, shared, 2.0 ** (-length * window.rate)), underflowed
+
+
+def _solve_from_tables(data: Dataset, window: Window, ends: Indices, fits: Fits, options: Options) -> None:
+    """By the ordinary solver, for a few windows close together: the rows that they all hold are read once."""
+    first, last = int(ends[0]), int(ends[-1])
+    size = min(window.size, last - first + 1 + int(_FORGOTTEN / window.rate)) if window.rate else window.size
+
+    def table_of(rows: Indices) -> MomentTable:
+        part = data.take(rows)
+        if window.rate:
+            part.weights = np.exp2((rows - first) * window.rate) * (1.0 if part.weights is None else part.weights)
+        return accurate_moments(part, options.n_jobs)
+
+    shared_start = max(0, last + 1 - size)
+    shared = table_of(np.arange(shared_start, first + 1))
+    for end in ends.tolist():
+        own = np.append(np.arange(max(0, end + 1 - size), shared_start), np.arange(first + 1, end + 1))
+        table = shared + table_of(own) if len(own) else shared
+        alpha = options.alpha * 2.0 ** ((end - first) * window.rate)
+        fit = solve_normal_equations(table, options.fit_intercept, alpha or None, n_jobs=options.n_jobs)
+        fits.coef[end], fits.intercept[end] = fit.coef[0], fit.intercept[0]
+        spread = table.std[-1] * np.sqrt(table.weight)
+        if spread:
+            unexplained = (fit.residual_norm[0] / spread) ** 2 - np.square(fit.coef * np.sqrt(alpha) / spread).sum()
+        fits.r2[end] = np.nan if fits.n_obs[end] < 2 else 1 - unexplained if spread else fit.residual_norm[0] == 0
+        if not table.n_rows:  # every weight has decayed to nothing
+            fits.coef[end] = fits.intercept[end] = fits.r2[end] = np.nan
