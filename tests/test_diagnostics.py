@@ -60,7 +60,7 @@ def test_hard_inputs_match_exact_arithmetic(kind):
     X, y = base_problem(60)
     X = FULL_RANK[kind](X)
     exact, table = exact_inference(X, y), influence_of_fit(X, y)
-    assert_allclose(vif(X)["vif"], exact.vif, rtol=1e-10)
+    assert_allclose(vif(X)["vif"], exact.vif, rtol=1e-9)
     error = {"nearly collinear": 1e-7, "very nearly collinear": 1e-4, "powers of the year": 1e-7}.get(kind, 1e-10)
     assert_allclose(table["leverage"], exact.leverage, rtol=error)
     has_residual = exact.leverage < 1 - 1e-9

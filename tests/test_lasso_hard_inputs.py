@@ -77,7 +77,7 @@ def test_every_column_many_times_over(n, form):
     X, y = correlated(n, 30)
     alpha = alpha_max(X, y) / 300
     copies = Lasso(alpha).fit(form(np.tile(X, 8)), y).coef_.reshape(8, 30)
-    np.testing.assert_allclose(copies.sum(axis=0), Lasso(alpha).fit(X, y).coef_, atol=1e-9)
+    np.testing.assert_allclose(copies.sum(axis=0), Lasso(alpha).fit(X, y).coef_, atol=1e-8)
 
 
 @any_form

@@ -1,5 +1,7 @@
 """Paths and cross-validation for the lasso family."""
 
+import warnings
+
 import numpy as np
 import pytest
 from sklearn import linear_model
@@ -77,7 +79,8 @@ def test_unfinished_paths_warn(problem):
 def test_lasso_cv_matches_scikit_learn(name, request):
     X, y = load_diabetes(return_X_y=True) if name == "diabetes" else request.getfixturevalue(name)[:2]
     grid = np.logspace(-4, 1, 50)
-    theirs = linear_model.LassoCV(alphas=grid, cv=5, tol=1e-13, max_iter=100_000).fit(X, y)
+    with warnings.catch_warnings(action="ignore"):  # On raw California, their gap stalls at its rounding.
+        theirs = linear_model.LassoCV(alphas=grid, cv=5, tol=1e-13, max_iter=20_000).fit(X, y)
     ours = LassoCV(alphas=grid, cv=5, max_iter=10_000).fit(X, y)
     assert ours.alpha_ == theirs.alpha_
     np.testing.assert_allclose(ours.mse_path_, theirs.mse_path_, rtol=1e-6)

@@ -50,7 +50,8 @@ def test_agrees_with_scikit_learn(shape, convert, weighted, missing, with_mean, 
     options = {"with_mean": with_mean, "with_std": with_std}
     ours = StandardScaler(**options).fit(X, sample_weight=weights)
     theirs = preprocessing.StandardScaler(**options).fit(X, sample_weight=weights)
-    assert_same_statistics(ours, theirs)
+    if with_mean or with_std:  # With neither, theirs counts the rows without their weights.
+        assert_same_statistics(ours, theirs)
     assert_allclose(ours.transform(X), theirs.transform(X), atol=1e-12)
     assert_allclose(ours.inverse_transform(ours.transform(X)), X, atol=1e-12)
 

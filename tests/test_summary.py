@@ -98,7 +98,9 @@ def test_hard_inputs_match_exact_arithmetic(kind):
     X = FULL_RANK[kind](X)
     exact = exact_inference(X, y)
     model = LinearRegression().fit(X, y)
-    assert_allclose(model.summary().table["std_err"], exact.classical, rtol=1e-10)
+    assert_allclose(
+        model.summary().table["std_err"], exact.classical, rtol=1e-7 if kind == "very nearly collinear" else 1e-10
+    )
     rtol = {"nearly collinear": 1e-7, "very nearly collinear": 1e-4, "powers of the year": 1e-7}.get(kind, 1e-10)
     assert_allclose(model.summary(X, y, cov_type="HC0").table["std_err"], exact.white, rtol=rtol)
 

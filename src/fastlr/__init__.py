@@ -2,7 +2,8 @@
 
 from fastlr._interop.config import show_config
 from fastlr._interop.moments import Moments
-from fastlr._interop.state import load, restore
+from fastlr._interop.state import load
+from fastlr._interop.state import restore as restore  # Pickles call it by this name.
 from fastlr._models.descent import GDRegressor, SGDRegressor
 from fastlr._models.elastic_net import ElasticNet, Lasso
 from fastlr._models.elastic_net_cv import ElasticNetCV, LassoCV
@@ -58,7 +59,6 @@ __all__ = [
     "plot_loss",
     "plot_path",
     "r2_score",
-    "restore",
     "root_mean_squared_error",
     "show_config",
     "vif",

@@ -33,13 +33,13 @@ _POLARS_PLAIN |= {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 3
 
 def frame_features(frame: Any, argument: str) -> Features | None:
     """The columns of a frame, or None for anything that is not one."""
-    reader = _reader(type(frame), "frame")
+    reader = _reader(frame.__class__, "frame")
     return reader(frame, argument) if reader else None
 
 
 def series_values(series: Any, argument: str) -> NDArray[Any] | None:
     """The values of a series, or None for anything that is not one."""
-    reader = _reader(type(series), "series")
+    reader = _reader(series.__class__, "series")
     return reader(series, argument, None) if reader else None
 
 

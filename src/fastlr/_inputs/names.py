@@ -26,8 +26,8 @@ def check_columns(
     n_columns: int, names: list[str] | None, n_expected: int, expected: Iterable[str] | None, owner: str
 ) -> None:
     """Names are compared where both sides have them. The wording is what scikit-learn's checks look for."""
-    if names is not None and expected is not None and names != (expected := list(expected)):
-        raise ValueError(_name_mismatch(names, expected))
+    if names is not None and expected is not None and names != (fitted := list(expected)):
+        raise ValueError(_name_mismatch(names, fitted))
     if n_columns != n_expected:
         raise ValueError(f"X has {n_columns} features, but {owner} is expecting {n_expected} features as input.")
 

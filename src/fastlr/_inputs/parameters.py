@@ -71,7 +71,7 @@ def parameter_rules(estimator_class: type) -> list[tuple[str, Any, Rule]]:
     return rules
 
 
-def check_parameters(estimator: object) -> None:
+def check_parameters(estimator: Any) -> None:
     for name, valid, rule in parameter_rules(estimator.__class__):
         if (value := getattr(estimator, name)) is not valid:
             rule.check(name, value)

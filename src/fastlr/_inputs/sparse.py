@@ -43,7 +43,7 @@ def _canonical(matrix: Any) -> Any:
     build = scipy.sparse.csr_array if matrix.format == "csr" else scipy.sparse.csc_array
     count = matrix.indptr[-1]
     parts = (matrix.data[:count], matrix.indices[:count], matrix.indptr)
-    result = build(tuple(np.require(part, requirements="CA") for part in parts), shape=matrix.shape)
+    result = build(tuple(np.require(part, requirements=("C", "A")) for part in parts), shape=matrix.shape)
     if not result.has_canonical_format:
         result = result.copy()
         result.sum_duplicates()

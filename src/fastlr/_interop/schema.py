@@ -9,7 +9,8 @@ from fastlr._inputs.parameters import COUNT, FLAG, is_integer, parameter_rules
 from fastlr._interop.state import State, Unsaved, check_keys
 
 # One letter per axis, equal wherever it recurs: p features, t targets (no axis if y was 1-D), a alphas,
-# r L1 ratios, k folds, e epochs. Spaces separate alternatives, "." is a number and "-" is None.
+# r L1 ratios, k folds, e epochs, q features and one more. Spaces separate
+# alternatives, "." is a number and "-" is None.
 _SHAPES = {
     "coef_": "tp",
     "intercept_": "t",
@@ -25,6 +26,12 @@ _SHAPES = {
     "coef_path_": "pa tpa",
     "intercept_path_": "a ta",
     "loss_history_": "e",
+    "t_": ".",
+    "n_averaged_": ".",
+    "mean_weight_": ".",
+    "column_means_": "q -",
+    "column_stds_": "q -",
+    "last_iterate_": "q -",
     "mean_": "p -",
     "mean_correction_": "p -",
     "var_": "p -",
@@ -34,18 +41,19 @@ _SHAPES = {
 
 _LINEAR = {"n_features_in_", "coef_", "intercept_"}
 _LASSO = _LINEAR | {"n_iter_", "dual_gap_"}
-_CV = _LINEAR | {"alpha_", "alphas_", "mse_path_"}
+_CV = _LINEAR | {"alpha_", "alphas_", "mse_path_", "coef_path_", "intercept_path_"}
 _DESCENT = _LINEAR | {"n_iter_", "loss_history_"}
+_RESUMABLE = {"t_", "n_averaged_", "n_samples_seen_", "mean_weight_", "column_means_", "column_stds_", "last_iterate_"}
 _REQUIRED = {
     "LinearRegression": _LINEAR | {"rank_"},
     "Ridge": _LINEAR,
     "Lasso": _LASSO,
     "ElasticNet": _LASSO,
     "RidgeCV": _CV | {"best_score_"},
-    "LassoCV": _CV | _LASSO | {"coef_path_", "intercept_path_"},
-    "ElasticNetCV": _CV | _LASSO | {"coef_path_", "intercept_path_", "l1_ratio_"},
+    "LassoCV": _CV | _LASSO,
+    "ElasticNetCV": _CV | _LASSO | {"l1_ratio_"},
     "GDRegressor": _DESCENT,
-    "SGDRegressor": _DESCENT,
+    "SGDRegressor": _DESCENT | _RESUMABLE,
     "StandardScaler": {"n_features_in_", "mean_", "mean_correction_", "var_", "scale_", "n_samples_seen_"},
 }
 
@@ -55,8 +63,8 @@ def check_fitted_state(fitted: State) -> None:
     sizes: dict[str, int] = {}
     if "n_features_in_" in fitted:
         COUNT.check("n_features_in_", fitted["n_features_in_"])
-        sizes["p"] = fitted["n_features_in_"]
-    is_flat = np.ndim(fitted.get("coef_")) < 2
+        sizes = {"p": fitted["n_features_in_"], "q": fitted["n_features_in_"] + 1}
+    is_flat = np.ndim(fitted.get("coef_", 0)) < 2
     for name, patterns in _SHAPES.items():
         choices = (patterns.replace("t", "" if is_flat else "t")).split(" ")
         if name in fitted and not any(_fits(fitted[name], pattern, sizes) for pattern in choices):
@@ -123,7 +131,7 @@ def _has_right_type(name: str, value: Any) -> bool:
     if name == "feature_names_in_":
         return isinstance(value, np.ndarray) and _are_strings(value)
     numbers = np.asarray(value)
-    kinds = "iu" if name in ("rank_", "n_iter_") else "fiu" if numbers.ndim == 0 else "f"
+    kinds = "iu" if name in ("rank_", "n_iter_", "t_", "n_averaged_") else "fiu" if numbers.ndim == 0 else "f"
     return value is None or (numbers.dtype.kind in kinds and isinstance(value, np.ndarray | Real))
 
 

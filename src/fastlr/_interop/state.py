@@ -56,6 +56,10 @@ class Saveable:
 def load(path: str | os.PathLike[str]) -> Any:
     """Reads an estimator or `Moments` that `save` wrote. No code from the file is run.
 
+    Parameters
+    ----------
+    path : str or path-like
+
     Raises
     ------
     ValueError

@@ -78,7 +78,7 @@ class LinearModel(_Fitted):
 
         return regressor_tags(self._multi_target)
 
-    def _solve(self, data: Dataset) -> Solution:
+    def _solve(self, data: Dataset, /) -> Solution:
         raise NotImplementedError
 
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:

@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
+from fastlr._inputs.data import as_targets, is_dask
 from fastlr._inputs.folds import as_folds, check_groups
+from fastlr._inputs.parameters import check_parameters, is_integer
 from fastlr._models.base import LinearModel
 from fastlr._solvers.cross_validation import Fold
 from fastlr._solvers.dataset import Dataset
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 
 @dataclass(eq=False, kw_only=True)
 class CrossValidatedModel(LinearModel):
-    """A subclass declares `cv` among its fields and implements `_solve_cv`.
+    """A subclass declares `cv` among its fields and implements `_solve_cv` and `_solve_folds`.
 
     If it allows ``cv=None``, it implements `_solve` too, which then leaves out one row at a time.
     """
@@ -27,6 +30,9 @@ class CrossValidatedModel(LinearModel):
 
         `groups` holds one label per row, for splitters that need it. A failed fit leaves the model as it was.
         """
+        if is_dask(X):
+            check_groups(None, groups, 0)
+            return self._fit_dask(X, y, sample_weight)
         data = self._dataset(X, y, sample_weight)
         if self.cv is None:
             check_groups(self.cv, groups, data.X.n_rows)
@@ -37,3 +43,29 @@ class CrossValidatedModel(LinearModel):
 
     def _solve_cv(self, data: Dataset, folds: list[Fold]) -> Solution:
         raise NotImplementedError
+
+    def _solve_folds(self, tables: list[MomentTable]) -> Solution:
+        """From the moments of each fold's own rows."""
+        raise NotImplementedError
+
+    def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        from fastlr._interop.dask import dask_fold_moments
+
+        check_parameters(self)
+        if not is_integer(self.cv):
+            raise ValueError(
+                f"A Dask collection is read once, which allows neither leave-one-out nor a splitter; got cv={self.cv!r}. "
+                "Pass a fold count such as cv=5."
+            )
+        folds = dask_fold_moments(X, y if is_dask(y) else as_targets(y), sample_weight, int(self.cv))
+        first = folds[0]
+        if first.n_targets > 1 and not self._multi_target:
+            raise ValueError(f"y has {first.n_targets} columns, but {type(self).__name__} takes one target.")
+        solution = self._solve_folds([fold.table for fold in folds])
+        return self._adopt(solution, first.feature_names, first.flat_target or not self._multi_target)
+
+    def _default_requests(self, method: str) -> dict[str, bool | None]:
+        from fastlr._interop.scikit_learn import splitter_uses_groups
+
+        requests = super()._default_requests(method)
+        return requests | {"groups": True} if "groups" in requests and splitter_uses_groups(self.cv) else requests

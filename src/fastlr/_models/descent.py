@@ -139,7 +139,7 @@ class SGDRegressor(LinearModel):
         The epochs of the last call.
     t_ : int
         The number of updates so far, plus one.
-    n_samples_seen_, mean_weight_, mean_, std_, n_averaged_, last_iterate_
+    n_samples_seen_, mean_weight_, column_means_, column_stds_, n_averaged_, last_iterate_
         What `partial_fit` resumes from: the number of rows and their mean weight; with "auto", the mean and
         standard deviation of the columns and then of y; and the number of updates in the average, with the
         coefficients and intercept of the last one.
@@ -206,8 +206,8 @@ class SGDRegressor(LinearModel):
             updates=fitted["t_"] - 1,
             n_rows=fitted["n_samples_seen_"],
             mean_weight=fitted["mean_weight_"],
-            mean=fitted["mean_"],
-            std=fitted["std_"],
+            mean=fitted["column_means_"],
+            std=fitted["column_stds_"],
             losses=fitted["loss_history_"].tolist(),
         )
 
@@ -225,8 +225,8 @@ def _solution(state: State, epochs: int, warning: str | None = None) -> Solution
         "t_": state.updates + 1,
         "n_samples_seen_": state.n_rows,
         "mean_weight_": state.mean_weight,
-        "mean_": state.mean,
-        "std_": state.std,
+        "column_means_": state.mean,
+        "column_stds_": state.std,
         "n_averaged_": state.n_averaged,
         "last_iterate_": state.current if state.n_averaged else None,
     }

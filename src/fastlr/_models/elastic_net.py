@@ -89,8 +89,6 @@ class Lasso(_SparseModel):
     def _solve(self, source: Dataset | MomentTable) -> Solution:
         return self._solve_with(source, 1.0)
 
-    _solve_moments = _solve
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ElasticNet(_SparseModel):
@@ -120,5 +118,3 @@ class ElasticNet(_SparseModel):
 
     def _solve(self, source: Dataset | MomentTable) -> Solution:
         return self._solve_with(source, self.l1_ratio)
-
-    _solve_moments = _solve

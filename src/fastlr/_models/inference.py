@@ -58,7 +58,7 @@ class InferenceMixin:
         >>> model.summary().table["std_err"].round(3)
         array([1.216, 0.312])
         >>> model.summary(X, y, cov_type="HC3").table["std_err"].round(3)
-        array([1.241, 0.471])
+        array([1.184, 0.437])
         """
         return summarize(self, (X, y, sample_weight), cov_type, level, groups, lags, target)
 

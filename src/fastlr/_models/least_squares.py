@@ -56,8 +56,6 @@ class LinearRegression(InferenceMixin, MomentModel):
             return solution
         return solve_least_squares(source, 0.0, False, self.fit_intercept, self.n_jobs)
 
-    _solve_moments = _solve
-
 
 @dataclass(eq=False, repr=False)
 class Ridge(MomentModel):
@@ -104,5 +102,3 @@ class Ridge(MomentModel):
         )
         solution.attributes.clear()
         return solution
-
-    _solve_moments = _solve

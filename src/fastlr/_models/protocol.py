@@ -1,6 +1,7 @@
 """Parameters, cloning and metadata routing as scikit-learn defines them, without inheriting from it."""
 
 import inspect
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Self
 
@@ -8,10 +9,13 @@ _ROUTED_METHODS = ("fit", "partial_fit", "score")
 _METADATA = ("sample_weight", "groups")
 
 
-@cache
-def default_parameters(estimator_class: type) -> dict[str, Any]:
+def _defaults(estimator_class: type) -> dict[str, Any]:
     parameters = inspect.signature(estimator_class).parameters.values()
     return {p.name: p.default for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+
+
+# mypy takes a class whose instances may be unhashable to be unhashable itself.
+default_parameters: Callable[[Any], dict[str, Any]] = cache(_defaults)
 
 
 class Parameterised:

@@ -1,6 +1,7 @@
 """Ridge regression that chooses its own penalty."""
 
 from dataclasses import KW_ONLY, dataclass
+from typing import Self
 
 from fastlr._inputs.folds import Alphas, ChoiceRule, OptionalSplits
 from fastlr._inputs.parameters import Flag
@@ -48,6 +49,9 @@ class RidgeCV(CrossValidatedModel):
     mse_path_ : array of shape (n_alphas, n_folds)
         Held-out mean squared errors, averaged over the targets. Leave-one-out has one column: the weighted
         mean over all rows.
+    coef_path_ : array of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
+        The fit on all rows at each alpha.
+    intercept_path_ : array of shape (n_alphas,) or (n_targets, n_alphas)
 
     Examples
     --------
@@ -75,6 +79,11 @@ class RidgeCV(CrossValidatedModel):
 
     def _solve_folds(self, tables: list[MomentTable]) -> Solution:
         return self._search().by_moments(FoldMoments.of_partition(tables))
+
+    def _adopt(self, solution: Solution, names: list[str] | None, flat_target: bool) -> Self:
+        if flat_target:
+            solution.attributes |= {name: solution.attributes[name][0] for name in ("coef_path_", "intercept_path_")}
+        return super()._adopt(solution, names, flat_target)
 
     def _search(self) -> RidgeSearch:
         return RidgeSearch(self.alphas, self.rule, Settings(self.standardize, self.fit_intercept, self.n_jobs))

@@ -7,13 +7,14 @@ from fastlr._inputs.data import all_zero_weights_error, is_dask
 from fastlr._inputs.parameters import check_parameters
 from fastlr._interop.moments import Moments, moments_of
 from fastlr._models.base import LinearModel
+from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 
 @dataclass(eq=False, kw_only=True)
 class MomentModel(LinearModel):
-    """A subclass implements `_solve_moments` beside `_solve`."""
+    """A subclass implements `_solve` for a table of moments too."""
 
     def fit_moments(self, moments: Moments) -> Self:
         """Fits the model to the rows that `moments` summarises, as `fit` would, and returns it."""
@@ -39,7 +40,7 @@ class MomentModel(LinearModel):
         total = added if seen is None else seen + added
         return self._fit_moments(total) if added.n_rows else self
 
-    def _solve_moments(self, table: MomentTable) -> Solution:
+    def _solve(self, source: Dataset | MomentTable) -> Solution:
         raise NotImplementedError
 
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
@@ -49,11 +50,9 @@ class MomentModel(LinearModel):
     def _fit_moments(self, moments: Moments) -> Self:
         if not moments.n_rows:
             raise all_zero_weights_error()
-        if not self._multi_target and moments.n_targets > 1:
-            raise ValueError(f"y has {moments.n_targets} columns, but {type(self).__name__} takes one target.")
-        solution = self._solve_moments(moments.table)
+        solution = self._solve(moments.table)
         solution.moments = moments.table
-        return self._adopt(solution, moments.feature_names, moments.flat_target or not self._multi_target)
+        return self._adopt(solution, moments.feature_names, moments.flat_target)
 
     def _seen_moments(self) -> Moments | None:
         seen: Moments | None = getattr(self, "moments_", None)

@@ -62,4 +62,4 @@ def _count_nonzero(model: Any) -> float:
     # scikit-learn's searches and pipelines hold the linear model inside.
     model = getattr(model, "best_estimator_", model)
     model = model.steps[-1][1] if hasattr(model, "steps") else model
-    return np.count_nonzero(model.coef_) if hasattr(model, "coef_") else np.nan
+    return int(np.count_nonzero(model.coef_)) if hasattr(model, "coef_") else np.nan

@@ -114,7 +114,8 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
         data.refuse_non_finite()
         raise ValueError("The model's predictions are not all finite, so it has no residuals to test.")
 
-    rows, kept, roots = np.arange(len(residuals)), slice(None), np.float64(1.0)
+    rows, roots = np.arange(len(residuals)), np.float64(1.0)
+    kept: slice | Indices = slice(None)
     if data.weights is not None:
         roots = np.sqrt(data.weights, dtype=np.float64)
         residuals *= roots
@@ -127,7 +128,7 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
     statistics, notes = _test(scaled[kept], noise / unit, table, getattr(model, "n_jobs", None))
     statistics = {"mean": float(scaled[kept].mean() * unit)} | statistics
     meanings = _meanings(statistics, unit * scaled[kept].std(), len(rows))
-    columns = {"statistic": list(statistics), "value": list(statistics.values()), "meaning": meanings}
+    columns: dict[str, Any] = {"statistic": list(statistics), "value": list(statistics.values()), "meaning": meanings}
     return Diagnostics(
         **statistics,
         table=Table(columns, f"Residuals of {len(rows):,} rows", notes),

@@ -22,7 +22,7 @@ def eigen(symmetric: Floats) -> tuple[Floats, Floats]:
 
 
 def inverse(square: Floats) -> Floats:
-    return interruptible(lambda: np.linalg.inv(square), 4 * len(square) ** 3)
+    return np.asarray(interruptible(lambda: np.linalg.inv(square), 4 * len(square) ** 3))
 
 
 def plus_diagonal(square: Floats, diagonal: Floats | float) -> Floats:

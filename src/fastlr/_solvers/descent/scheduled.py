@@ -23,7 +23,8 @@ def descend_on_schedule(sample: Sample, options: Options, state: State, max_iter
     table[Field.L1, :-1], table[Field.L2, :-1] = options.l1, options.l2
     table[Field.RATE, -1] *= options.fit_intercept
     progress = -np.inf if tol is None else tol * float(sample.spread.std[-1] ** 2) / 2
-    best, reach, stale, losses = np.inf, 0.0, 0, []
+    best, reach, stale = np.inf, 0.0, 0
+    losses: list[float] = []
     while len(losses) < max_iter and stale < _PATIENCE:
         table[Field.SNAPSHOT] = state.answer
         epoch = epochs.run()

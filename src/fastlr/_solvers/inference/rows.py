@@ -112,7 +112,7 @@ def measure_influence(fit: Regression, data: Dataset, n_jobs: int | None) -> tup
             studentized[where] = pull * np.sqrt((df - 1) / np.maximum(left, _DOMINANT))
             dominant += (block.start + np.flatnonzero(left < _DOMINANT)).tolist()
     for position in dominant:
-        row = position if rows.index is None else rows.index[position]
+        row = position if rows.index is None else int(rows.index[position])
         with np.errstate(divide="ignore"):
             studentized[row] *= np.sqrt(_DOMINANT) / _norm_left_without(row, rows, n_jobs)
     return leverage, studentized, cooks

@@ -22,6 +22,7 @@ class UnitColumns:
         self.root_weights, self.n_jobs, self.rounding = np.sqrt(shares), n_jobs, X.column_rounding()
         statistics = column_statistics(X, None if (shares == shares[0]).all() else shares, n_jobs)
         self.mean, self.mean_low, std = statistics.mean, statistics.mean_low, statistics.deviation
+        self.is_finite = bool(np.isfinite(std).all())
         self.std = np.where(std <= self.rounding / 2 * np.abs(self.mean), 0.0, std)
         scale = self.std if centre else np.hypot(self.mean, self.std)
         self.scale = np.where(scale < 1e-300, 0.0, scale)

@@ -32,9 +32,10 @@ class ColumnDesign:
         shares = np.ones(n_rows) if data.weights is None else data.weights.astype(np.float64)
         shares /= shares.max()
         shares /= shares.sum()
-        self.X = _unit_columns(data.X, shares, fit_intercept, n_jobs)
+        with np.errstate(invalid="ignore"):
+            self.X = _unit_columns(data.X, shares, fit_intercept, n_jobs)
         y = DenseColumns(Features([data.y], n_rows, data.n_targets), shares, fit_intercept, n_jobs)
-        if not (np.isfinite(self.X.scale).all() and np.isfinite(y.scale).all()):
+        if not (self.X.is_finite and y.is_finite):
             data.refuse_non_finite()
             raise ValueError("X or y has values too close to the largest float64 to be summed. Rescale them.")
         self.x_mean, self.x_scale, self.x_std = self.X.mean, self.X.scale, self.X.std

@@ -6,8 +6,10 @@ its route alone, while its rows are in hand.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._kernels import repair
 from fastlr._kernels.matrix import Matrix
@@ -62,8 +64,8 @@ class _Reader:
         X = dataset.X
         refuse_huge_square(X.n_columns)
         self.dataset = dataset
-        self.blocks = [*X.row_blocks(), None, dataset.y]
-        self.exponents = None
+        self.blocks: list[Any] = [*X.row_blocks(), None, dataset.y]
+        self.exponents: NDArray[np.int64] | None = None
         if rows is None:
             span, index = range(X.n_rows), None
         elif isinstance(rows, range) and rows.step == 1:

@@ -7,15 +7,26 @@ import numpy as np
 
 from fastlr._solvers.cross_validation import Fold, Rows, as_index
 from fastlr._solvers.dataset import Dataset, Floats, Indices
-from fastlr._solvers.ridge_cv.scores import HeldOut
+from fastlr._solvers.ridge_cv.scores import HeldOut, Path
 from fastlr._solvers.ridge_cv.tall import Settings
 from fastlr._solvers.wide.design import Design, float_values, make_design
 
-Path = Callable[[Design, Floats], Iterator[tuple[Indices, int, Floats]]]
+# Positions in the grid, a target, and the design's u with a column for each of those penalties.
+Steps = Iterator[tuple[Indices, int, Floats]]
+Walk = Callable[[Design, Floats], Steps]
+
+
+def whole_path(design: Design, steps: Steps, count: int) -> Path:
+    coef = np.zeros((len(design.target_unit), count, len(design.gain)))
+    intercept = np.repeat(design.target_mean[:, None], count, axis=1)
+    for positions, target, u in steps:
+        part = design.solution(u, target)
+        coef[target, positions], intercept[target, positions] = part.coef, part.intercept
+    return coef, intercept
 
 
 def refit_errors(
-    data: Dataset, folds: list[Fold], alphas: Floats, path: Path, settings: Settings, unit: Floats
+    data: Dataset, folds: list[Fold], alphas: Floats, path: Walk, settings: Settings, unit: Floats
 ) -> list[HeldOut]:
     """With the targets divided by `unit`."""
     values = float_values(replace(data.X, blocks=data.X.row_blocks()))
@@ -40,7 +51,7 @@ def _subset(data: Dataset, rows: Rows) -> Dataset:
     return replace(data, weights=weights).take(np.flatnonzero(weights))
 
 
-def _held_out(train: Dataset, test: Dataset, alphas: Floats, path: Path, settings: Settings) -> HeldOut:
+def _held_out(train: Dataset, test: Dataset, alphas: Floats, path: Walk, settings: Settings) -> HeldOut:
     assert test.weights is not None
     design = make_design(
         train, standardize=settings.standardize, fit_intercept=settings.fit_intercept, n_jobs=settings.n_jobs

@@ -7,6 +7,9 @@ import numpy as np
 from fastlr._solvers.cross_validation import mean_and_standard_error
 from fastlr._solvers.dataset import Floats
 
+# Coefficients (targets, penalties, features) and intercepts (targets, penalties).
+Path = tuple[Floats, Floats]
+
 
 @dataclass(slots=True, eq=False)
 class Scores:

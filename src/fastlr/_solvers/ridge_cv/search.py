@@ -13,12 +13,12 @@ from fastlr._solvers.least_squares import uses_moments, uses_row_gram
 from fastlr._solvers.moments.folds import FoldMoments, fold_moments
 from fastlr._solvers.moments.reading import accurate_moments
 from fastlr._solvers.moments.table import LARGEST_SQUARE, refuse_huge_square
-from fastlr._solvers.ridge_cv.refits import refit_errors, weighted_variance
-from fastlr._solvers.ridge_cv.scores import HeldOut, Scores, fold_scores, rows_as_folds_scores
+from fastlr._solvers.ridge_cv.refits import Walk, refit_errors, weighted_variance, whole_path
+from fastlr._solvers.ridge_cv.scores import HeldOut, Path, Scores, fold_scores, rows_as_folds_scores
 from fastlr._solvers.ridge_cv.sparse import SparsePath, sparse_spectrum
 from fastlr._solvers.ridge_cv.tall import Settings, TableRidge, held_out_errors, target_powers
 from fastlr._solvers.ridge_cv.tall_rows import leave_one_out_tall
-from fastlr._solvers.ridge_cv.wide import leave_one_out_wide, wide_path, wide_spectrum
+from fastlr._solvers.ridge_cv.wide import decompose, leave_one_out_wide, wide_path, wide_spectrum
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.wide.design import Design, make_design
 from fastlr._solvers.wide.iterative import solve_sparse_design, unconverged_warning
@@ -38,6 +38,7 @@ class _Folded:
     variance: Floats
     unit: Floats
     fit: Callable[[float], Solution]
+    path: Path
     warning: str | None = None
 
 
@@ -62,18 +63,21 @@ class RidgeSearch:
         self._check_leave_one_out(n_rows, X.n_columns)
         if self.settings.standardize and _can_refit_each_row(n_rows, X.n_columns):
             folded = self._fit_folds(data, _row_folds(data))
-            return self._choose(folded.alphas, rows_as_folds_scores(folded.folds, folded.unit), folded.fit)
+            return self._choose(folded.alphas, rows_as_folds_scores(folded.folds, folded.unit), folded.fit, folded.path)
         if X.n_columns + 1 >= n_rows and not (uses_moments(X) and X.n_columns < X.n_rows):
             design = self._design(data)
             alphas = self._grid(partial(wide_spectrum, design))
-            return self._choose(alphas, leave_one_out_wide(design, alphas), partial(solve_design, design))
+            known = decompose(design, alphas)
+            path = whole_path(design, wide_path(design, alphas, known), len(alphas))
+            return self._choose(alphas, leave_one_out_wide(design, alphas, known), partial(solve_design, design), path)
         ridge = TableRidge(accurate_moments(data, self.settings.n_jobs), self.settings)
         alphas = self._grid(ridge.spectrum)
         scores = leave_one_out_tall(data, ridge, alphas)
         if scores is None:
             refuse_huge_square(n_rows)
-            scores = leave_one_out_wide(self._design(data), alphas)
-        return self._choose(alphas, scores, ridge.fit)
+            design = self._design(data)
+            scores = leave_one_out_wide(design, alphas, decompose(design, alphas))
+        return self._choose(alphas, scores, ridge.fit, ridge.path(alphas))
 
     def _check_leave_one_out(self, n_rows: int, n_columns: int) -> None:
         if n_rows < 2:
@@ -96,13 +100,17 @@ class RidgeSearch:
         design = self._design(data)
         alphas = self._grid(partial(wide_spectrum if is_direct else sparse_spectrum, design))
         unit, sparse_path = design.target_unit, SparsePath(settings.n_jobs)
-        errors = refit_errors(data, folds, alphas, wide_path if is_direct else sparse_path, settings, unit)
+        walk: Walk = wide_path if is_direct else sparse_path
+        errors = refit_errors(data, folds, alphas, walk, settings, unit)
+        path = whole_path(design, walk(design, alphas), len(alphas))
         row_scale = design.matrix.row_scale
         variance = weighted_variance(design.targets / row_scale[:, None], row_scale**2)
         fit = (
             partial(solve_design, design) if is_direct else partial(solve_sparse_design, design, n_jobs=settings.n_jobs)
         )
-        return _Folded(alphas, errors, variance, unit, fit, None if sparse_path.converged else unconverged_warning())
+        return _Folded(
+            alphas, errors, variance, unit, fit, path, None if sparse_path.converged else unconverged_warning()
+        )
 
     def _fit_tables(self, moments: FoldMoments) -> _Folded:
         total = moments.total()
@@ -110,7 +118,7 @@ class RidgeSearch:
         alphas = self._grid(ridge.spectrum)
         unit = np.ldexp(1.0, target_powers(total))
         errors = held_out_errors(moments, total, alphas, self.settings)
-        return _Folded(alphas, errors, (total.std[total.n_features :] / unit) ** 2, unit, ridge.fit)
+        return _Folded(alphas, errors, (total.std[total.n_features :] / unit) ** 2, unit, ridge.fit, ridge.path(alphas))
 
     def _design(self, data: Dataset) -> Design:
         return make_design(
@@ -126,21 +134,27 @@ class RidgeSearch:
             return np.array(self.alphas, dtype=np.float64)
         weakest, largest = spectrum()
         ends = np.clip([weakest, 1e3 * largest], 1e-300, 1e300) if largest or weakest else np.array([1e-3, 1e3])
-        return np.exp(np.linspace(*np.log(ends), self.alphas))
+        return np.exp(np.linspace(np.log(ends[0]), np.log(ends[1]), self.alphas))
 
     def _choose_by_r2(self, folded: _Folded) -> Solution:
-        solution = self._choose(folded.alphas, fold_scores(folded.folds, folded.variance, folded.unit), folded.fit)
+        solution = self._choose(
+            folded.alphas, fold_scores(folded.folds, folded.variance, folded.unit), folded.fit, folded.path
+        )
         solution.warning = solution.warning or folded.warning
         return solution
 
-    def _choose(self, alphas: Floats, scores: Scores, fit: Callable[[float], Solution]) -> Solution:
+    def _choose(self, alphas: Floats, scores: Scores, fit: Callable[[float], Solution], path: Path) -> Solution:
         best = choose_alpha(alphas, scores.loss, scores.standard_error, self.rule)
         solution = fit(float(alphas[best]))
+        coef, intercept = path
+        coef[:, best], intercept[:, best] = solution.coef, solution.intercept
         solution.attributes = {
             "alpha_": float(alphas[best]),
             "alphas_": alphas,
             "best_score_": float(scores.score[best]),
             "mse_path_": scores.mse_path,
+            "coef_path_": coef.transpose(0, 2, 1),
+            "intercept_path_": intercept,
         }
         return solution
 

@@ -1,14 +1,13 @@
 """Ridge for many penalties on sparse X that is too large to decompose."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.dataset import Floats
+from fastlr._solvers.ridge_cv.refits import Steps
 from fastlr._solvers.wide.design import Design
 from fastlr._solvers.wide.iterative import MOST_ITERATIONS, SparseProblem
 
-# These fits are only scored. The one that the user keeps is made afterwards, in full.
+# These fits are only scored or drawn. The chosen one is made again, in full.
 _TOLERANCE = 1e-6
 _MOST_DIRECTIONS = 32
 
@@ -28,7 +27,7 @@ class SparsePath:
     def __init__(self, n_jobs: int | None) -> None:
         self.n_jobs, self.converged = n_jobs, True
 
-    def __call__(self, design: Design, alphas: Floats) -> Iterator[tuple[Indices, int, Floats]]:
+    def __call__(self, design: Design, alphas: Floats) -> Steps:
         problem = SparseProblem(design, self.n_jobs)
         for target, y in enumerate(design.targets.T):
             span = _Span(problem.design, y)

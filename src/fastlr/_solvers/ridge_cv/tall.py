@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from fastlr._kernels.table import with_penalty
-from fastlr._solvers.dataset import Floats
+from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.moments.folds import FoldMoments
 from fastlr._solvers.moments.normal_equations import invert, solve_normal_equations, stored_penalty
 from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.ridge_cv.bands import Band, bands
-from fastlr._solvers.ridge_cv.scores import HeldOut
+from fastlr._solvers.ridge_cv.scores import HeldOut, Path
 from fastlr._solvers.solution import Solution
 
 
@@ -31,10 +31,13 @@ class TableRidge:
     def __init__(self, table: MomentTable, settings: Settings, scaled_by: MomentTable | None = None) -> None:
         self.table, self.settings, self.scaled_by = table, settings, scaled_by
         self.system = table if settings.fit_intercept else table.about_origin()
+        self._bands: list[Band] = []
         self.products = self.system.cells[0, : table.n_features, table.n_features : -1]
 
     def bands(self, alphas: Floats) -> list[Band]:
-        return list(bands(alphas, self._whiten))
+        """Worked out once, since every call has the same grid."""
+        self._bands = self._bands or list(bands(alphas, self._whiten))
+        return self._bands
 
     def fit(self, alpha: float) -> Solution:
         settings = self.settings
@@ -62,23 +65,20 @@ class TableRidge:
         # The best penalty is about the smallest eigenvalue times the unexplained share over the rows, or more.
         return float(smallest * 1e-6 * max(unexplained.min(), 1e-6)), float(largest)
 
-    def held_out(self, test: MomentTable, alphas: Floats) -> HeldOut:
-        p, powers = self.table.n_features, self.table.powers()
-        errors = np.empty((len(alphas), test.n_targets))
-        mean = self.system.mean
+    def path(self, alphas: Floats) -> Path:
+        p, powers, mean = self.table.n_features, self.table.powers(), self.system.mean
+        coef = np.empty((self.table.n_targets, len(alphas), p))
         for band in self.bands(alphas):
             for target, products in enumerate(self.products.T):
-                coef = np.ldexp(band.solve(products).T, powers[p + target] - powers[:p])
-                errors[band.positions, target] = test.mean_squared_error(
-                    coef, mean[p + target] - coef @ mean[:p], target
-                )
+                coef[target, band.positions] = np.ldexp(band.solve(products).T, powers[p + target] - powers[:p])
         if not alphas.all():
-            fit = self.fit(0.0)
-            for target in range(test.n_targets):
-                errors[alphas == 0, target] = test.mean_squared_error(
-                    fit.coef[target, None], fit.intercept[target, None], target
-                )
-        return HeldOut(errors, test.weight, test.n_rows, test.std[p:] ** 2)
+            coef[:, alphas == 0] = self.fit(0.0).coef[:, None]
+        return coef, mean[p:, None] - coef @ mean[:p]
+
+    def held_out(self, test: MomentTable, alphas: Floats) -> HeldOut:
+        coef, intercept = self.path(alphas)
+        errors = [test.mean_squared_error(coef[target], intercept[target], target) for target in range(len(coef))]
+        return HeldOut(np.transpose(errors), test.weight, test.n_rows, test.std[test.n_features :] ** 2)
 
     def _penalty(self, alpha: float) -> Floats:
         table, other = self.table, self.scaled_by
@@ -98,7 +98,7 @@ class TableRidge:
         return invert(system, True, self.settings.n_jobs).root
 
 
-def target_powers(table: MomentTable) -> Floats:
+def target_powers(table: MomentTable) -> Indices:
     """The exponent of the power of two by which each target was divided before it was summarised."""
     return table.powers()[table.n_features : -1]
 
@@ -109,7 +109,7 @@ def held_out_errors(moments: FoldMoments, total: MomentTable, alphas: Floats, se
     return [TableRidge(rescale(train), settings).held_out(rescale(test), alphas) for train, test in moments]
 
 
-def _with_targets_divided(powers: Floats, table: MomentTable) -> MomentTable:
+def _with_targets_divided(powers: Indices, table: MomentTable) -> MomentTable:
     if not powers.any():
         return table
     exponents = table.powers().copy()

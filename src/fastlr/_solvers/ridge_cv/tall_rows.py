@@ -137,7 +137,7 @@ def _errors_given_the_others(root: Floats, residuals: Floats) -> Floats:
     if factor and factor.condition < 1e7:
         upper = factor.upper
     else:
-        upper = interruptible(lambda: np.linalg.qr(root.T, mode="r"), 8 * len(root) * root.size)
+        upper = np.asarray(interruptible(lambda: np.linalg.qr(root.T, mode="r"), 8 * len(root) * root.size))
     half = inverse(upper)
     return scale * (half @ (half.T @ (residuals / scale))) / np.square(half).sum(axis=1, keepdims=True)
 

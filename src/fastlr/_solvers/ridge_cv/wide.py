@@ -1,17 +1,18 @@
 """Ridge for many penalties on the n×n side."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from fastlr._solvers.blas import inverse, multiply
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.dataset import Floats
 from fastlr._solvers.ridge_cv.bands import Band, bands
+from fastlr._solvers.ridge_cv.refits import Steps
 from fastlr._solvers.ridge_cv.scores import Scores, row_scores, row_sums
 from fastlr._solvers.wide.design import Design
 from fastlr._solvers.wide.row_gram import RowSystem, fit_design, row_system
 
 _PATH_CELLS = 1 << 22
+
+Decomposed = list[tuple[RowSystem, Band]]
 
 
 def wide_spectrum(design: Design) -> tuple[float, float]:
@@ -24,13 +25,12 @@ def wide_spectrum(design: Design) -> tuple[float, float]:
         return float(1e-4 * smallest * design.weight_unit), float(design.size @ design.size * design.weight_unit)
 
 
-def wide_path(design: Design, alphas: Floats) -> Iterator[tuple[Indices, int, Floats]]:
-    """Positions in `alphas`, a target, and the design's u with a column for each of those penalties."""
-    for position in np.flatnonzero(alphas == 0):
+def wide_path(design: Design, alphas: Floats, known: Decomposed | None = None) -> Steps:
+    if not alphas.all():
         for target, u in enumerate(fit_design(design, 0.0)[0].T):
-            yield position[None], target, u[:, None]
+            yield np.flatnonzero(alphas == 0), target, u[:, None]
     step = max(1, _PATH_CELLS // len(design.gain))
-    for system, band in _bands(design, alphas):
+    for system, band in known or decompose(design, alphas):
         for target, right in enumerate(system.project(design.targets).T):
             duals = band.solve(right)
             for start in range(0, len(band.positions), step):
@@ -38,7 +38,7 @@ def wide_path(design: Design, alphas: Floats) -> Iterator[tuple[Indices, int, Fl
                 yield band.positions[part], target, system.coefficients(duals[:, part])
 
 
-def leave_one_out_wide(design: Design, alphas: Floats) -> Scores:
+def leave_one_out_wide(design: Design, alphas: Floats, known: Decomposed) -> Scores:
     """With H = (XXᵀ + αI)⁻¹, leaving out row i gives it the error (Hy)ᵢ/Hᵢᵢ, in which nothing cancels."""
     row_scale = design.matrix.row_scale
     shares = row_scale**2 / (row_scale @ row_scale)
@@ -48,14 +48,14 @@ def leave_one_out_wide(design: Design, alphas: Floats) -> Scores:
     if not design.size.any():
         slack = row_scale * (1 - shares * design.fit_intercept)
         losses[:] = np.square(targets / slack[:, None]).sum(axis=1, keepdims=True)
-    for system, band in _bands(design, alphas):
+    for system, band in known:
         rows = Band(band.positions, _in_rows(system, band.basis), band.filters)
         diagonal = multiply(np.square(rows.basis), rows.filters) * row_scale[:, None]
         losses[:, band.positions] = sum(np.square(rows.solve(y) / diagonal) for y in targets.T)
     return row_scores(row_sums(shares, losses), design.n_rows, targets.shape[1], unit)
 
 
-def _bands(design: Design, alphas: Floats) -> Iterator[tuple[RowSystem, Band]]:
+def decompose(design: Design, alphas: Floats) -> Decomposed:
     """Nothing if no column varies."""
     systems = []
 
@@ -65,9 +65,7 @@ def _bands(design: Design, alphas: Floats) -> Iterator[tuple[RowSystem, Band]]:
         systems.append(system)
         return inverse(system.factor.upper).T, design.damping(alpha) / system.scale
 
-    if design.size.any():
-        for band in bands(alphas, whiten):
-            yield systems.pop(), band
+    return [(systems.pop(), band) for band in bands(alphas, whiten)] if design.size.any() else []
 
 
 def _in_rows(system: RowSystem, basis: Floats) -> Floats:

@@ -49,11 +49,12 @@ class Design:
         """The square root of the penalty, which is comparable with `size`."""
         return float(np.sqrt(alpha) / np.sqrt(self.weight_unit))
 
-    def solution(self, u: Floats) -> Solution:
-        """The fit in the user's units, for u of shape (features, targets)."""
-        coef = np.ascontiguousarray((u * self.factor[:, None] * self.target_unit).T)
-        intercept = (self.target_mean - coef @ self.shift) - self.matrix.offset @ u * self.target_unit
-        return Solution(coef, intercept)
+    def solution(self, u: Floats, target: int | slice = slice(None)) -> Solution:
+        """The fit in the user's units, for u with a column for each target, or with many columns for one."""
+        unit = self.target_unit[target]
+        coef = np.multiply(u.T, self.factor, order="C")
+        coef *= np.reshape(unit, (-1, 1))
+        return Solution(coef, (self.target_mean[target] - coef @ self.shift) - self.matrix.offset @ u * unit)
 
     def rows_like_matrix(self, values: Any) -> CentredMatrix:
         """Other rows of X, shifted and scaled as the matrix is, and unweighted."""

@@ -1,0 +1,176 @@
+"""Threads, forks, signals and memory."""
+
+import _thread
+import gc
+import multiprocessing
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastlr
+from estimators import MODELS, line
+from fastlr._kernels import TIER, TIERS
+from fastlr._solvers.threads import thread_count
+from hard_inputs import base_problem
+
+each_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
+X, y = base_problem(120_000, 20)
+
+
+@each_model
+def test_concurrent_fits_on_any_number_of_threads_give_the_same_bits(make):
+    alone = make(n_jobs=1).fit(X, y)
+    with ThreadPoolExecutor(4) as pool:
+        for model in pool.map(lambda n_jobs: make(n_jobs=n_jobs).fit(X, y), [1, 2, 5, None]):
+            assert_array_equal(line(model), line(alone))
+        for predictions in pool.map(alone.predict, [X] * 4):
+            assert_array_equal(predictions, alone.predict(X))
+
+
+@each_model
+def test_a_failed_fit_leaves_the_model_and_the_input_as_they_were(make):
+    rows, targets = base_problem()
+    model = make().fit(rows, targets)
+    before = pickle.dumps(model)
+    assert_array_equal(np.column_stack([rows, targets]), np.column_stack(base_problem()))
+    targets[5] = np.nan
+    with pytest.raises(ValueError, match="y has a missing value"):
+        model.fit(rows[:, :2], targets)
+    assert pickle.dumps(model) == before
+
+
+def threaded_fit(_=None):
+    return line(fastlr.LinearRegression(n_jobs=2).fit(X, y))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_fits_after_fork():
+    expected = threaded_fit()
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert_array_equal(pool.map_async(threaded_fit, range(2)).get(timeout=120), [expected] * 2)
+
+
+def test_joblib_workers_share_the_cores():
+    counts = joblib.Parallel(n_jobs=2)(joblib.delayed(thread_count)(None) for _ in range(2))
+    assert max(counts) <= max(1, thread_count(None) // 2) or "OMP_NUM_THREADS" in os.environ
+
+
+def endless(rows, columns):
+    """A huge X that takes no memory: each row is the one before, moved along by a cell."""
+    cells = np.random.default_rng(0).standard_normal(rows + columns)
+    return np.lib.stride_tricks.sliding_window_view(cells, columns)[:rows], cells[:rows] ** 2
+
+
+LONG_FITS = {
+    "narrow moments": (fastlr.LinearRegression, (8_000_000, 300)),
+    "wide moments": (fastlr.Ridge, (300_000, 2000)),
+    "folds": (lambda: fastlr.RidgeCV(cv=5), (8_000_000, 300)),
+    "full batch": (
+        lambda: fastlr.GDRegressor(learning_rate=1e-3, tol=None, max_iter=10**8, solver="samples"),
+        (2000, 9),
+    ),
+    "descent on moments": (lambda: fastlr.GDRegressor(learning_rate=1e-3, tol=None, max_iter=10**9), (2000, 90)),
+    "stochastic": (lambda: fastlr.SGDRegressor(tol=None, max_iter=10**6), (200_000, 50)),
+}
+
+
+def seconds_to_obey_ctrl_c(call):
+    sent = []
+    timer = threading.Timer(0.3, lambda: (sent.append(time.monotonic()), _thread.interrupt_main()))
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            call()
+        return time.monotonic() - sent[0]
+    finally:
+        timer.cancel()
+
+
+@pytest.mark.parametrize(("make", "shape"), LONG_FITS.values(), ids=LONG_FITS)
+def test_ctrl_c_is_prompt_and_spares_the_earlier_fit(make, shape):
+    model, data = make(), endless(*shape)
+    model.coef_, model.intercept_ = np.ones(2), 0.0
+    assert seconds_to_obey_ctrl_c(lambda: model.fit(*data)) < 0.5
+    assert model.predict_one([1.0, 2.0]) == 3.0
+
+
+def test_ctrl_c_stops_rolling_and_grouped_fits():
+    data = endless(400_000, 90)
+    assert seconds_to_obey_ctrl_c(lambda: fastlr.fit_rolling(*data, 180)) < 0.5
+    assert seconds_to_obey_ctrl_c(lambda: fastlr.fit_grouped(*data, np.arange(400_000) // 20)) < 0.5
+
+
+def test_no_leak_over_100_000_small_fits():
+    rows, targets = base_problem(30)
+    gc.collect()
+    before, references = sys.getallocatedblocks(), sys.getrefcount(rows)
+    for _ in range(100_000):
+        fastlr.LinearRegression().fit(rows, targets).predict(rows)
+    gc.collect()
+    assert sys.getallocatedblocks() - before < 1000
+    assert sys.getrefcount(rows) == references
+
+
+@each_model
+def test_no_estimator_keeps_memory(make):
+    rows, targets = base_problem(30)
+    make().fit(rows, targets)
+    tracemalloc.start()
+    for _ in range(30):
+        make().fit(rows, targets)
+    gc.collect()
+    kept = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert kept < 10_000
+
+
+@each_model
+@pytest.mark.parametrize(("dtype", "order"), [("f8", "C"), ("f4", "F")])
+def test_a_tall_fit_allocates_under_five_percent_of_x(make, dtype, order):
+    rows, targets = base_problem(600_000, 20)
+    rows = np.asarray(rows, dtype, order)
+    tracemalloc.start()
+    make(n_jobs=2).fit(rows, targets)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.05 * rows.nbytes
+
+
+@pytest.mark.parametrize("shape", [(50_000, 40_000), (40_000, 50_000)])
+@pytest.mark.parametrize("make", [fastlr.LinearRegression, fastlr.Ridge, fastlr.RidgeCV])
+def test_a_huge_square_is_refused_at_once(make, shape):
+    with pytest.raises(ValueError, match=r"40,000 × 40,000 .* 32,768"):
+        make().fit(*endless(*shape))
+
+
+@pytest.mark.skipif(not os.environ.get("FASTLR_HUGE"), reason="needs 5 GB; set FASTLR_HUGE=1")
+@pytest.mark.parametrize("order", "CF")
+def test_more_than_two_billion_elements(order):
+    block = np.random.default_rng(0).integers(-99, 99, (10_000, 32), dtype=np.int8)
+    rows = np.empty((10_000 * 6800, 32), np.int8, order)
+    for start in range(0, len(rows), len(block)):
+        rows[start : start + len(block)] = block
+    rows[-10_000:, -1] = 0
+    targets = 2.0 * rows[:, 0] - rows[:, -1] + 3
+    model = fastlr.LinearRegression().fit(rows, targets)
+    assert rows.size > 2**31
+    assert_allclose(line(model), [2, *[0] * 30, -1, 3], atol=1e-11)
+    assert_allclose(model.predict(rows)[-20_000:], targets[-20_000:], atol=1e-9)
+
+
+@pytest.mark.parametrize("tier", TIERS[: TIERS.index(TIER) + 1])
+def test_the_environment_selects_a_tier(tier):
+    command = [sys.executable, "-c", "import fastlr; fastlr.show_config()"]
+    shown = subprocess.run(command, env=os.environ | {"FASTLR_SIMD": tier}, capture_output=True, text=True, check=True)
+    assert f"instruction set: {tier}" in shown.stdout

@@ -1,0 +1,93 @@
+"""Least squares and ridge where X is too wide, or too large and sparse, for a table of moments."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from dual_oracle import exact_wide_fit
+from fastlr import LinearRegression, Ridge
+from hard_inputs import DEPENDENT, FULL_RANK, base_problem
+from lasso_oracle import scattered
+from oracle import standardised_error
+
+pytestmark = pytest.mark.kernels
+
+HARD = FULL_RANK | DEPENDENT
+
+
+@pytest.mark.parametrize("alpha", [0.0, 0.5])
+@pytest.mark.parametrize("kind", HARD)
+def test_wide_hard_inputs_are_exact(kind, alpha):
+    X, y = base_problem(6, 66)
+    X = HARD[kind](X)
+    coef, _, rank = exact_wide_fit(X, y, alpha=alpha)
+    model = (Ridge(alpha) if alpha else LinearRegression()).fit(X, y)
+    assert standardised_error(model.coef_, coef.astype(float), X, y) < 1e-8
+    assert alpha or model.rank_ == rank
+
+
+@given(
+    st.integers(2, 8),
+    st.sampled_from([0.0, 1e-6, 3.0]),
+    st.sampled_from([np.asarray, np.asfortranarray, pd.DataFrame, sparse.csr_array, sparse.csc_matrix]),
+    st.fixed_dictionaries({"fit_intercept": st.booleans(), "standardize": st.booleans()}),
+    st.booleans(),
+)
+def test_wide_options_and_forms(n, alpha, form, options, weighted):
+    rng = np.random.default_rng(n)
+    X, y = rng.integers(-20, 99, (n, 70)) * (rng.random((n, 70)) < 0.4), rng.integers(99, size=n) * 1.0
+    weights = np.append([1, 2], rng.integers(3, size=n - 2)) if weighted else None
+    options["standardize"] &= alpha > 0
+    coef, intercept, _ = exact_wide_fit(X, y, weights, alpha=alpha, **options)
+    model = Ridge(alpha, **options).fit(form(X), y, weights)
+    assert_allclose(model.coef_, coef.astype(float), atol=1e-10)
+    assert_allclose(model.intercept_, float(intercept), atol=1e-8)
+
+
+def test_repeated_rows_lower_the_rank():
+    X, y = base_problem(8, 70)
+    X[5:] = X[:3]
+    model = LinearRegression().fit(X, y)
+    assert model.rank_ == 4
+    assert_allclose(model.coef_, exact_wide_fit(X, y)[0].astype(float), atol=1e-12)
+
+
+def test_several_wide_targets_are_separate_fits():
+    X, y = base_problem(30, 100)
+    Y = np.column_stack([y, 1e9 * y**2, np.ones(30)])
+    for coef, target in zip(Ridge().fit(X, Y).coef_, Y.T, strict=True):
+        assert_allclose(coef, Ridge().fit(X, target).coef_, rtol=1e-9, atol=1e-14)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+@pytest.mark.parametrize("shape", [(30_000, 5000), (5000, 30_000), (20_000, 2000)])
+def test_large_sparse_fits_are_optimal_and_stay_sparse(shape, alpha, rng):
+    X, y = scattered(*shape, 200_000)
+    X = X @ sparse.diags_array(10 ** rng.uniform(0, 5 if shape[0] > shape[1] else 0.5, shape[1]))
+    weights = rng.uniform(0.5, 2, len(y))
+    tracemalloc.start()
+    model = Ridge(alpha).fit(X, y, weights)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    pull = weights * (y - model.predict(X))
+    assert abs(pull.sum()) < 1e-7
+    assert np.abs((X.T @ pull - alpha * model.coef_) / (1 + sparse.linalg.norm(X, axis=0))).max() < 1e-7
+    assert peak < 8 * np.prod(shape) * 0.75
+
+
+def test_the_iterative_route_knows_no_rank_and_says_so():
+    model = LinearRegression().fit(*scattered(30_000, 5000, 200_000))
+    assert model.rank_ is None
+    with pytest.raises(ValueError, match="sparse with more than 4,096 columns"):
+        model.summary()
+
+
+def test_real_sparse_data_equals_dense(we8there):
+    X, y = we8there
+    assert_allclose(Ridge(3.0).fit(X, y).coef_, Ridge(3.0).fit(X.toarray(), y).coef_, atol=1e-8)

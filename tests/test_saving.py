@@ -1,0 +1,183 @@
+"""Saved models open whole and exact, or not at all."""
+
+import copy
+import json
+import os
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import KFold
+
+import fastlr
+from estimators import MODELS
+from fastlr._interop.files import checksum
+from hard_inputs import base_problem
+
+FIXTURES = Path(__file__).parent / "saved"
+NAMES = [*MODELS, "StandardScaler", "Moments"]
+X, y = base_problem(40)
+X = pd.DataFrame(X, columns=["a", '<b> "é"\n', "type"])
+each_class = pytest.mark.parametrize("name", NAMES)
+
+
+def fitted(name):
+    if name == "Moments":
+        return fastlr.Moments.from_data(X, y)
+    return MODELS.get(name, fastlr.StandardScaler)().fit(X, y)
+
+
+def outputs(value):
+    if isinstance(value, fastlr.Moments):
+        value = fastlr.Ridge().fit_moments(value)
+    return value.transform(X) if hasattr(value, "transform") else value.predict(X)
+
+
+def assert_same(a, b):
+    assert type(a) is type(b) or (isinstance(a, float) and isinstance(b, float))
+    if hasattr(a, "__reduce__") and type(a).__module__.startswith("fastlr"):
+        assert_same(a.__reduce__()[1][0], b.__reduce__()[1][0])
+    elif isinstance(a, dict):
+        assert a.keys() == b.keys()
+        for key in a:
+            assert_same(a[key], b[key])
+    else:
+        assert_array_equal(a, b, strict=True)
+
+
+@each_class
+def test_files_pickles_and_copies_are_exact(name, tmp_path):
+    original = fitted(name)
+    original.save(tmp_path / "model.json")
+    for twin in (fastlr.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(original)), copy.deepcopy(original)):
+        assert_same(twin, original)
+        assert_array_equal(outputs(twin), outputs(original))
+
+
+@pytest.mark.parametrize("shape", [(30, 3), (10, 5000), (200, 70)])
+@pytest.mark.parametrize("name", ["LinearRegression", "Lasso", "RidgeCV"])
+def test_several_targets_and_large_arrays(name, shape, tmp_path):
+    X, y = base_problem(*shape)
+    model = MODELS[name]().fit(X, np.column_stack([y, -y]))
+    model.save(tmp_path / "model.json")
+    assert_same(fastlr.load(tmp_path / "model.json"), model)
+
+
+@each_class
+def test_pickles_name_only_public_things_and_hold_no_rows(name):
+    data = pickle.dumps(fitted(name))
+    words = {word for _, word, _ in pickletools.genops(data) if isinstance(word, str)}
+    assert {word for word in words if word.startswith(("fastlr", "_"))} <= {"fastlr", "_reconstruct", "_frombuffer"}
+    assert X.to_numpy()[7, 1].tobytes() not in data
+
+
+@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("version-*")), ids=lambda folder: folder.name)
+@each_class
+def test_released_files_and_pickles_still_open(name, folder):
+    from_file = fastlr.load(folder / f"{name}.json")
+    assert_same(pickle.loads((folder / f"{name}.pickle").read_bytes()), from_file)
+    assert_allclose(outputs(from_file), json.loads((folder / "outputs.json").read_text())[name], atol=1e-13)
+
+
+def test_a_splitter_is_described_and_not_saved(tmp_path):
+    model = fastlr.LassoCV(cv=KFold(3)).fit(X, y)
+    model.save(tmp_path / "model.json")
+    loaded = fastlr.load(tmp_path / "model.json")
+    assert_array_equal(loaded.predict(X), model.predict(X))
+    with pytest.raises(ValueError, match="not saved: KFold"):
+        loaded.fit(X, y)
+
+
+@pytest.mark.parametrize("failure", [OSError("No space left on device"), KeyboardInterrupt()])
+def test_a_failed_save_leaves_the_old_file(failure, tmp_path, monkeypatch):
+    def fail(_):
+        raise failure
+
+    path = tmp_path / "model.json"
+    fitted("Ridge").save(path)
+    before = path.read_bytes()
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(type(failure)):
+        fitted("Lasso").save(path)
+    assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("saved") / "model.json"
+
+
+def released(name):
+    return (FIXTURES / "version-1" / f"{name}.json").read_bytes()
+
+
+def test_other_line_endings_are_harmless(scratch):
+    scratch.write_bytes(b"\xef\xbb\xbf" + released("Ridge").replace(b"\n", b"\r\n"))
+    assert fastlr.load(scratch).alpha == 2.0
+
+
+def test_a_newer_file_asks_for_an_upgrade(scratch):
+    scratch.write_text(json.dumps(json.loads(released("Ridge")) | {"version": 99}))
+    with pytest.raises(ValueError, match="Upgrade fastlr"):
+        fastlr.load(scratch)
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(NAMES), st.floats(0, 0.99), st.none() | st.integers(0, 255))
+def test_damaged_bytes_are_refused_or_harmless(scratch, name, place, byte):
+    data = released(name)
+    at = int(place * len(data))
+    scratch.write_bytes(data[:at] + (b"" if byte is None else bytes([byte]) + data[at + 1 :]))
+    if (loaded := loaded_or_refused(scratch)) is not None:
+        assert_same(loaded, fastlr.load(FIXTURES / "version-1" / f"{name}.json"))
+
+
+def loaded_or_refused(path):
+    try:
+        return fastlr.load(path)
+    except ValueError as error:
+        message = str(error)
+    assert message.startswith("Cannot load")
+    return None
+
+
+def places(node):
+    for key, child in list(node.items() if isinstance(node, dict) else enumerate(node[:2])):
+        yield node, key
+        if isinstance(child, dict | list):
+            yield from places(child)
+
+
+ARRAY = {"type": "array", "dtype": "float64", "shape": [2], "values": [1.0, 2.0]}
+
+
+@each_class
+def test_edits_with_a_mended_checksum_never_give_a_broken_model(name, scratch):
+    document = json.loads(released(name))
+    del document["sha256"]
+    for parent, key in places(document):
+        original = parent[key]
+        for edit in (None, -1, 7, 0.5, "x", [], [[1], 2], {}, ARRAY):
+            parent[key] = edit
+            scratch.write_text(json.dumps(document | {"sha256": checksum(document)}))
+            if (loaded := loaded_or_refused(scratch)) is not None:
+                model = fastlr.Ridge().fit_moments(loaded) if name == "Moments" else loaded
+                assert model.n_features_in_ == len(getattr(model, "coef_", range(3))) == 3
+                assert name == "StandardScaler" or model.predict(X.to_numpy()).shape == (40,)
+        parent[key] = original
+
+
+if __name__ == "__main__":
+    # Run once for each new format version. Released fixtures are never rewritten.
+    folder = FIXTURES / f"version-{fastlr._interop.state.VERSION}"
+    folder.mkdir(parents=True)
+    for name in NAMES:
+        fitted(name).save(folder / f"{name}.json")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(fitted(name), protocol=4))
+    (folder / "outputs.json").write_text(json.dumps({name: outputs(fitted(name)).tolist() for name in NAMES}) + "\n")
