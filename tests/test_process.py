@@ -125,14 +125,15 @@ def test_no_leak_over_100_000_small_fits():
 @each_model
 def test_no_estimator_keeps_memory(make):
     rows, targets = base_problem(30)
-    make().fit(rows, targets)
+    kept = []
     tracemalloc.start()
-    for _ in range(30):
-        make().fit(rows, targets)
-    gc.collect()
-    kept = tracemalloc.get_traced_memory()[0]
+    for _ in range(2):  # The first round fills NumPy's caches.
+        for _ in range(100):
+            make().fit(rows, targets)
+        gc.collect()
+        kept.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert kept < 10_000
+    assert kept[1] - kept[0] < 10_000
 
 
 @each_model

@@ -159,17 +159,24 @@ def with_penalty(cnp.ndarray array, object penalty):
     return result
 
 
-def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const double[::1] intercept, Py_ssize_t target):
-    """The weighted mean squared residual of each row of `coef`, as a quadratic form in the moments."""
+def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const double[:, ::1] point, Py_ssize_t target):
+    """The weighted mean squared residual of each row of `coef`, as a quadratic form in the moments.
+
+    Each fit passes through `point`, which has two planes. An intercept would lose the digits of a large offset.
+    """
     cdef Table table = view(array)
     cdef Py_ssize_t fit, j, p = table.features, column = table.features + target
     cdef double[::1] zeros = np.zeros(p)
+    cdef double[:, ::1] memory = np.empty((2, table.columns))
+    cdef Planes offsets = Planes(&memory[0, 0], &memory[1, 0])
     errors = np.empty(coef.shape[0])
     cdef double[::1] result = errors
     cdef Planes w
     cdef double spread, size
     cdef dd bias, exact
     with nogil:
+        for j in range(table.columns):
+            put(offsets, j, subtract(get(means(table), j), dd(point[0, j], point[1, j])))
         for fit in range(coef.shape[0]):
             w = Planes(<double*>&coef[fit, 0], &zeros[0])
             spread = size = squares(table).hi[column]
@@ -185,6 +192,6 @@ def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const doub
                         bias = multiply_add(widen(-2.0), get(products(table, j), column), bias)
                         exact = multiply_add(widen(w.hi[j]), bias, exact)
                 spread = max(exact.hi, 0.0)
-            bias = subtract(add(inner(means(table), w, p), widen(intercept[fit])), get(means(table), column))
+            bias = subtract(inner(offsets, w, p), get(offsets, column))
             result[fit] = spread / weight(table).hi + bias.hi * bias.hi
     return errors

@@ -104,7 +104,7 @@ class LinearModel(_Fitted):
         coef = solution.coef
         fitted = {
             "coef_": coef[0] if flat_target else coef,
-            "intercept_": solution.intercept.item() if flat_target else solution.intercept,
+            "intercept_": solution.intercept[0] if flat_target else solution.intercept,
             "n_features_in_": coef.shape[1],
             **solution.attributes,
         }

@@ -54,8 +54,8 @@ class CrossValidatedModel(LinearModel):
         check_parameters(self)
         if not is_integer(self.cv):
             raise ValueError(
-                f"A Dask collection is read once, which allows neither leave-one-out nor a splitter; got cv={self.cv!r}. "
-                "Pass a fold count such as cv=5."
+                "A Dask collection is read once, which allows neither leave-one-out nor a splitter. "
+                f"Pass a fold count such as cv=5; got cv={self.cv!r}."
             )
         folds = dask_fold_moments(X, y if is_dask(y) else as_targets(y), sample_weight, int(self.cv))
         first = folds[0]

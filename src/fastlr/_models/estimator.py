@@ -2,6 +2,8 @@
 
 from typing import Any, Self
 
+import numpy as np
+
 from fastlr._inputs.data import as_features
 from fastlr._inputs.names import check_columns, name_array
 from fastlr._interop.errors import not_fitted_error
@@ -89,6 +91,8 @@ class Estimator(Parameterised, Saveable):
         if not all(map(_is_fitted_name, sections["fitted"])):
             raise ValueError("The names of its fitted attributes must end in an underscore.")
         check_fitted_state(sections["fitted"])
+        if type(sections["fitted"].get("intercept_")) is float:  # JSON has no NumPy scalars.
+            sections["fitted"]["intercept_"] = np.float64(sections["fitted"]["intercept_"])
         estimator = cls.__new__(cls)
         estimator.__dict__ = sections.get("other", {}) | defaults | sections["parameters"] | sections["fitted"]
         if sections["settings"]:

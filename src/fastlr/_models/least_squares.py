@@ -41,7 +41,7 @@ class LinearRegression(InferenceMixin, MomentModel):
     --------
     >>> from fastlr import LinearRegression
     >>> model = LinearRegression().fit([[0, 1], [1, 0], [2, 2], [3, 1]], [4, 3, 11, 10])
-    >>> model.coef_, model.intercept_
+    >>> model.coef_, float(model.intercept_)
     (array([2., 3.]), 1.0)
     """
 

@@ -34,9 +34,10 @@ class MomentModel(LinearModel):
             check_parameters(self)
             added = Moments.from_data(X, y, sample_weight)
         else:
-            added = moments_of(self._dataset(X, y, None), sample_weight, self.n_jobs)
-        if seen is not None:
-            self._check_columns(added.n_features, added.feature_names)
+            data = self._dataset(X, y, None)
+            if seen is not None:
+                self._check_columns(data.X.n_columns, data.X.names)
+            added = moments_of(data, sample_weight, self.n_jobs)
         total = added if seen is None else seen + added
         return self._fit_moments(total) if added.n_rows else self
 

@@ -98,7 +98,7 @@ class Sample:
         if is_sparse:
             parts = [Features(self.blocks, n, p, is_sparse=True), Features([self.y], n, 1)]
         found = [column_statistics(part, self.weights, self.n_jobs) for part in parts]
-        origin, offset, std, peak = np.hstack([[part.mean, part.mean_low, part.deviation, part.peak] for part in found])
+        origin, offset, std, peak = np.hstack([np.array([c.mean, c.mean_low, c.deviation, c.peak]) for c in found])
         if not np.isfinite(std).all():
             self.data.refuse_non_finite()
             raise ValueError("X or y has values too far apart for float64 to subtract. Rescale them first.")

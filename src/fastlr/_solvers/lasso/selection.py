@@ -61,10 +61,11 @@ def select_on_moments(moments: FoldMoments, search: Search, settings: Settings) 
 
 def _table_fold(train: MomentTable, test: MomentTable, settings: Settings) -> tuple[Design, Scorer]:
     def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
-        coefs, intercepts = problem.to_user(columns, coefs)
+        coefs, point = problem.to_user(columns, coefs)[0], train.mean_parts * settings.fit_intercept
+        point[:, -1] /= y_unit
         exponents = test.powers().copy()
         exponents[test.n_features] -= int(np.log2(y_unit))
-        return replace(test, exponents=exponents).mean_squared_error(coefs / y_unit, intercepts / y_unit)
+        return replace(test, exponents=exponents).mean_squared_error(coefs / y_unit, point)
 
     return TableDesign(train, settings.fit_intercept), score
 

@@ -32,7 +32,7 @@ class SparseColumns(UnitColumns):
         self.unit_mean = self.offset * self.inverse_scale
         values, rows, starts = self.shifted.data, self.shifted.indices, self.shifted.indptr
         values = scale_sparse_columns(values, rows, starts, self.root_weights, self.inverse_scale)
-        self.unit = csc_array((values, rows, starts), shape=self.stored.shape)
+        self.unit: Any = csc_array((values, rows, starts), shape=self.stored.shape)
         self.transposed = self.unit.T
 
     def products(self, vectors: Floats) -> Floats:

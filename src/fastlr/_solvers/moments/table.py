@@ -74,6 +74,11 @@ class MomentTable:
         return np.ldexp(self.cells[0, -2, :-1], self.powers()[:-1])
 
     @property
+    def mean_parts(self) -> Floats:
+        """`mean`, and in a second row what its rounding left out."""
+        return np.ldexp(self.cells[:, -2, :-1], self.powers()[:-1])
+
+    @property
     def std(self) -> Floats:
         """Of the features, then the targets; exactly 0 for a feature that is constant up to its rounding."""
         return np.ldexp(self.norms() / np.sqrt(self.cells[0, -2, -1] or 1.0), self.powers()[:-1])
@@ -105,15 +110,15 @@ class MomentTable:
         x_scale, x_std = (np.where(values[:p] > 0, values[:p], 1.0) for values in (spread, std))
         return Scaled(gram, xy, mean[:p], mean[p:], x_scale, spread[p:], x_std)
 
-    def mean_squared_error(self, coef: Floats, intercept: Floats, target: int = 0) -> Floats:
-        """Of one target over these rows, for each row of `coef` and its intercept."""
+    def mean_squared_error(self, coef: Floats, point: Floats, target: int = 0) -> Floats:
+        """Of one target over these rows, for each row of `coef`. The fits pass through some table's `mean_parts`."""
         p, powers = self.n_features, self.powers()
         power = powers[p + target]
         if self.exponents is not None:
-            coef, intercept = np.ldexp(coef, powers[:p] - power), np.ldexp(intercept, -power)
-        coef, intercept = np.ascontiguousarray(coef), np.ascontiguousarray(intercept)
+            coef, point = np.ldexp(coef, powers[:p] - power), np.ldexp(point, -powers[:-1])
+        errors = table.mean_squared_errors(self.cells, np.ascontiguousarray(coef), point, target)
         with np.errstate(over="ignore"):
-            return np.ldexp(table.mean_squared_errors(self.cells, coef, intercept, target), 2 * power)
+            return np.ldexp(errors, 2 * power)
 
     def __add__(self, other: "MomentTable") -> "MomentTable":
         exponents = None

@@ -76,8 +76,8 @@ class TableRidge:
         return coef, mean[p:, None] - coef @ mean[:p]
 
     def held_out(self, test: MomentTable, alphas: Floats) -> HeldOut:
-        coef, intercept = self.path(alphas)
-        errors = [test.mean_squared_error(coef[target], intercept[target], target) for target in range(len(coef))]
+        coef, point = self.path(alphas)[0], self.system.mean_parts
+        errors = [test.mean_squared_error(coef[target], point, target) for target in range(len(coef))]
         return HeldOut(np.transpose(errors), test.weight, test.n_rows, test.std[test.n_features :] ** 2)
 
     def _penalty(self, alpha: float) -> Floats:

@@ -61,7 +61,7 @@ def _coordinates(ridge: TableRidge, band: Band, unit: float, is_sparse: bool) ->
     root_weight = np.sqrt(system.cells[0, -2, -1])
     basis = np.ldexp(band.basis * root_weight, -powers[:p, None])
     # The low part of a mean matters where the mean dwarfs the spread.
-    shift, rest = np.ldexp(system.cells[:, -2, :-1], powers)
+    shift, rest = system.mean_parts
     if is_sparse and (np.abs(shift[:p]) <= _LARGE_OFFSET * system.std[:p]).all():
         rest[:p], shift[:p] = shift[:p], 0.0
     fitted = np.ldexp(multiply(ridge.products.T, band.basis) / root_weight, powers[p:, None]) / unit
