@@ -35,13 +35,15 @@ class Row:
 class Case(Row):
     """fastlr should be `lead` times as fast as `rival`, or as the fastest correct peer if none is named.
 
-    With a `baseline`, the one rival is fastlr itself on that other workload.
+    With a `baseline`, the one rival is fastlr itself on that other workload. Peers that would take minutes are
+    `left_out`.
     """
 
     lead: float | None = None
     rival: str | None = None
     baseline: Workload | None = None
     avx2: bool = False
+    left_out: tuple[str, ...] = ()
 
     @property
     def against_itself(self) -> bool:
@@ -50,7 +52,7 @@ class Case(Row):
     def contenders(self) -> dict[str, tuple[Workload, str]]:
         if self.baseline:
             return {OURS: (self.workload, OURS), self.rival: (self.baseline, OURS)}
-        return {name: (self.workload, name) for name in self.workload.contenders()}
+        return {name: (self.workload, name) for name in self.workload.contenders() if name not in self.left_out}
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,14 @@ def _lasso() -> Iterator[Case]:
     yield Case("Lasso, peers at gap 1e-6", lasso.Lasso(WIDE, gap=1e-6), 2)
     for divisor in (20, 100):
         for intercept in (True, False):
+            slow = ("adelie", "glmnet", "celer", *[SKLEARN] * intercept)
             work = f"Lasso, gap 1e-6, α_max/{divisor}" + ("" if intercept else ", no intercept")
-            yield Case(work, lasso.Lasso(SPARSE, 1e-6, intercept=intercept, fraction=1 / divisor, tol=1e-6), 2)
+            yield Case(
+                work,
+                lasso.Lasso(SPARSE, 1e-6, intercept=intercept, fraction=1 / divisor, tol=1e-6),
+                2,
+                left_out=slow if divisor == 100 else (),
+            )
     paths = [(WIDE, 3, 10), (Problem(2_000, 500, correlation=0.98), 5, 10), (Problem(5_000, 1_000), 1.5, 2)]
     for problem, lead, lead_at_gap in paths:
         yield Case("Exact path, peers' defaults", lasso.Path(problem), lead)

@@ -19,6 +19,7 @@ Stopwatch = Callable[[Entry, int, int], float]
 
 _SHORTEST_ROUND = 2e-3
 _SLOW_CALL = 1.5
+_VERY_SLOW_CALL = 4.0  # Warming up makes no difference to it, so the call that was checked is the one timed.
 
 
 @dataclass
@@ -79,10 +80,14 @@ class Referee:
                 error = float(workload.error(entry.read(answer)))
                 if error <= workload.tolerance(name):
                     return Result(name, "timed", self._time(entry, first), error)
-                result = Result(name, "wrong", error=error)
+                result = Result(name, "wrong" if first < _SLOW_CALL else f"short after {first:.1f} s", error=error)
+                if first > _SLOW_CALL:  # A more careful setting would only be slower still.
+                    break
         return result
 
     def _time(self, entry: Entry, first: float) -> float:
+        if first > _VERY_SLOW_CALL:
+            return first
         time.sleep(self.pause)
         if first > _SLOW_CALL or not self.seconds:
             return self.stopwatch(entry, 1, 1)

@@ -4,7 +4,18 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
-from fastlr._kernels.simd cimport LANES, load, load_first_real, load_real, real, splat, store, transpose, vec
+from fastlr._kernels.simd cimport (
+    LANES,
+    load,
+    load_first_real,
+    load_real,
+    real,
+    splat,
+    store,
+    transpose,
+    vec,
+    where_at_least,
+)
 
 import numpy as np
 
@@ -13,6 +24,7 @@ cnp.import_array()
 cdef enum:
     BATCH = 256  # rows converted at a time on the way to a panel
     LINE = 64
+    NARROW = 32  # columns up to which a loop along a row is too short to run well
 
 ctypedef fused stored:
     double
@@ -106,13 +118,13 @@ cdef class Matrix:
             target.data = cell(panel, offset, 0)
             if row_scale:
                 scale = row_scale + offset
-            column = self.n_sparse + self.n_contiguous
+            column = self.n_sparse
             if self.n_sparse:
                 pack_sparse(self, batch, target, shift, scale)
             elif self.n_contiguous and self.columns[0].kind == cnp.NPY_DOUBLE:
-                pack_contiguous(<const double*>self.columns[0].data, self, batch, target, shift, scale)
+                column = pack_contiguous(<const double*>self.columns[0].data, self, batch, target, shift, scale)
             elif self.n_contiguous:
-                pack_contiguous(<const float*>self.columns[0].data, self, batch, target, shift, scale)
+                column = pack_contiguous(<const float*>self.columns[0].data, self, batch, target, shift, scale)
             while column < self.n_columns:
                 if column % LANES or self.n_columns - column <= LANES // 4:
                     pack_one_column(self, column, batch, target, shift, scale)
@@ -262,24 +274,63 @@ cdef inline void convert(const stored* first, Py_ssize_t stride, Rows rows, doub
             target[i] = <double>(<const stored*>(<const char*>first + (rows.start + i) * stride))[0]
 
 
-cdef void pack_contiguous(
+cdef Py_ssize_t pack_contiguous(
     const real* first, Matrix matrix, Rows rows, Panel panel, const double* shift, const double* row_scale
 ) noexcept nogil:
-    cdef Py_ssize_t i, j, stride = matrix.columns[0].stride
-    cdef int tail = matrix.n_contiguous % LANES
-    cdef Py_ssize_t whole = matrix.n_contiguous - tail
+    """Returns how many columns it packed: a few that follow the block ride along in the spare lanes."""
+    cdef Py_ssize_t i, j, stride = matrix.columns[0].stride, done = matrix.n_contiguous
+    cdef int tail = done % LANES
+    cdef Py_ssize_t whole = done - tail
     cdef const real* row
-    cdef vec scale = splat(1.0)
+    cdef const double* rider = NULL
+    cdef double[BATCH] buffer
+    cdef double[STRIP] constants, rider_lane
+    cdef vec scale
+    for j in range(LANES):
+        constants[j] = rider_lane[j] = 0.0
+    while done < min(matrix.n_columns, whole + LANES):
+        if matrix.columns[done].stride == 0:
+            constants[done - whole] = matrix.read(done, Rows(0, 1, NULL), &constants[done - whole])[0]
+        elif not rider:
+            rider, rider_lane[done - whole] = matrix.read(done, rows, buffer), 1.0
+        else:
+            break
+        done += 1
+    if whole > NARROW:
+        for i in range(rows.count):
+            row = <const real*>(<const char*>first + row_at(rows, i) * stride)
+            scale = splat(row_scale[i] if row_scale else 1.0)
+            for j in range(whole // LANES):
+                store(cell(panel, i, j * LANES), (load_real(row + j * LANES) - load(shift + j * LANES)) * scale)
+    else:
+        for j in range(whole // LANES):
+            pack_vector(
+                first + j * LANES, stride, rows, LANES, load(shift + j * LANES), NULL, splat(0.0), row_scale,
+                cell(panel, 0, j * LANES), panel.row_stride,
+            )
+    if done > whole:
+        pack_vector(
+            first + whole, stride, rows, tail, load(shift + whole) - load(constants), rider, load(rider_lane),
+            row_scale, cell(panel, 0, whole), panel.row_stride,
+        )
+    return done
+
+
+cdef inline void pack_vector(
+    const real* first, Py_ssize_t stride, Rows rows, int lanes, vec shift, const double* rider, vec rider_lane,
+    const double* row_scale, double* target, Py_ssize_t row_stride,
+) noexcept nogil:
+    """One vector's worth of columns, of which `lanes` are in the block, and `rider` goes to `rider_lane`."""
+    cdef Py_ssize_t i
+    cdef const real* row
+    cdef vec values
     for i in range(rows.count):
         row = <const real*>(<const char*>first + row_at(rows, i) * stride)
-        if row_scale:
-            scale = splat(row_scale[i])
-        j = 0
-        while j < whole:
-            store(cell(panel, i, j), (load_real(row + j) - load(shift + j)) * scale)
-            j += LANES
-        if tail:
-            store(cell(panel, i, j), (load_first_real(row + j, tail) - load(shift + j)) * scale)
+        values = load_real(row) if lanes == LANES else load_first_real(row, lanes)
+        if rider:
+            values = values + where_at_least(rider_lane, splat(1.0), splat(rider[i]))
+        values = values - shift
+        store(target + i * row_stride, values * splat(row_scale[i]) if row_scale else values)
 
 
 cdef void pack_sparse(

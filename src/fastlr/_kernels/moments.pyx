@@ -154,6 +154,10 @@ cdef class Accumulator:
                 ahead.count = 0
                 if self.line_room and following.count:
                     ahead.count = self.data.list_cache_lines(following, self.lines, self.line_room)
+                    if self.weights is not None:
+                        ahead.count += self.weights.list_cache_lines(
+                            following, self.lines + ahead.count, self.line_room - ahead.count
+                        )
                 self.multiply_block(0, 0, self.data.n_columns, ahead)
             if self.write_table(table):
                 break

@@ -225,7 +225,6 @@ cdef inline void multiply(
     cdef vec coef = load_some(work.point + j, lanes)
     cdef int k
     for k in range(count):
-        prefetch(<const char*>(row + j) + k * stride + max(<Py_ssize_t>AHEAD, LANES * stride))
         products[k] = fmadd(read_row(row, k * stride, j, lanes, shifted, work), coef, products[k])
 
 
@@ -242,6 +241,7 @@ cdef inline vec combine(
     cdef vec total = splat(0.0)
     cdef int k
     for k in range(count):
+        prefetch(<const char*>(row + j) + k * stride + max(<Py_ssize_t>AHEAD, LANES * stride))
         total = fmadd(read_row(row, k * stride, j, lanes, shifted, work), splat(work.weighted[position + k]), total)
     return total
 
