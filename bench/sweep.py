@@ -68,7 +68,7 @@ CALLS = {
     "GDRegressor": Call(partial(_steps, solver="auto"), "sparse wide", 2e7),
     "GDRegressor(samples)": Call(partial(_steps, solver="samples"), "sparse wide", 2e7),
     "SGDRegressor": Call(descent.AnyStochastic, "sparse wide weights", 2e7),
-    "partial_fit": Call(_stream, "sparse targets", columns=500),
+    "partial_fit": Call(_stream, "sparse targets", columns=500, without=(pipelines.IN_MEMORY,)),
     "predict": Call(prediction.Predict, "sparse wide targets"),
     "predict_one": Call(prediction.PredictOne, "wide", 1e5),
     "score": Call(prediction.Score, ANYTHING),

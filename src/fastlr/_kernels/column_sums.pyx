@@ -12,6 +12,7 @@ from fastlr._kernels.double_double cimport dd, exact_sum
 from fastlr._kernels.matrix cimport STRIP, Matrix, Rows, part_of
 from fastlr._kernels.simd cimport (
     LANES,
+    dot,
     fmadd,
     lane,
     lane_sum,
@@ -247,3 +248,30 @@ def centre(const double[:, :] sums, double[::1] shift, double[::1] factors, doub
             elif offset * offset > MOST_CANCELLATION * variance and isfinite(offset):
                 shift[j], settled = mean.hi, False
     return settled
+
+
+def squared_errors(Matrix truth, Matrix predicted, Matrix weights):
+    """Σw·(truth − predicted)² for each column, and last Σw. `weights` may be None."""
+    result = np.zeros(truth.n_columns + 1)
+    cdef double[::1] sums = result
+    cdef double[BATCH] first, second, weight_buffer, ones
+    cdef const double* a
+    cdef const double* b
+    cdef const double* w = &ones[0]
+    cdef Py_ssize_t i, j, step = min(truth.n_rows, max(64, BATCH * 8 // max(truth.n_columns, 8)))
+    cdef Rows rows = Rows(0, step, NULL)
+    with nogil:
+        for i in range(step):
+            ones[i] = 1.0
+        while rows.count:
+            if weights is not None:
+                w = weights.read(0, rows, weight_buffer)
+            sums[truth.n_columns] += dot(w, ones, rows.count)
+            for j in range(truth.n_columns):
+                a, b = truth.read(j, rows, first), predicted.read(j, rows, second)
+                for i in range(rows.count):
+                    second[i] = a[i] - b[i]
+                    first[i] = second[i] * w[i]
+                sums[j] += dot(<const double*>first, second, rows.count)
+            rows = part_of(Rows(0, truth.n_rows, NULL), rows.start + step, step)
+    return result

@@ -8,24 +8,19 @@ turns its residual r into r/(1 − h).
 from libc.string cimport memset
 
 from fastlr._kernels.gram cimport Lookahead, Region, add_products
-from fastlr._kernels.matrix cimport (
-    STRIP, Compressed, Matrix, Panel, Rows, cache_aligned, cell, padded, part_of, sparse_column, sparse_start,
-)
-from fastlr._kernels.simd cimport LANES, fmadd, lane_sum, load, splat, store, transpose, vec
+from fastlr._kernels.matrix cimport STRIP, Matrix, Rows, cache_aligned, padded, part_of
+from fastlr._kernels.projection cimport BLOCK, Projection, by_rows, in_strips, strips
+from fastlr._kernels.simd cimport LANES, fmadd, lane_sum, load, splat, vec
 
 import numpy as np
 
 cdef enum:
-    BLOCK = 48  # rows at a time: a whole number of tiles on every tier
     PENALTIES = 16  # at a time, so that their tiles stay in the first-level cache
-    MOST_LINES = 2048
 
 cdef Lookahead NO_LOOKAHEAD = Lookahead(NULL, 0)
 
 cdef struct Work:
-    # Apart from `packed`, these hold one row of BLOCK values per feature, coordinate or target.
-    double* packed
-    double* features
+    # These hold one row of BLOCK values per coordinate or target.
     double* coordinates
     double* squares
     double* targets
@@ -38,51 +33,49 @@ cdef struct Work:
 cdef class LeaveOneOut:
     """`filters` is (rank, penalties) with the weakest penalty first, and `gains` is (targets, rank, penalties).
 
-    Targets count as (y − target_shift)·target_scale − target_offset. Sparse X is read as such if `shift` is zero.
+    Targets count as (y − target_shift)·target_scale − target_offset.
     """
 
-    cdef Matrix X, Y, weights
+    cdef Projection projection
+    cdef Matrix Y, weights
     cdef Py_ssize_t rank, n_penalties
     cdef double base, total_weight, least_slack
-    cdef bint skips_zeros
-    cdef const double[::1] shift, offset, target_shift, target_scale, target_offset
-    cdef const double[:, :, ::1] basis, filters
+    cdef const double[::1] target_shift, target_scale, target_offset
+    cdef const double[:, :, ::1] filters
     cdef const double[:, :, :, ::1] gains
 
     def __init__(
         self, Matrix X, Matrix Y, Matrix weights, *, double total_weight, double base, double least_slack,
         shift, offset, basis, filters, gains, target_shift, target_scale, target_offset,
     ):
-        self.X, self.Y, self.weights = X, Y, weights
+        self.projection, self.Y, self.weights = Projection(X, shift, offset, basis), Y, weights
         self.total_weight, self.base, self.least_slack = total_weight, base, least_slack
         self.rank, self.n_penalties = filters.shape
-        self.skips_zeros = X.n_sparse and not shift.any()
-        self.shift, self.offset = with_padding(shift), with_padding(offset)
         self.target_shift, self.target_scale, self.target_offset = target_shift, target_scale, target_offset
-        self.basis, self.filters, self.gains = in_strips(basis), in_strips(filters), in_strips(gains)
+        self.filters, self.gains = in_strips(filters), in_strips(gains)
 
     def sums(self, Py_ssize_t start, Py_ssize_t stop):
         """Σs·e, Σs²·e, Σs²·e² and Σs² for each penalty, where e is a row's squared error summed over targets.
 
         Rows with 1 − h below `least_slack`, where the formula cancels, are left out and listed.
         """
-        cdef Py_ssize_t p = padded(self.X.n_columns), rank = padded(self.rank), n_skipped = 0
+        cdef Py_ssize_t n_skipped = 0
         totals, skipped = np.zeros((4, self.n_penalties)), np.empty(stop - start, np.intp)
         cdef double[:, ::1] total = totals
         cdef Py_ssize_t[::1] skip = skipped
-        cdef double[::1] memory = np.zeros(BLOCK * (2 * p + 2 * rank + self.Y.n_columns) + STRIP)
+        cdef double[::1] memory = np.zeros(BLOCK * (self.rank + self.Y.n_columns) + STRIP)
+        cdef double[::1] projecting = self.projection.new_work_space()
         cdef Work work
         cdef Rows rows = Rows(start, stop - start, NULL), block
-        cdef Py_ssize_t first, done = 0
-        work.packed = cache_aligned(&memory[0])
-        work.features = work.packed + BLOCK * p
-        work.coordinates = work.features + BLOCK * p
-        work.squares = work.coordinates + BLOCK * rank
-        work.targets = work.squares + BLOCK * rank
+        cdef Py_ssize_t i, first, done = 0
+        work.squares = cache_aligned(&memory[0])
+        work.targets = work.squares + BLOCK * self.rank
         with nogil:
             while done < rows.count:
                 block = part_of(rows, done, BLOCK)
-                self.project(block, part_of(rows, done + BLOCK, BLOCK), &work)
+                work.coordinates = self.projection.project(block, part_of(rows, done + BLOCK, BLOCK), &projecting[0])
+                for i in range(self.rank * BLOCK):
+                    work.squares[i] = work.coordinates[i] * work.coordinates[i]
                 self.read_targets(block, &work)
                 first = 0
                 while first < self.n_penalties:
@@ -93,42 +86,6 @@ cdef class LeaveOneOut:
                     first += PENALTIES
                 done += BLOCK
         return totals, skipped[:n_skipped].copy()
-
-    cdef void project(self, Rows rows, Rows following, Work* work) noexcept nogil:
-        cdef Py_ssize_t i, k, p = self.X.n_columns
-        cdef (const char*)[MOST_LINES + 1] lines
-        cdef Lookahead ahead = Lookahead(&lines[0], 0)
-        if self.skips_zeros:
-            self.project_sparse(rows, work.packed)
-            transpose_block(work.packed, padded(self.rank), work.coordinates)
-        else:
-            self.X.pack(rows, Panel(work.packed, padded(p), STRIP), &self.shift[0], NULL)
-            transpose_block(work.packed, padded(p), work.features)
-            for k in range(padded(self.rank)):
-                for i in range(BLOCK):
-                    work.coordinates[k * BLOCK + i] = self.offset[k]
-            ahead.count = self.X.list_cache_lines(following, lines, MOST_LINES)
-            add_products(
-                strips(&self.basis[0, 0, 0], p), by_rows(work.features), p, Region(0, self.rank, 0, BLOCK, False),
-                1.0, work.coordinates, BLOCK, ahead,
-            )
-        for i in range(self.rank * BLOCK):
-            work.squares[i] = work.coordinates[i] * work.coordinates[i]
-
-    cdef void project_sparse(self, Rows rows, double* coordinates) noexcept nogil:
-        cdef const Compressed* sparse = &self.X.sparse
-        cdef Panel basis = strips(&self.basis[0, 0, 0], self.X.n_columns)
-        cdef Py_ssize_t i, entry, k = 0, width = padded(self.rank)
-        cdef vec total
-        while k < width:
-            for i in range(rows.count):
-                total = load(&self.offset[k])
-                for entry in range(sparse_start(sparse, rows.start + i), sparse_start(sparse, rows.start + i + 1)):
-                    total = fmadd(
-                        splat(sparse.values[entry]), load(cell(basis, sparse_column(sparse, entry), k)), total
-                    )
-                store(coordinates + i * width + k, total)
-            k += LANES
 
     cdef void read_targets(self, Rows rows, Work* work) noexcept nogil:
         """Also sets the shares, and silences the rows that have none."""
@@ -220,38 +177,3 @@ cdef inline void sum_losses(
         i += LANES
     for k in range(4):
         totals[k * stride] += lane_sum(sums[k])
-
-
-cdef void transpose_block(const double* source, Py_ssize_t width, double* target) noexcept nogil:
-    """BLOCK rows of a padded width become that many rows of BLOCK."""
-    cdef vec[STRIP] square
-    cdef Py_ssize_t i, j
-    cdef int k
-    for j in range(width // LANES):
-        for i in range(BLOCK // LANES):
-            for k in range(LANES):
-                square[k] = load(source + (i * LANES + k) * width + j * LANES)
-            transpose(square)
-            for k in range(LANES):
-                store(target + (j * LANES + k) * BLOCK + i * LANES, square[k])
-
-
-cdef inline Panel by_rows(double* values) noexcept nogil:
-    return Panel(values, BLOCK, STRIP)
-
-
-cdef inline Panel strips(const double* values, Py_ssize_t depth) noexcept nogil:
-    return Panel(<double*>values, STRIP, depth * STRIP)
-
-
-cdef object with_padding(object array):
-    width = array.shape[array.ndim - 1]
-    result = np.zeros((*array.shape[:array.ndim - 1], padded(width)))
-    result[..., :width] = array
-    return result
-
-
-cdef object in_strips(object array):
-    """Cuts the last axis into strips, each of which is contiguous along the axis before it."""
-    cut = with_padding(array).reshape(*array.shape[:array.ndim - 1], -1, STRIP)
-    return np.ascontiguousarray(cut.swapaxes(-2, -3))

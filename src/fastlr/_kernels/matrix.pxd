@@ -33,6 +33,7 @@ cdef class Matrix:
     cdef readonly Py_ssize_t n_rows, n_columns
     cdef readonly Py_ssize_t n_sparse  # leading columns that `sparse` holds
     cdef readonly Py_ssize_t n_contiguous  # leading float columns that lie side by side in each row
+    cdef Py_ssize_t n_row_major  # otherwise, leading columns that are best converted along each row
     cdef Column* columns
     cdef Compressed sparse
     cdef object blocks

@@ -70,6 +70,8 @@ cdef class Matrix:
                 describe_columns(array, self.columns + first)
                 if first == 0 and factors is None and has_contiguous_rows(array):
                     self.n_contiguous = columns_in(array)
+                elif first == 0 and factors is None and has_long_rows(array):
+                    self.n_row_major = columns_in(array) // LANES * LANES
             else:
                 self.n_sparse = columns_in(block)
                 self.sparse = describe_sparse(block.data, block.indices, block.indptr)
@@ -125,6 +127,8 @@ cdef class Matrix:
                 column = pack_contiguous(<const double*>self.columns[0].data, self, batch, target, shift, scale)
             elif self.n_contiguous:
                 column = pack_contiguous(<const float*>self.columns[0].data, self, batch, target, shift, scale)
+            elif self.n_row_major:
+                column = pack_converting(self, batch, target, shift, scale)
             while column < self.n_columns:
                 if column % LANES or self.n_columns - column <= LANES // 4:
                     pack_one_column(self, column, batch, target, shift, scale)
@@ -137,30 +141,11 @@ cdef class Matrix:
     cdef const double* read(self, Py_ssize_t column, Rows rows, double* buffer) noexcept nogil:
         """One dense column's values as consecutive doubles: in place if they are stored so, else in `buffer`."""
         cdef const Column* source = self.columns + column
-        cdef int kind = source.kind
         cdef Py_ssize_t i
-        if kind == cnp.NPY_DOUBLE:
-            if source.stride == sizeof(double) and not rows.index and source.factor == 1.0:
+        if source.kind == cnp.NPY_DOUBLE and source.stride == sizeof(double) and source.factor == 1.0:
+            if not rows.index:
                 return <const double*>source.data + rows.start
-            convert(<const double*>source.data, source.stride, rows, buffer)
-        elif kind == cnp.NPY_FLOAT:
-            convert(<const float*>source.data, source.stride, rows, buffer)
-        elif kind == cnp.NPY_INT64:
-            convert(<const int64_t*>source.data, source.stride, rows, buffer)
-        elif kind == cnp.NPY_INT32:
-            convert(<const int32_t*>source.data, source.stride, rows, buffer)
-        elif kind == cnp.NPY_INT16:
-            convert(<const int16_t*>source.data, source.stride, rows, buffer)
-        elif kind == cnp.NPY_INT8:
-            convert(<const int8_t*>source.data, source.stride, rows, buffer)
-        elif kind == cnp.NPY_UINT64:
-            convert(<const uint64_t*>source.data, source.stride, rows, buffer)
-        elif kind == cnp.NPY_UINT32:
-            convert(<const uint32_t*>source.data, source.stride, rows, buffer)
-        elif kind == cnp.NPY_UINT16:
-            convert(<const uint16_t*>source.data, source.stride, rows, buffer)
-        else:
-            convert(<const uint8_t*>source.data, source.stride, rows, buffer)
+        convert_any(source, rows, buffer)
         if source.factor != 1.0:
             for i in range(rows.count):
                 buffer[i] *= source.factor
@@ -177,6 +162,10 @@ cdef class Matrix:
                     count = list_span(source.data + row_at(rows, i) * source.stride, row_bytes, lines, count, room)
             else:
                 count = list_span(source.data + rows.start * row_bytes, rows.count * row_bytes, lines, 0, room)
+        elif self.n_row_major and source[1].data > source.data:
+            row_bytes = (source[1].data - source.data) * self.n_row_major
+            for i in range(rows.count):
+                count = list_span(source.data + row_at(rows, i) * source.stride, row_bytes, lines, count, room)
         if not rows.index:
             for j in range(self.n_sparse + self.n_contiguous, self.n_columns):
                 source = self.columns + j
@@ -239,6 +228,14 @@ cdef bint has_contiguous_rows(cnp.ndarray array) noexcept:
     )
 
 
+cdef bint has_long_rows(cnp.ndarray array) noexcept:
+    return (
+        cnp.PyArray_NDIM(array) == 2
+        and cnp.PyArray_DIM(array, 1) >= 2 * STRIP
+        and abs(cnp.PyArray_STRIDE(array, 1)) < abs(cnp.PyArray_STRIDE(array, 0))
+    )
+
+
 cdef Compressed describe_sparse(cnp.ndarray values, cnp.ndarray indices, cnp.ndarray starts) except *:
     cdef int index_kind = kind_of(indices)
     if not (
@@ -256,6 +253,30 @@ cdef Compressed describe_sparse(cnp.ndarray values, cnp.ndarray indices, cnp.nda
         cnp.PyArray_DATA(starts),
         index_kind == cnp.NPY_INT64,
     )
+
+
+cdef void convert_any(const Column* source, Rows rows, double* buffer) noexcept nogil:
+    cdef int kind = source.kind
+    if kind == cnp.NPY_DOUBLE:
+        convert(<const double*>source.data, source.stride, rows, buffer)
+    elif kind == cnp.NPY_FLOAT:
+        convert(<const float*>source.data, source.stride, rows, buffer)
+    elif kind == cnp.NPY_INT64:
+        convert(<const int64_t*>source.data, source.stride, rows, buffer)
+    elif kind == cnp.NPY_INT32:
+        convert(<const int32_t*>source.data, source.stride, rows, buffer)
+    elif kind == cnp.NPY_INT16:
+        convert(<const int16_t*>source.data, source.stride, rows, buffer)
+    elif kind == cnp.NPY_INT8:
+        convert(<const int8_t*>source.data, source.stride, rows, buffer)
+    elif kind == cnp.NPY_UINT64:
+        convert(<const uint64_t*>source.data, source.stride, rows, buffer)
+    elif kind == cnp.NPY_UINT32:
+        convert(<const uint32_t*>source.data, source.stride, rows, buffer)
+    elif kind == cnp.NPY_UINT16:
+        convert(<const uint16_t*>source.data, source.stride, rows, buffer)
+    else:
+        convert(<const uint8_t*>source.data, source.stride, rows, buffer)
 
 
 cdef inline void convert(const stored* first, Py_ssize_t stride, Rows rows, double* target) noexcept nogil:
@@ -331,6 +352,28 @@ cdef inline void pack_vector(
             values = values + where_at_least(rider_lane, splat(1.0), splat(rider[i]))
         values = values - shift
         store(target + i * row_stride, values * splat(row_scale[i]) if row_scale else values)
+
+
+cdef Py_ssize_t pack_converting(
+    Matrix matrix, Rows rows, Panel panel, const double* shift, const double* row_scale
+) noexcept nogil:
+    """Packs the row-major columns along each row, which is how they lie in memory. Returns their number."""
+    cdef double[BATCH] buffer
+    cdef const Column* first = matrix.columns
+    cdef Column row = Column(NULL, first[1].data - first.data, first.kind, 1.0)
+    cdef Py_ssize_t i, j, k
+    cdef Rows part
+    cdef vec scale
+    for i in range(rows.count):
+        row.data, scale = first.data + row_at(rows, i) * first.stride, splat(row_scale[i] if row_scale else 1.0)
+        part = part_of(Rows(0, matrix.n_row_major, NULL), 0, BATCH)
+        while part.count:
+            convert_any(&row, part, buffer)
+            for k in range(part.count // LANES):
+                j = part.start + k * LANES
+                store(cell(panel, i, j), (load(buffer + k * LANES) - load(shift + j)) * scale)
+            part = part_of(Rows(0, matrix.n_row_major, NULL), part.start + BATCH, BATCH)
+    return matrix.n_row_major
 
 
 cdef void pack_sparse(

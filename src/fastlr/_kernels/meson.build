@@ -17,6 +17,7 @@ kernels = [
   'moments',
   'predict',
   'products',
+  'projection',
   'pulse',
   'repair',
   'rolling',

@@ -21,8 +21,8 @@ from fastlr._kernels.simd cimport (
 )
 
 cdef enum:
-    BATCH = 512
-    FEWEST_ROWS = 64
+    BATCH = 1024
+    FEWEST_ROWS = 256
     CACHED_CELLS = 1 << 16  # columns are read twice, so a batch of them must stay in cache
     MOST_LANES = 8
     COLUMNS = 4  # columns read side by side
@@ -62,7 +62,8 @@ cdef class SampleGradient(Gradient):
         cdef Py_ssize_t offset = 0, step = BATCH
         if self.shifted:
             work.shift = &self.shift[0]
-        while step > FEWEST_ROWS and step * by_column > CACHED_CELLS:
+        # Where even a short batch would not stay in cache, long runs at least stream well.
+        while step * by_column > CACHED_CELLS >= FEWEST_ROWS * by_column:
             step //= 2
         memset(sums, 0, self.size * sizeof(double))
         while offset < self.rows.count:

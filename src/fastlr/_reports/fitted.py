@@ -1,6 +1,7 @@
 """What the reports read from a fitted model, with the reason when a model cannot give it."""
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -10,9 +11,13 @@ from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import Regression
 from fastlr._solvers.least_squares import LARGEST_SPARSE_TABLE
+from fastlr._solvers.moments.table import MomentTable
 
 LEVEL = Rule(lambda v: is_number(v) and 0 < v < 1, "a number between 0 and 1, such as 0.95")
 PERFECT_FIT = "The fit is perfect: its residuals are rounding error"
+
+# Kept for as long as its fit lives, so that a second report or interval does not invert again.
+_BASES: WeakKeyDictionary[MomentTable, Basis] = WeakKeyDictionary()
 
 
 def column_labels(names: Any, count: int) -> list[str]:
@@ -47,13 +52,17 @@ def basis_of(model: Any, caller: str) -> Basis:
     require_fitted(model, caller)
     if obstacle := obstacle_to_inference(model):
         raise ValueError(f"{caller} cannot run: {obstacle}.")
-    return Basis(model.moments_.table, bool(model.fit_intercept), model.n_jobs)
+    table, settings = model.moments_.table, (bool(model.fit_intercept), model.n_jobs)
+    basis = _BASES.get(table)
+    if basis is None or (basis.fit_intercept, basis.n_jobs) != settings:
+        basis = _BASES[table] = Basis(table, *settings)
+    return basis
 
 
 def regression_of(model: Any, basis: Basis, target: int | None) -> Regression:
     target = choose_target(target, basis.table.n_targets)
     coef, intercept = np.atleast_2d(model.coef_)[target], np.atleast_1d(model.intercept_)[target]
-    return Regression(basis, target, coef, intercept, model.n_jobs)
+    return Regression(basis, target, coef, intercept)
 
 
 def choose_target(target: Any, count: int) -> int:

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._inputs.data import as_targets, as_weights, length_error
-from fastlr._solvers.columns import column_statistics, power_of_two
+from fastlr._kernels.column_sums import squared_errors
+from fastlr._kernels.matrix import Matrix
+from fastlr._solvers.columns import column_statistics
 from fastlr._solvers.dataset import Features, Floats, refuse_non_finite_targets
 
-_BLOCK_CELLS = 1 << 15
-_LARGEST_SAFE = 2.0**600
+_LARGEST_SAFE = 2.0**450
 
 
 def mean_squared_error(
@@ -103,35 +104,22 @@ def r2_score(
 class _Pair:
     truth: NDArray[Any]
     predicted: NDArray[Any]
-    weights: Floats | None
+    weights: NDArray[Any] | None
 
     def mean_square(self) -> tuple[Floats, Floats | float]:
         """Each target's mean squared error, in units of the square of the second result."""
+        sums = squared_errors(
+            Matrix([self.truth]), Matrix([self.predicted]), None if self.weights is None else Matrix([self.weights])
+        )
+        if sums.min() > 1 / _LARGEST_SAFE and sums.max() < _LARGEST_SAFE:
+            return sums[:-1] / sums[-1], 1.0
+        refuse_non_finite_targets(self.truth, "y_true")
+        refuse_non_finite_targets(self.predicted, "y_pred")
         with np.errstate(all="ignore"):
-            mean_square = self._mean_square_in(None)
-            if mean_square.min() > 1 / _LARGEST_SAFE and mean_square.max() < _LARGEST_SAFE:
-                return mean_square, 1.0
-            refuse_non_finite_targets(self.truth, "y_true")
-            refuse_non_finite_targets(self.predicted, "y_pred")
-            counted = self if self.weights is None else self._rows(self.weights > 0)
-            unit = power_of_two(np.abs(np.subtract(counted.truth, counted.predicted, dtype=float)).max(axis=0))
-            return counted._mean_square_in(unit), unit
-
-    def _rows(self, rows: Any) -> "_Pair":
-        return _Pair(self.truth[rows], self.predicted[rows], None if self.weights is None else self.weights[rows])
-
-    def _mean_square_in(self, unit: Floats | None) -> Floats:
-        n_rows, n_targets = self.truth.shape
-        step = max(1, _BLOCK_CELLS // n_targets)
-        total = np.zeros(n_targets)
-        for start in range(0, n_rows, step):
-            block = self._rows(slice(start, start + step))
-            errors = np.subtract(block.truth, block.predicted, dtype=float)
-            if unit is not None:
-                errors /= unit
-            weighted = errors if block.weights is None else errors * block.weights[:, None]
-            total += np.einsum("ij,ij->j", weighted, errors)
-        return total / (n_rows if self.weights is None else self.weights.sum())
+            errors = np.subtract(self.truth, self.predicted, dtype=float)
+            found = column_statistics(Features([errors], *errors.shape), self.weights, 1)
+            size = np.hypot(found.mean, found.deviation)
+            return np.where(size > 0, 1.0, size), np.where(size > 0, size, 1.0)
 
 
 def _compare(y_true: Any, y_pred: Any, sample_weight: Any) -> _Pair:
@@ -144,10 +132,7 @@ def _compare(y_true: Any, y_pred: Any, sample_weight: Any) -> _Pair:
     truth, predicted = truth.reshape(n_rows, -1), predicted.reshape(n_rows, -1)
     if truth.shape != predicted.shape:
         raise ValueError(f"y_true has {truth.shape[1]} targets, but y_pred has {predicted.shape[1]}.")
-    if sample_weight is None:
-        return _Pair(truth, predicted, None)
-    weights = as_weights(sample_weight, n_rows)
-    return _Pair(truth, predicted, weights / power_of_two(float(weights.max())))
+    return _Pair(truth, predicted, None if sample_weight is None else as_weights(sample_weight, n_rows))
 
 
 def _average(scores: Floats, multioutput: Any) -> Any:

@@ -44,7 +44,7 @@ class Quadratic:
 
 def moments_are_cheaper(sample: Sample, epochs: int) -> bool:
     p = sample.n_features
-    forming = _TABLE_COST + p * p * (_TABLE_CELL_COST + _PRODUCT_COST * sample.matrix.n_rows)
+    forming = _TABLE_COST + p * p * (_TABLE_CELL_COST + _PRODUCT_COST * len(sample.y))
     saved_cells = epochs * (sample.cells - p * p) - 2 * sample.cells
     return p <= sample.n_rows and forming < _CELL_COST * saved_cells
 

@@ -49,8 +49,7 @@ class Sample:
         self.n_rows, self.weight_scale, self.top_weight = data.X.n_rows, 1.0, 1.0
         if self.weights is not None:
             self._scale_weights(self.weights)
-        self.matrix = Matrix([*self.blocks, self.y, self.weights])
-        rows = self.matrix.n_rows
+        rows = len(self.y)
         self.cells = (self.blocks[0].nnz if data.X.is_sparse else rows * self.n_features) + rows * _ROW_CELLS
 
     def _scale_weights(self, weights: NDArray[Any]) -> None:
@@ -67,6 +66,14 @@ class Sample:
         self.weight_scale = self.top_weight / top
 
     @cached_property
+    def matrix(self) -> Matrix:
+        """Every epoch reads it, so row-major X that the kernels would have to convert is converted once."""
+        blocks, X = self.blocks, self.data.X
+        if not X.is_sparse and X.is_row_major and not Matrix(blocks).n_contiguous:
+            blocks = [np.ascontiguousarray(blocks[0], np.result_type(blocks[0], np.float32))]
+        return Matrix([*blocks, self.y, self.weights])
+
+    @cached_property
     def stored(self) -> NDArray[np.intp]:
         """How many entries each column of a sparse X stores."""
         return np.bincount(self.blocks[0].indices, minlength=self.n_features)
@@ -74,8 +81,7 @@ class Sample:
     @cached_property
     def rounding(self) -> Floats:
         """The relative spacing of the values in each column of X."""
-        known = self.data.X.rounding
-        return self.matrix.leading_rounding(self.n_features) if known is None else known
+        return self.data.X.column_rounding()
 
     @cached_property
     def tasks(self) -> list[tuple[int, int]]:
@@ -93,7 +99,7 @@ class Sample:
     @cached_property
     def spread(self) -> Spread:
         """Refuses NaN and infinity."""
-        n, p, is_sparse = self.matrix.n_rows, self.n_features, self.data.X.is_sparse
+        n, p, is_sparse = len(self.y), self.n_features, self.data.X.is_sparse
         parts = [Features([*self.blocks, self.y], n, p + 1)]
         if is_sparse:
             parts = [Features(self.blocks, n, p, is_sparse=True), Features([self.y], n, 1)]

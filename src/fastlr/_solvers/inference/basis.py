@@ -7,16 +7,19 @@ differ from the user's by powers of two and keep squares within float64's range.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from fastlr._kernels.matrix import Matrix
+from fastlr._kernels.projection import Projection
 from fastlr._solvers.dataset import Features, Floats, Indices
-from fastlr._solvers.moments.normal_equations import invert
+from fastlr._solvers.moments.normal_equations import NormalFit, invert, solve_normal_equations
 from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.threads import run_tasks
 
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 256
+_TASK_PRODUCTS = 10_000_000
 
 
 class Basis:
@@ -25,7 +28,7 @@ class Basis:
     def __init__(self, table: MomentTable, fit_intercept: bool, n_jobs: int | None) -> None:
         self.powers = table.powers()
         self.table = replace(table, exponents=None)
-        self.fit_intercept = fit_intercept
+        self.fit_intercept, self.n_jobs = fit_intercept, n_jobs
         self.inverse = invert(self.table, fit_intercept, n_jobs)
         self.system = self.table if fit_intercept else self.table.about_origin()
         # A timestamp's mean needs both its float64 parts to centre the column to its own precision.
@@ -39,6 +42,15 @@ class Basis:
     def size(self) -> int:
         """The number of independent parameters."""
         return self.axes.shape[1]
+
+    @cached_property
+    def best_fit(self) -> NormalFit:
+        return solve_normal_equations(self.table, self.fit_intercept, n_jobs=self.n_jobs)
+
+    @cached_property
+    def has_constant(self) -> bool:
+        """Whether there is an intercept, or the columns hold one of their own, such as a full set of dummies."""
+        return self.fit_intercept or solve_normal_equations(self.table, True, n_jobs=self.n_jobs).rank < self.size
 
     def centred(self, directions: Floats) -> Floats:
         """Columns over the features, with the row added that takes out the rest of the mean."""
@@ -54,38 +66,39 @@ class Basis:
 
 
 class Projector:
-    """Multiplies rows [x − mean, 1] by a matrix, one block of rows at a time."""
+    """Multiplies rows [x − mean, 1] by a matrix."""
 
     def __init__(self, basis: Basis, X: Features, directions: Floats) -> None:
-        p = X.n_columns
-        self.n_rows = X.n_rows
+        p, self.n_jobs = X.n_columns, basis.n_jobs
+        self.n_rows, self.rank = X.n_rows, directions.shape[1]
         self.step = max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // max(directions.shape))
-        factors, shift, blocks = np.ldexp(1.0, -basis.powers[:p]), basis.mean[:p], X.row_blocks()
-        self.sparse = None
-        if X.is_sparse:
-            # Only a column that is mostly filled can be far enough from zero to need centring first.
-            is_far = np.abs(shift) > basis.system.std[:p]
-            near = np.where(is_far[:, None], 0.0, directions[:p])
-            self.sparse = blocks[0], near * factors[:, None]
-            directions = np.vstack([directions[:p][is_far], directions[p] - shift @ near])
-            factors, shift, blocks = factors[is_far], shift[is_far], [blocks[0][:, is_far]]
-        self.matrix = Matrix([*blocks, None], np.append(factors, 1.0) if basis.powers.any() else None)
-        self.shift = np.append(shift, 0.0)
-        self.directions = directions
+        self.task_rows = 48 * (1 + _TASK_PRODUCTS // (48 * (p + 16) * (self.rank + 16)))
+        shift, offset = basis.mean[:p], directions[p]
+        if X.is_sparse and basis.system.has_small_offsets:
+            shift, offset = np.zeros(p), offset - shift @ directions[:p]
+        if basis.powers.any():
+            shift, directions = np.ldexp(shift, basis.powers[:p]), np.ldexp(directions[:p], -basis.powers[:p, None])
+        self.projection = Projection(X.matrix(), shift, offset, directions[:p])
 
     def blocks(self, count: int | None = None) -> Iterator[slice]:
         count = self.n_rows if count is None else count
         return (slice(start, min(start + self.step, count)) for start in range(0, count, self.step))
 
-    def __call__(self, block: slice, index: Indices | None = None) -> Floats:
-        """The products for the rows `block`, or `index[block]`, with one column for each row."""
-        values = self.matrix.to_array(block.start, block.stop, index)
-        values -= self.shift
-        products = self.directions.T @ values.T
-        if self.sparse is not None:
-            rows, directions = self.sparse
-            products += (rows[block if index is None else index[block]] @ directions).T
-        return products
+    def __call__(self, block: slice, index: Indices | None = None, summed: int = 0) -> Floats:
+        """The products for the rows `block`, or `index[block]`, with one column for each row.
+
+        Ahead of them comes the sum of the squares of the first `summed`, which are then left out.
+        """
+        count, step = block.stop - block.start, self.task_rows
+        out = np.empty((1 + self.rank - summed, count))
+        run_tasks(
+            lambda first: self.projection.fill(
+                out, first, min(first + step, count), summed, block.start + first, index
+            ),
+            range(0, count, step),
+            self.n_jobs,
+        )
+        return out
 
 
 def squared_lengths(columns: Floats) -> Floats:

@@ -6,8 +6,6 @@ import numpy as np
 
 from fastlr._solvers.dataset import Features, Floats
 from fastlr._solvers.inference.basis import Basis, Projector, squared_lengths
-from fastlr._solvers.moments.normal_equations import solve_normal_equations
-from fastlr._solvers.moments.table import MomentTable
 
 # Residuals below this share of the terms that form them are rounding.
 ROUNDING = 4 * 2.0**-52
@@ -25,7 +23,7 @@ class Errors:
 class Regression:
     """A model's fit of one target. Attributes are in the basis's stored units, and results in the user's."""
 
-    def __init__(self, basis: Basis, target: int, coef: Floats, intercept: float, n_jobs: int | None) -> None:
+    def __init__(self, basis: Basis, target: int, coef: Floats, intercept: float) -> None:
         table = basis.table
         p = table.n_features
         self.basis, self.column = basis, p + target
@@ -36,9 +34,9 @@ class Regression:
         self.to_parameters = basis.to_parameters()
         self.unit_errors = np.sqrt(squared_lengths(self.to_parameters.T))
 
-        best = solve_normal_equations(table, basis.fit_intercept, n_jobs=n_jobs)
+        best = basis.best_fit
         self.residual_norm = float(best.residual_norm[target])
-        self.has_constant = basis.fit_intercept or _spans_constant(table, basis.size, n_jobs)
+        self.has_constant = basis.has_constant
         self.n_rows = table.n_rows
         self.df_resid = table.n_rows - basis.size
         self.df_model = basis.size - self.has_constant
@@ -102,11 +100,6 @@ class Regression:
         return np.ldexp(self.stored_sigma * np.sqrt(variances), self.y_power)
 
 
-def _spans_constant(table: MomentTable, rank: int, n_jobs: int | None) -> bool:
-    """Whether the columns hold an intercept of their own, such as ones or a full set of dummies."""
-    return solve_normal_equations(table, True, n_jobs=n_jobs).rank < rank
-
-
 def mean_variances(basis: Basis, X: Features) -> Floats:
     """The variance of the fitted mean at each row, over σ².
 
@@ -117,12 +110,12 @@ def mean_variances(basis: Basis, X: Features) -> Floats:
     fitted_rounding = basis.table.rounding
     coarser = (np.maximum(X.column_rounding(), fitted_rounding) / fitted_rounding * ~inverse.identified).max()
     allowed = 16 * coarser * inverse.null_noise[:, None]
+    if not len(allowed):
+        return project(slice(0, X.n_rows), summed=size)[0]
     variances = np.empty(X.n_rows)
     for block in project.blocks():
-        products = project(block)
-        variances[block] = lengths = squared_lengths(products[:size])
-        if len(allowed):
-            # Rounding grows with a row's distance from the mean, in standard deviations.
-            distance = 1 + np.sqrt(lengths * basis.table.weight)
-            variances[block][(np.abs(products[size:]) > allowed * distance).any(axis=0)] = np.inf
+        products = project(block, summed=size)
+        # Rounding grows with a row's distance from the mean, in standard deviations.
+        distance = 1 + np.sqrt(products[0] * basis.table.weight)
+        variances[block] = np.where((np.abs(products[1:]) > allowed * distance).any(axis=0), np.inf, products[0])
     return variances

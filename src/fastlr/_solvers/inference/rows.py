@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlr._solvers.dataset import Dataset, Floats, Indices
-from fastlr._solvers.inference.basis import Basis, Projector, squared_lengths
+from fastlr._solvers.inference.basis import Basis, Projector
 from fastlr._solvers.inference.classical import ROUNDING, Regression
 from fastlr._solvers.moments.normal_equations import solve_normal_equations
 from fastlr._solvers.moments.reading import accurate_moments
@@ -18,11 +18,15 @@ _DOMINANT = 1e-4
 
 
 class FittedRows:
-    """The rows of positive weight, in the order of `index` (None for all rows in their own order)."""
+    """The rows of positive weight, in the order of `index` (None for all rows in their own order).
 
-    def __init__(self, fit: Regression, data: Dataset) -> None:
+    With `lengths_only`, a row's coordinates are replaced by one number, the sum of their squares.
+    """
+
+    def __init__(self, fit: Regression, data: Dataset, *, lengths_only: bool = False) -> None:
         basis = fit.basis
-        self.fit, self.data = fit, data
+        self.fit, self.data, self.summed = fit, data, basis.size if lengths_only else None
+        self.lowest, self.highest = self._allowed_norms()
         self.y = data.y if data.y.ndim == 1 else data.y[:, fit.column - data.X.n_columns]
         self.index = None if data.weights is None or data.weights.all() else np.flatnonzero(data.weights)
         self.count = data.X.n_rows if self.index is None else len(self.index)
@@ -39,28 +43,27 @@ class FittedRows:
         """Coordinates (a column per row) and residuals, both times the root of the row's weight."""
         fit, rows = self.fit, self.positions(block)
         with np.errstate(invalid="ignore", over="ignore"):
-            products = self.project(block, self.index)
+            products = self.project(block, self.index, self.summed or 0)
             y = np.asarray(self.y[rows], dtype=np.float64)
             y = np.ldexp(y, -fit.y_power) if fit.y_power else y
             np.subtract(y - fit.basis.mean[fit.column], products[-1], out=products[-1])
-            if self.data.weights is not None:
-                products *= np.sqrt(fit.basis.stored_weights(self.data.weights[rows]))
-            elif fit.basis.powers[-1]:
-                products *= 2.0 ** (-fit.basis.powers[-1] / 2)
-        if not np.abs(products[-1]).max() <= 2 * self._allowed_norms()[1]:
+            if self.data.weights is not None or fit.basis.powers[-1]:
+                weights = fit.basis.stored_weights(1.0 if self.data.weights is None else self.data.weights[rows])
+                products[0] *= weights
+                products[1:] *= np.sqrt(weights)
+        if not np.abs(products[-1]).max() <= 2 * self.highest:
             self.data.refuse_non_finite()
             raise _other_data_error("its residuals were smaller")
-        return products[:-1], products[-1]
+        return products[1:-1] if self.summed is None else products[0], products[-1]
 
     def __iter__(self) -> Iterator[tuple[slice, Floats, Floats]]:
         """Reads every block, and at the end makes sure that these were the model's own rows."""
         rss = 0.0
         for block in self.project.blocks(self.count):
             coordinates, residuals = self.read(block)
-            rss += np.square(residuals).sum()
+            rss += np.einsum("i,i", residuals, residuals)
             yield block, coordinates, residuals
-        low, high = self._allowed_norms()
-        if not low <= np.sqrt(rss) <= high:
+        if not self.lowest <= np.sqrt(rss) <= self.highest:
             raise _other_data_error("its residuals were different")
 
     def _allowed_norms(self) -> tuple[float, float]:
@@ -78,31 +81,30 @@ def _other_data_error(evidence: str) -> ValueError:
     )
 
 
-def leverages(coordinates: Floats) -> Floats:
-    values = squared_lengths(coordinates)
-    values[values > 1 - _FULL_LEVERAGE] = 1.0
-    return values
+def leverages(lengths: Floats) -> Floats:
+    """From the squared lengths of rows' weighted coordinates, in place."""
+    lengths[lengths > 1 - _FULL_LEVERAGE] = 1.0
+    return lengths
 
 
 def design_leverages(basis: Basis, data: Dataset) -> Floats:
     """The diagonal of the hat matrix of the rows that `basis` was made from."""
-    project = Projector(basis, data.X, basis.axes)
-    weights = np.broadcast_to(1.0, data.X.n_rows) if data.weights is None else data.weights
-    return np.concatenate(
-        [leverages(project(block) * np.sqrt(basis.stored_weights(weights[block]))) for block in project.blocks()]
-    )
+    if not basis.size:
+        return np.zeros(data.X.n_rows)
+    lengths = Projector(basis, data.X, basis.axes)(slice(0, data.X.n_rows), summed=basis.size)[0]
+    return leverages(lengths * basis.stored_weights(1.0 if data.weights is None else data.weights))
 
 
 def measure_influence(fit: Regression, data: Dataset, n_jobs: int | None) -> tuple[Floats, Floats, Floats]:
     """Leverage, externally studentised residual and Cook's distance of every row."""
-    rows = FittedRows(fit, data)
+    rows = FittedRows(fit, data, lengths_only=True)
     leverage, cooks = np.zeros((2, data.X.n_rows))
     studentized = np.full(data.X.n_rows, np.nan)
     norm, df = np.nan if fit.is_perfect else fit.residual_norm, fit.df_resid
     dominant = []
-    for block, coordinates, residuals in rows:
+    for block, lengths, residuals in rows:
         where = rows.positions(block)
-        leverage[where] = h = leverages(coordinates)
+        leverage[where] = h = leverages(lengths)
         free = np.where(h < 1, 1 - h, np.nan)
         # Its square is the share of the RSS that goes when the row is left out.
         pull = residuals / norm / np.sqrt(free)

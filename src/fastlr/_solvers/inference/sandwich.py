@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.inference.basis import squared_lengths
 from fastlr._solvers.inference.classical import Errors, Regression
 from fastlr._solvers.inference.rows import FittedRows, leverages
 from fastlr._solvers.threads import interruptible
@@ -29,7 +30,7 @@ def heteroskedastic_errors(fit: Regression, data: Dataset, kind: str) -> Errors:
 def _adjusted_scores(rows: FittedRows, kind: str) -> Iterator[Floats]:
     for block, coordinates, residuals in rows:
         if kind in ("HC2", "HC3") and not rows.fit.is_perfect:
-            free = 1 - leverages(coordinates)
+            free = 1 - leverages(squared_lengths(coordinates))
             if not free.all():
                 row = np.arange(rows.data.X.n_rows)[rows.positions(block)][free.argmin()]
                 raise ValueError(

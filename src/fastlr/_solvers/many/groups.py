@@ -60,5 +60,5 @@ def _solve_alone(data: Dataset, group: int, fits: Fits, options: Options) -> Non
     )
     if fit.moments is not None and not options.alpha:
         basis = Basis(fit.moments, options.fit_intercept, options.n_jobs)
-        errors = Regression(basis, 0, fit.coef[0], fit.intercept[0], options.n_jobs).classical_errors().std_err
+        errors = Regression(basis, 0, fit.coef[0], fit.intercept[0]).classical_errors().std_err
         fits.std_err[group] = *errors[1:], errors[0] if options.fit_intercept else np.nan

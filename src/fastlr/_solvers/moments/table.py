@@ -37,7 +37,7 @@ class Scaled:
     x_std: Floats
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, weakref_slot=True, eq=False)
 class MomentTable:
     """Total weight, means and centred cross-products of [X, Y], in double-double precision. Never modified.
 
@@ -82,6 +82,11 @@ class MomentTable:
     def std(self) -> Floats:
         """Of the features, then the targets; exactly 0 for a feature that is constant up to its rounding."""
         return np.ldexp(self.norms() / np.sqrt(self.cells[0, -2, -1] or 1.0), self.powers()[:-1])
+
+    @property
+    def has_small_offsets(self) -> bool:
+        """Whether rows may be multiplied first and centred afterwards, which keeps sparse ones sparse."""
+        return bool((np.abs(self.mean) <= 100 * self.std)[: self.n_features].all())
 
     def powers(self) -> NDArray[np.int64]:
         return np.zeros(self.cells.shape[2], dtype=np.int64) if self.exponents is None else self.exponents

@@ -19,8 +19,6 @@ from fastlr._solvers.threads import interruptible, run_tasks
 
 # Dividing by 1 − leverage loses as many digits as it has leading zeros.
 _LEAST_SLACK = 1e-4
-# Sparse rows are multiplied before they are centred, unless a mean is this many times its column's spread.
-_LARGE_OFFSET = 100.0
 _TASK_FLOPS = 1e8
 _SHORTEST_TASK_FLOPS = 1e7
 _CHUNK_ROWS = 1 << 16
@@ -62,7 +60,7 @@ def _coordinates(ridge: TableRidge, band: Band, unit: float, is_sparse: bool) ->
     basis = np.ldexp(band.basis * root_weight, -powers[:p, None])
     # The low part of a mean matters where the mean dwarfs the spread.
     shift, rest = system.mean_parts
-    if is_sparse and (np.abs(shift[:p]) <= _LARGE_OFFSET * system.std[:p]).all():
+    if is_sparse and system.has_small_offsets:
         rest[:p], shift[:p] = shift[:p], 0.0
     fitted = np.ldexp(multiply(ridge.products.T, band.basis) / root_weight, powers[p:, None]) / unit
     return _Coordinates(
