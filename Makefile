@@ -35,8 +35,9 @@ lint: $(VENV)/lint.group $(VENV)/fastlr
 	$(BIN)/mypy
 	MESONPY_EDITABLE_SKIP=$(abspath $(VENV))/build PYTHONPATH=src $(BIN)/lint-imports
 
-docs: $(VENV)/fastlr
+docs: $(VENV)/demo.group $(VENV)/fastlr
 	$(BIN)/python scripts/api_reference.py
+	$(BIN)/python examples/tutorial.py docs
 
 # --- Benchmarks
 

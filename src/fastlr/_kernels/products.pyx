@@ -3,7 +3,7 @@
 A "line" is a column of the `Matrix`. For row-major X, pass its transpose, so that lines are contiguous.
 """
 
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from fastlr._kernels.matrix cimport Matrix, Rows
 
@@ -114,3 +114,16 @@ cdef inline void add_shifted(
             for a in range(depth):
                 out[v * out_stride + i] += (lines[a][i] - shift[i]) * factors[v * factor_stride + a]
         i += 1
+
+
+def set_symmetric(double[:, ::1] matrix, const Py_ssize_t[::1] places, const double[:, ::1] rows):
+    """Makes `rows` the rows, and the columns, of `matrix` at `places`."""
+    cdef Py_ssize_t i, k, first = 0, size = rows.shape[1], count = rows.shape[0]
+    with nogil:
+        for k in range(count):
+            memcpy(&matrix[places[k], 0], &rows[k, 0], size * sizeof(double))
+        while first < count < size:
+            for i in range(size):
+                for k in range(first, min(first + 32, count)):
+                    matrix[i, places[k]] = rows[k, i]
+            first += 32

@@ -16,8 +16,9 @@ from fastlr._solvers.moments.table import MomentTable
 LEVEL = Rule(lambda v: is_number(v) and 0 < v < 1, "a number between 0 and 1, such as 0.95")
 PERFECT_FIT = "The fit is perfect: its residuals are rounding error"
 
-# Kept for as long as its fit lives, so that a second report or interval does not invert again.
+# These are kept for as long as their fit lives, so that a second report or interval does not invert again.
 _BASES: WeakKeyDictionary[MomentTable, Basis] = WeakKeyDictionary()
+_REGRESSIONS: WeakKeyDictionary[MomentTable, dict[int, tuple[Any, Regression]]] = WeakKeyDictionary()
 
 
 def column_labels(names: Any, count: int) -> list[str]:
@@ -62,7 +63,10 @@ def basis_of(model: Any, caller: str) -> Basis:
 def regression_of(model: Any, basis: Basis, target: int | None) -> Regression:
     target = choose_target(target, basis.table.n_targets)
     coef, intercept = np.atleast_2d(model.coef_)[target], np.atleast_1d(model.intercept_)[target]
-    return Regression(basis, target, coef, intercept)
+    line, known = (np.asarray(coef).tobytes(), intercept), _REGRESSIONS.setdefault(model.moments_.table, {})
+    if target not in known or known[target][0] != line or known[target][1].basis is not basis:
+        known[target] = line, Regression(basis, target, coef, intercept)
+    return known[target][1]
 
 
 def choose_target(target: Any, count: int) -> int:

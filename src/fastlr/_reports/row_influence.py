@@ -49,7 +49,7 @@ def _notes(fit: Regression, leverage: Floats, cooks: Floats) -> list[str]:
     ]
     if fit.is_perfect:
         return [notes[0], f"{PERFECT_FIT}, so the other two columns are not defined."]
-    row = int(np.nanargmax(cooks))
+    row = int(np.fmax(cooks, 0.0).argmax())
     notes.append(
         "Cook's distance is how far the fit moves without the row; look at rows above 0.5. "
         f"The largest is {format_number(cooks[row])}, in row {row}."

@@ -15,9 +15,11 @@ from fastlr._solvers.columns import column_statistics
 from fastlr._solvers.dataset import Dataset, Features, Floats
 from fastlr._solvers.threads import run_tasks
 
-_TASK_CELLS = 1 << 19
+_TASK_CELLS = 1 << 18
 # Each task returns a vector of sums, which must be small beside the cells it read.
-_TASK_CELLS_PER_COLUMN = 256
+_TASK_CELLS_PER_COLUMN = 64
+_USUAL_TASKS = 8
+_LONGEST_TASK_CELLS = 1 << 24
 _ROW_CELLS = 4  # what a row costs beside its cells
 _SAFE_RANGE = 1e100
 
@@ -67,10 +69,13 @@ class Sample:
 
     @cached_property
     def matrix(self) -> Matrix:
-        """Every epoch reads it, so row-major X that the kernels would have to convert is converted once."""
+        """Every epoch reads it, so X is copied once if the kernels could read it only slowly."""
         blocks, X = self.blocks, self.data.X
-        if not X.is_sparse and X.is_row_major and not Matrix(blocks).n_contiguous:
-            blocks = [np.ascontiguousarray(blocks[0], np.result_type(blocks[0], np.float32))]
+        if not X.is_sparse and not (stored := Matrix(blocks)).n_contiguous:
+            if X.is_row_major and X.n_columns > 1:
+                blocks = [np.ascontiguousarray(blocks[0], np.result_type(blocks[0], np.float32))]
+            elif X.n_columns > X.n_rows:
+                blocks = [stored.to_array(0, X.n_rows)]
         return Matrix([*blocks, self.y, self.weights])
 
     @cached_property
@@ -87,6 +92,7 @@ class Sample:
     def tasks(self) -> list[tuple[int, int]]:
         rows = self.matrix.n_rows
         count = max(1, self.cells // max(_TASK_CELLS, _TASK_CELLS_PER_COLUMN * self.n_features))
+        count = min(count, max(_USUAL_TASKS, self.cells // _LONGEST_TASK_CELLS))
         step = -(-rows // (count + count % 2 if count > 1 else 1))
         return [(start, min(start + step, rows)) for start in range(0, rows, step)]
 

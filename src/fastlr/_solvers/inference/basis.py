@@ -54,7 +54,7 @@ class Basis:
 
     def centred(self, directions: Floats) -> Floats:
         """Columns over the features, with the row added that takes out the rest of the mean."""
-        return np.vstack([directions, -self.mean_rest[: len(directions)] @ directions])
+        return np.concatenate([directions, -self.mean_rest[None, : len(directions)] @ directions])
 
     def to_parameters(self) -> Floats:
         """The matrix that takes coordinates to the intercept and the coefficients."""

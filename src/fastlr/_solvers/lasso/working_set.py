@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fastlr._kernels.lasso_gram import GramSolver
+from fastlr._kernels.products import set_symmetric
 from fastlr._kernels.pulse import Pulse
 from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
 from fastlr._solvers.lasso.arithmetic import row_dots
@@ -157,9 +158,7 @@ class WorkingSet:
             self.gram = gram
         places = np.flatnonzero(~self.known)
         if len(places):
-            rows = self.block.gram_rows(places)
-            self.gram[places, :size] = rows
-            self.gram[:size, places] = rows.T
+            set_symmetric(self.gram, places, self.block.gram_rows(places))
             self.known[:] = True
         return self.gram
 
