@@ -53,13 +53,13 @@ ifdef K
 	$(if $(findstring avx2,$(K)),$(AVX2_ONLY)) $(PYTEST) bench --results=build/bench.jsonl -k "$(K)"
 else
 	$(call benchmarks,build/bench.jsonl)
-	$(SCRIPT) bench/report.py build/bench.jsonl docs/performance.md
+	$(SCRIPT) bench/report.py build/bench.jsonl docs/performance.md README.md
 endif
 
 bench-tiny: $(VENV)/peers $(VENV)/fastlr
 	$(call benchmarks,build/tiny/bench.jsonl,--tiny)
-	cp docs/performance.md docs/accuracy.md build/tiny
-	$(SCRIPT) bench/report.py build/tiny/bench.jsonl build/tiny/performance.md
+	cp README.md docs/performance.md docs/accuracy.md build/tiny
+	$(SCRIPT) bench/report.py build/tiny/bench.jsonl build/tiny/performance.md build/tiny/README.md
 	$(SCRIPT) bench/nist.py build/tiny/accuracy.md
 	$(SCRIPT) bench/sweep.py --tiny
 

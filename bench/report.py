@@ -11,6 +11,17 @@ from suite.cases import BUDGETS, CASES, PYTHON, SECTIONS, Case
 from suite.log import Log
 from suite.measure import Standing
 
+HEADLINES = {
+    "ols-1000000x50",
+    "ols-100x5",
+    "ridgecv-5-folds-100000x100",
+    "exact-path-peers-defaults-500x20000",
+    "lassocv-100000x100",
+    "gd-per-sample-200-epochs-2000x10",
+    "fit-and-summary-100000x100",
+    "rolling-windows-of-250-1000000x5",
+}
+
 
 def target(case: Case, standing: Standing) -> str:
     """The target, what was measured against the same rival, and the verdict."""
@@ -95,6 +106,16 @@ def page_text(log: Log) -> str:
     return "\n\n".join([*parts, "### Memory", memory_table(log), "### Every contender", every_contender(log)])
 
 
+def headline_table(log: Log) -> str:
+    """Against the rival that each case's target names."""
+    rows = [
+        [case.title, text.duration(standing.ours.seconds), f"{text.times(standing.lead(case.rival))} {rival.name}"]
+        for case, standing in log.standings([case for case in CASES if case.id in HEADLINES])
+        if (rival := standing.rival(case.rival))
+    ]
+    return text.table(["Work", "fastlr", "Times as fast as"], rows)
+
+
 def draw_chart(log: Log, path: Path) -> None:
     standings = against_peers(log)
     leads = [standing.lead() for _, standing in standings]
@@ -119,7 +140,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, help="the file given to pytest's --results")
     parser.add_argument("page", type=Path)
+    parser.add_argument("readme", type=Path, help="a page for the headline figures")
     options = parser.parse_args()
     results = Log.read(options.results)
     text.fill_in(options.page, "results", page_text(results))
+    text.fill_in(options.readme, "headlines", headline_table(results))
     draw_chart(results, options.page.with_suffix(".svg"))

@@ -17,7 +17,7 @@ is_test = np.arange(len(y)) % 4 == 0
 split = X[~is_test], y[~is_test], X[is_test], y[is_test]
 models = {
     "OLS": fastlr.LinearRegression(),
-    "ridge (CV)": fastlr.RidgeCV(standardize=True),
+    "ridge (CV)": fastlr.RidgeCV(cv=5, standardize=True),
     "lasso (CV)": fastlr.LassoCV(standardize=True, rule="1se"),
     "gradient descent": fastlr.GDRegressor(),
     "stochastic descent": fastlr.SGDRegressor(random_state=0),

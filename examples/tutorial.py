@@ -26,7 +26,7 @@ fastlr.plot_coef(ols, ax=left)
 fastlr.plot_loss(descent, ax=right).set_xscale("symlog")
 
 # Choose alpha
-ridge = fastlr.RidgeCV(cv=5).fit(X_train, y_train)
+ridge = fastlr.RidgeCV(cv=5, rule="1se").fit(X_train, y_train)
 lasso = fastlr.LassoCV(rule="1se").fit(X_train, y_train)
 print(fastlr.Table({"feature": X.columns, "OLS": ols.coef_, "ridge": ridge.coef_, "lasso": lasso.coef_}))
 paths, axes = plt.subplots(2, 2, figsize=(11, 7), layout="constrained")
