@@ -1,8 +1,5 @@
 """Lasso and ElasticNet on every route, judged by a gap computed here."""
 
-import signal
-import threading
-import time
 import tracemalloc
 
 import numpy as np
@@ -12,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 from sklearn import linear_model
 
-from fastlr import ConvergenceWarning, ElasticNet, Lasso, LassoCV, LinearRegression, Ridge
+from fastlr import ConvergenceWarning, ElasticNet, Lasso, LinearRegression, Ridge
 from fastlr._kernels.lasso_gram import GramSolver
 from fastlr._kernels.lasso_penalty import Penalty
 from fastlr._kernels.pulse import Pulse
@@ -211,17 +208,3 @@ def test_non_finite_cells_are_named(problem, value):
         Lasso().fit(spoilt, y)
     with pytest.raises(ValueError, match=r"y has .* row 3"):
         Lasso().fit(X, np.where(np.arange(len(y)) == 3, value, y))
-
-
-@pytest.mark.parametrize("model", [Lasso(1e-9, tol=0), LassoCV(alphas=[1e-9], tol=0, n_jobs=2)], ids=["fit", "folds"])
-def test_ctrl_c_stops_a_fit_that_would_not_end(model):
-    X, y = scattered(20_000, 30_000, 200_000)
-    earlier = model.fit(*correlated(30, 3)).coef_
-    threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(X, y)
-    assert model.coef_ is earlier
-    time.sleep(0.3)
-    busy = time.process_time()
-    time.sleep(0.2)
-    assert time.process_time() - busy < 0.1, "a worker thread went on"

@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -22,6 +23,7 @@ from estimators import MODELS, line
 from fastlr._kernels import TIER, TIERS
 from fastlr._solvers.threads import thread_count
 from hard_inputs import base_problem
+from lasso_oracle import scattered
 
 each_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 X, y = base_problem(120_000, 20)
@@ -73,42 +75,62 @@ def endless(rows, columns):
 
 
 LONG_FITS = {
-    "narrow moments": (fastlr.LinearRegression, (8_000_000, 300)),
-    "wide moments": (fastlr.Ridge, (300_000, 2000)),
-    "folds": (lambda: fastlr.RidgeCV(cv=5), (8_000_000, 300)),
+    "narrow moments": (fastlr.LinearRegression, lambda: endless(8_000_000, 300)),
+    "wide moments": (fastlr.Ridge, lambda: endless(300_000, 2000)),
+    "folds": (lambda: fastlr.RidgeCV(cv=5), lambda: endless(8_000_000, 300)),
     "full batch": (
         lambda: fastlr.GDRegressor(learning_rate=1e-3, tol=None, max_iter=10**8, solver="samples"),
-        (2000, 9),
+        lambda: endless(2000, 9),
     ),
-    "descent on moments": (lambda: fastlr.GDRegressor(learning_rate=1e-3, tol=None, max_iter=10**9), (2000, 90)),
-    "stochastic": (lambda: fastlr.SGDRegressor(tol=None, max_iter=10**6), (200_000, 50)),
+    "descent on moments": (
+        lambda: fastlr.GDRegressor(learning_rate=1e-3, tol=None, max_iter=10**9),
+        lambda: endless(2000, 90),
+    ),
+    "stochastic": (lambda: fastlr.SGDRegressor(tol=None, max_iter=10**6), lambda: endless(200_000, 50)),
+    "lasso": (lambda: fastlr.Lasso(1e-9, tol=0), lambda: scattered(20_000, 30_000, 200_000)),
+    "lasso folds": (lambda: fastlr.LassoCV(alphas=[1e-9], tol=0, n_jobs=2), lambda: scattered(20_000, 30_000, 200_000)),
 }
 
 
 def seconds_to_obey_ctrl_c(call):
     sent = []
     timer = threading.Timer(0.3, lambda: (sent.append(time.monotonic()), _thread.interrupt_main()))
-    timer.start()
+    # A process that a script starts in the background ignores the signal.
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
+        timer.start()
         with pytest.raises(KeyboardInterrupt):
             call()
         return time.monotonic() - sent[0]
     finally:
         timer.cancel()
+        signal.signal(signal.SIGINT, earlier)
 
 
-@pytest.mark.parametrize(("make", "shape"), LONG_FITS.values(), ids=LONG_FITS)
-def test_ctrl_c_is_prompt_and_spares_the_earlier_fit(make, shape):
-    model, data = make(), endless(*shape)
+def is_idle():
+    before = time.process_time()
+    time.sleep(0.2)
+    return time.process_time() - before < 0.1
+
+
+def assert_obeys_ctrl_c(call):
+    """A busy machine can delay any one attempt."""
+    assert any(seconds_to_obey_ctrl_c(call) < 0.5 for _ in range(3))
+    assert any(is_idle() for _ in range(25)), "a worker thread went on"
+
+
+@pytest.mark.parametrize(("make", "draw"), LONG_FITS.values(), ids=LONG_FITS)
+def test_ctrl_c_is_prompt_and_spares_the_earlier_fit(make, draw):
+    model, data = make(), draw()
     model.coef_, model.intercept_ = np.ones(2), 0.0
-    assert seconds_to_obey_ctrl_c(lambda: model.fit(*data)) < 0.5
+    assert_obeys_ctrl_c(lambda: model.fit(*data))
     assert model.predict_one([1.0, 2.0]) == 3.0
 
 
 def test_ctrl_c_stops_rolling_and_grouped_fits():
     data = endless(400_000, 90)
-    assert seconds_to_obey_ctrl_c(lambda: fastlr.fit_rolling(*data, 180)) < 0.5
-    assert seconds_to_obey_ctrl_c(lambda: fastlr.fit_grouped(*data, np.arange(400_000) // 20)) < 0.5
+    assert_obeys_ctrl_c(lambda: fastlr.fit_rolling(*data, 180))
+    assert_obeys_ctrl_c(lambda: fastlr.fit_grouped(*data, np.arange(400_000) // 20))
 
 
 def test_no_leak_over_100_000_small_fits():

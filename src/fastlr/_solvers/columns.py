@@ -64,16 +64,18 @@ def column_statistics(
     top = 1.0 if weights is None else float(weights[heaviest])
     weight_unit = 1.0 if weights is None else float(power_of_two(top))
     if features.is_sparse:
-        shift, add_up = np.zeros(features.n_columns), _sparse_sums
+        shift = np.zeros(features.n_columns)
+        scaled = None if weights is None else np.divide(weights, weight_unit, dtype=np.float64)
+        add_up = partial(_sparse_sums, features, scaled, skips_nan)
     else:
         # The heaviest row lies near the mean of most columns, and exactly on that of a constant one.
-        shift, add_up = features.matrix().to_array(heaviest, heaviest + 1)[0], _dense_sums
+        shift = features.matrix().to_array(heaviest, heaviest + 1)[0]
         shift[~np.isfinite(shift)] = 0.0
+        weighting = None if weights is None else Matrix([weights], np.array([1 / weight_unit]))
+        add_up = partial(_dense_sums, features, weighting, skips_nan, n_jobs)
     factors, fields = np.ones(features.n_columns), np.empty((6, features.n_columns))
     for _ in range(_MOST_PASSES):
-        if centre(
-            add_up(features, weights, 1 / weight_unit, shift, factors, skips_nan, n_jobs), shift, factors, fields
-        ):
+        if centre(add_up(shift, factors), shift, factors, fields):
             break
     if weights is not None:
         with np.errstate(over="ignore"):
@@ -103,17 +105,10 @@ def refuse_infinity(features: Features) -> None:
 
 
 def _dense_sums(
-    features: Features,
-    weights: NDArray[Any] | None,
-    weight_factor: float,
-    shift: Floats,
-    factors: Floats,
-    skips_nan: bool,
-    n_jobs: int | None,
+    features: Features, weights: Matrix | None, skips_nan: bool, n_jobs: int | None, shift: Floats, factors: Floats
 ) -> Floats:
     matrix = Matrix(features.blocks, factors if (factors != 1).any() else None)
-    weighting = None if weights is None else Matrix([weights], np.array([weight_factor]))
-    add_up = partial(dense_sums, matrix, weighting, shift, skips_nan)
+    add_up = partial(dense_sums, matrix, weights, shift, skips_nan)
     n, p = features.n_rows, features.n_columns
     if p > n:
         step = max(_FEWEST_TASK_COLUMNS, _TASK_CELLS // n)
@@ -126,19 +121,9 @@ def _dense_sums(
     return sums
 
 
-def _sparse_sums(
-    features: Features,
-    weights: NDArray[Any] | None,
-    weight_factor: float,
-    shift: Floats,
-    factors: Floats,
-    skips_nan: bool,
-    n_jobs: int | None,
-) -> Floats:
-    X, count = features.blocks[0], features.n_rows
-    if weights is not None:
-        weights, count = np.multiply(weights, weight_factor, dtype=np.float64), int(np.count_nonzero(weights))
-    total = count if weights is None else weights.sum()
+def _sparse_sums(features: Features, weights: Floats | None, skips_nan: bool, shift: Floats, factors: Floats) -> Floats:
+    X = features.blocks[0]
+    count, total = (features.n_rows,) * 2 if weights is None else (int(np.count_nonzero(weights)), weights.sum())
     return sparse_sums(X.data, X.indices, X.indptr, X.format == "csr", weights, shift, factors, skips_nan, count, total)
 
 
