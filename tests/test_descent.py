@@ -34,7 +34,7 @@ def test_full_batch_takes_the_pure_python_steps(solver):
     assert_allclose(line(model), np.append(*textbook.python_gradient_descent(X, y, 0.001, 40)), rtol=1e-12)
 
 
-@given(st.integers(1, 1200), st.integers(1, 70), FORMS, st.sampled_from(SOLVERS))
+@given(st.integers(1, 300) | st.integers(9000, 9100), st.integers(1, 70), FORMS, st.sampled_from(SOLVERS))
 def test_full_batch_takes_the_numpy_steps(n, p, form, solver):
     X, y = drawn(n, p)
     coef, intercept, losses = textbook.numpy_gradient_descent(X, y, 0.01, 25)

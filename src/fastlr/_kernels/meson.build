@@ -3,6 +3,7 @@
 kernels = [
   'active_factor',
   'batch',
+  'cached_gradient',
   'cholesky',
   'column_sums',
   'conjugate_gradient',

@@ -9,6 +9,7 @@ from fastlr._kernels.simd cimport (
     LANES,
     fmadd,
     lane_sum,
+    lane_sums,
     load,
     load_first_real,
     load_real,
@@ -16,7 +17,6 @@ from fastlr._kernels.simd cimport (
     real,
     splat,
     store,
-    transpose,
     vec,
 )
 
@@ -26,7 +26,12 @@ cdef enum:
     CACHED_CELLS = 1 << 16  # columns are read twice, so a batch of them must stay in cache
     MOST_LANES = 8
     COLUMNS = 4  # columns read side by side
-    AHEAD = 4096  # bytes between a read and its prefetch
+    RUN_CELLS = 1024
+
+cdef struct Run:
+    Py_ssize_t stride, width
+    Py_ssize_t position, count  # of its rows in the batch
+    Py_ssize_t ahead  # bytes to the next run
 
 cdef struct Pass:
     const double* point
@@ -165,86 +170,87 @@ cdef inline vec load_some(const real* source, int lanes) noexcept nogil:
 
 
 cdef void add_rows(const real* first, Matrix sample, Rows rows, Pass work) noexcept nogil:
+    """Works in runs of rows that stay in the first cache between their errors and their gradient."""
     cdef Py_ssize_t i = 0, stride = sample.columns[0].stride, width = sample.n_contiguous
-    cdef const char* start = <const char*>first + rows.start * stride
-    # The last vector of a row may reach past its end, so its sums collect here.
-    cdef vec tail = splat(0.0)
-    cdef double[MOST_LANES] tail_sums
-    while i + LANES <= rows.count:
+    cdef Py_ssize_t count, length = max(1, RUN_CELLS // (MOST_LANES * width)) * MOST_LANES
+    cdef const real* run
+    while i < rows.count:
+        run, count = <const real*>(<const char*>first + (rows.start + i) * stride), min(length, rows.count - i)
         if work.shift:
-            add_group(<const real*>(start + i * stride), stride, width, i, LANES, True, work, &tail)
+            add_run(run, Run(stride, width, i, count, length * stride), True, work)
         else:
-            add_group(<const real*>(start + i * stride), stride, width, i, LANES, False, work, &tail)
+            add_run(run, Run(stride, width, i, count, length * stride), False, work)
+        i += length
+
+
+cdef inline void add_run(const real* first, Run run, bint shifted, Pass work) noexcept nogil:
+    cdef Py_ssize_t i = 0, j = 0
+    cdef double[MOST_LANES] tail
+    while i + LANES <= run.count:
+        add_errors(first, run, i, LANES, shifted, work)
         i += LANES
-    if i < rows.count:
-        add_group(
-            <const real*>(start + i * stride), stride, width, i, rows.count - i, work.shift != NULL, work, &tail
-        )
-    store(tail_sums, tail)
-    for i in range(width % LANES):
-        work.sums[width - width % LANES + i] += tail_sums[i]
+    if i < run.count:
+        add_errors(first, run, i, run.count - i, shifted, work)
+    while j + LANES <= run.width:
+        store(work.sums + j, load(work.sums + j) + combine(first, run, j, LANES, shifted, work))
+        j += LANES
+    if j < run.width:
+        store(tail, combine(first, run, j, run.width - j, shifted, work))
+        for i in range(run.width - j):
+            work.sums[j + i] += tail[i]
 
 
-cdef inline void add_group(
-    const real* row,
-    Py_ssize_t stride,
-    Py_ssize_t width,
-    Py_ssize_t position,
-    int count,
-    bint shifted,
-    Pass work,
-    vec* tail_sums,
+cdef inline void add_errors(
+    const real* first, Run run, Py_ssize_t i, int count, bint shifted, Pass work
 ) noexcept nogil:
-    """Up to a vector's worth of rows. One transposition turns their products into a vector of errors."""
+    """Of up to a vector's worth of rows, from row i of the run on."""
     cdef vec[MOST_LANES] products
-    cdef vec errors = load(work.errors + position)
-    cdef int k, tail = width % LANES
-    cdef Py_ssize_t j = 0, whole = width - tail
+    cdef Py_ssize_t j = 0
+    cdef int k
+    first = <const real*>(<const char*>first + i * run.stride)
     for k in range(LANES):
         products[k] = splat(0.0)
-    while j < whole:
-        multiply(row, stride, j, LANES, count, shifted, work, products)
+    while j + LANES <= run.width:
+        multiply(first, run, j, LANES, count, shifted, work, products)
         j += LANES
-    if tail:
-        multiply(row, stride, j, tail, count, shifted, work, products)
-    transpose(products)
-    for k in range(LANES):
-        errors = errors + products[k]
-    store(work.errors + position, errors)
-    store(work.weighted + position, load(work.weighted + position) * errors)
-    j = 0
-    while j < whole:
-        store(work.sums + j, load(work.sums + j) + combine(row, stride, j, LANES, count, shifted, work, position))
-        j += LANES
-    if tail:
-        tail_sums[0] = tail_sums[0] + combine(row, stride, j, tail, count, shifted, work, position)
+    if j < run.width:
+        multiply(first, run, j, run.width - j, count, shifted, work, products)
+    cdef vec errors = load(work.errors + run.position + i) + lane_sums(products)
+    store(work.errors + run.position + i, errors)
+    store(work.weighted + run.position + i, load(work.weighted + run.position + i) * errors)
 
 
 cdef inline void multiply(
-    const real* row, Py_ssize_t stride, Py_ssize_t j, int lanes, int count, bint shifted, Pass work, vec* products
+    const real* row, Run run, Py_ssize_t j, int lanes, int count, bint shifted, Pass work, vec* products
 ) noexcept nogil:
+    """This and `combine` each prefetch every other row of the next run, so that memory is busy during both."""
     cdef vec coef = load_some(work.point + j, lanes)
     cdef int k
     for k in range(count):
-        products[k] = fmadd(read_row(row, k * stride, j, lanes, shifted, work), coef, products[k])
+        if k % 2 == 0 and lanes == LANES:
+            prefetch(<const char*>(row + j) + k * run.stride + run.ahead)
+        products[k] = fmadd(read_row(row, k * run.stride, j, lanes, shifted, work), coef, products[k])
 
 
-cdef inline vec combine(
-    const real* row,
-    Py_ssize_t stride,
-    Py_ssize_t j,
-    int lanes,
-    int count,
-    bint shifted,
-    Pass work,
-    Py_ssize_t position,
-) noexcept nogil:
-    cdef vec total = splat(0.0)
+cdef inline vec combine(const real* first, Run run, Py_ssize_t j, int lanes, bint shifted, Pass work) noexcept nogil:
+    cdef vec[4] totals
+    cdef const double* errors = work.weighted + run.position
+    cdef Py_ssize_t i = 0
     cdef int k
-    for k in range(count):
-        prefetch(<const char*>(row + j) + k * stride + max(<Py_ssize_t>AHEAD, LANES * stride))
-        total = fmadd(read_row(row, k * stride, j, lanes, shifted, work), splat(work.weighted[position + k]), total)
-    return total
+    for k in range(4):
+        totals[k] = splat(0.0)
+    while i + 4 <= run.count:
+        for k in range(4):
+            if k % 2 and lanes == LANES:
+                prefetch(<const char*>(first + j) + (i + k) * run.stride + run.ahead)
+            totals[k] = fmadd(
+                read_row(first, (i + k) * run.stride, j, lanes, shifted, work), splat(errors[i + k]), totals[k]
+            )
+        i += 4
+    while i < run.count:
+        totals[0] = fmadd(read_row(first, i * run.stride, j, lanes, shifted, work), splat(errors[i]), totals[0])
+        i += 1
+    return (totals[0] + totals[1]) + (totals[2] + totals[3])
 
 
 cdef inline vec read_row(

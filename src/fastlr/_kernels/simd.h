@@ -103,30 +103,30 @@ SIMD vec where_at_least(vec a, vec b, vec value) { return (vec)((lane_mask)(a >=
 SIMD vec where_at_least(vec a, vec b, vec value) { return a >= b ? value : 0; }
 #endif
 
-/* Transposes LANES vectors in place, by swapping the off-diagonal blocks of size 1, 2 and 4. */
-#define SWAP_BLOCKS(step, low, high)                                           \
-    EACH_LANE if (!(i & step)) {                                               \
-        vec a = v[i], b = v[i + step];                                         \
-        v[i] = SHUFFLE low;                                                    \
-        v[i + step] = SHUFFLE high;                                            \
-    }
+/* Both functions pair the off-diagonal blocks of LANES vectors, of size 1, 2 and 4 in turn. */
 #if defined(__clang__)
 #define SHUFFLE(...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
 #define SHUFFLE(...) __builtin_shuffle(a, b, (lane_mask){__VA_ARGS__})
 #endif
-SIMD void transpose(vec *v) {
 #if LANES == 8
-    SWAP_BLOCKS(1, (0, 8, 2, 10, 4, 12, 6, 14), (1, 9, 3, 11, 5, 13, 7, 15))
-    SWAP_BLOCKS(2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))
-    SWAP_BLOCKS(4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
+#define STAGES(STAGE)                                                    \
+    STAGE(1, (0, 8, 2, 10, 4, 12, 6, 14), (1, 9, 3, 11, 5, 13, 7, 15))   \
+    STAGE(2, (0, 1, 8, 9, 4, 5, 12, 13), (2, 3, 10, 11, 6, 7, 14, 15))   \
+    STAGE(4, (0, 1, 2, 3, 8, 9, 10, 11), (4, 5, 6, 7, 12, 13, 14, 15))
 #elif LANES == 4
-    SWAP_BLOCKS(1, (0, 4, 2, 6), (1, 5, 3, 7))
-    SWAP_BLOCKS(2, (0, 1, 4, 5), (2, 3, 6, 7))
+#define STAGES(STAGE) STAGE(1, (0, 4, 2, 6), (1, 5, 3, 7)) STAGE(2, (0, 1, 4, 5), (2, 3, 6, 7))
 #elif LANES == 2
-    SWAP_BLOCKS(1, (0, 2), (1, 3))
+#define STAGES(STAGE) STAGE(1, (0, 2), (1, 3))
+#else
+#define STAGES(STAGE)
 #endif
-}
+#define SWAP_BLOCKS(step, low, high) \
+    EACH_LANE if (!(i & step)) { vec a = v[i], b = v[i + step]; v[i] = SHUFFLE low; v[i + step] = SHUFFLE high; }
+#define ADD_BLOCKS(step, low, high) \
+    EACH_LANE if (i % (2 * step) == 0) { vec a = v[i], b = v[i + step]; v[i] = SHUFFLE low + SHUFFLE high; }
+SIMD void transpose(vec *v) { STAGES(SWAP_BLOCKS) }
+SIMD vec lane_sums(vec *v) { STAGES(ADD_BLOCKS) return v[0]; }
 
 /* The compiler's check covers the operating system's support for the wider registers too. */
 static inline int supported_tiers(void) {

@@ -24,6 +24,7 @@ cdef extern from "simd.h" nogil:
     vec where_at_least(vec a, vec b, vec value)  # 0 in the lanes where a < b or either is NaN
     double lane_sum(vec v)
     void transpose(vec* vectors)
+    vec lane_sums(vec* vectors)  # of LANES vectors, which it spoils: lane k is the sum of vectors[k]
     void prefetch(const void* address)
 
 ctypedef fused real:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._kernels.cached_gradient import CachedGradient
 from fastlr._kernels.gradient import Gradient
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.sample_gradient import SampleGradient
@@ -15,6 +16,7 @@ from fastlr._solvers.columns import column_statistics
 from fastlr._solvers.dataset import Dataset, Features, Floats
 from fastlr._solvers.threads import run_tasks
 
+_CACHED_CELLS = 1 << 17  # a megabyte, which a second-level cache holds
 _TASK_CELLS = 1 << 18
 # Each task returns a vector of sums, which must be small beside the cells it read.
 _TASK_CELLS_PER_COLUMN = 64
@@ -99,6 +101,8 @@ class Sample:
     def gradient(self, shift: Floats | None = None) -> Gradient:
         """The per-sample gradient of the whole sample, with `shift` subtracted from [X, y]."""
         scale = self.weight_scale / self.n_rows
+        if not self.data.X.is_sparse and (len(self.y) + 64) * (self.n_features + 2) <= _CACHED_CELLS:
+            return CachedGradient(self.matrix, scale, shift)
         parts = [SampleGradient(self.matrix, scale, shift, *task) for task in self.tasks]
         return parts[0] if len(parts) == 1 else Gradient(_Threaded(parts, self.n_jobs), self.n_features + 2)
 
