@@ -28,6 +28,8 @@ def duration(seconds: float) -> str:
 def outcome(result: Result) -> str:
     """The time, or the reason that there is none, with the error in brackets."""
     text = duration(result.seconds) if result.seconds else result.status
+    if result.status == "unfinished":
+        text = f"over {text}"
     return text if result.error is None else f"{text} ({f'{result.error:.0e}' if result.error else 0})"
 
 

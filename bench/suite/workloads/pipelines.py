@@ -122,14 +122,14 @@ os._exit(0)
 
 @dataclass
 class Import(Workload):
-    """In a fresh interpreter, so NumPy's import is included."""
+    """In a fresh interpreter, so NumPy's import is included. -E lets it cache bytecode, as an install would."""
 
     def entries(self, module: str) -> Entries:
         with ExitStack() as stack:
             children = []
 
             def start() -> None:
-                children.append(stack.enter_context(Child(sys.executable, "-c", _IMPORT_ON_REQUEST, module)))
+                children.append(stack.enter_context(Child(sys.executable, "-Ec", _IMPORT_ON_REQUEST, module)))
 
             yield Entry(lambda: children[-1].ask(), prepare=start)
 

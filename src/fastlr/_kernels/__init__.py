@@ -5,6 +5,8 @@ Every kernel is built once per instruction set. Importing this package picks one
 """
 
 import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec
 
 from fastlr._kernels.cpu import tier_count
@@ -29,5 +31,13 @@ def _choose_tier() -> tuple[str, str]:
     raise ImportError(f"This build of fastlr has no kernels for {', '.join(allowed)}. Rebuild it with all tiers.")
 
 
+class _TierFinder:
+    """Goes ahead of the other finders, because that of an editable install may run the build at every miss."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [_tier_folder]) if name.rpartition(".")[0] == __name__ else None
+
+
 TIER, _tier_folder = _choose_tier()
-__path__.append(_tier_folder)
+sys.meta_path.insert(0, _TierFinder)

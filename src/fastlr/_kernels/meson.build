@@ -1,5 +1,5 @@
 # Cython translates each kernel once. The C is compiled once per instruction set, into a folder named
-# after it, and __init__.py puts the best folder on the package's path.
+# after it, and __init__.py imports from the best folder.
 kernels = [
   'active_factor',
   'batch',
