@@ -7,8 +7,10 @@ export PATH := $(BIN):$(PATH)
 # The variants of the build set these, each for an environment of its own.
 MESON_OPTIONS ?=
 PIP_OPTIONS ?=
-PYTEST ?= $(BIN)/python -m pytest
+LAUNCHER ?=
+PYTEST_OPTIONS ?=
 
+PYTEST := $(LAUNCHER) $(BIN)/python -m pytest $(PYTEST_OPTIONS)
 PIP := $(BIN)/python -m pip install --quiet $(PIP_OPTIONS)
 # The benchmarks use the tests' exact oracle and data loaders.
 SCRIPT := PYTHONPATH=tests $(BIN)/python
@@ -26,7 +28,8 @@ demo: $(VENV)/demo.group $(VENV)/fastlr
 
 test: $(VENV)/test.group $(VENV)/fastlr
 	$(PYTEST) $(if $(ONLY),-m "$(ONLY)")
-	for tier in $$($(BIN)/python -c "$(LOWER_TIERS)"); do FASTLR_SIMD=$$tier $(PYTEST) -m kernels || exit; done
+	tiers=$$($(LAUNCHER) $(BIN)/python -c "$(LOWER_TIERS)") && \
+		for tier in $$tiers; do FASTLR_SIMD=$$tier $(PYTEST) -m kernels || exit; done
 
 lint: $(VENV)/lint.group $(VENV)/fastlr
 	$(BIN)/ruff check
@@ -41,23 +44,23 @@ docs: $(VENV)/demo.group $(VENV)/fastlr
 
 # --- Benchmarks
 
-# $(call benchmarks,RESULTS,OPTIONS). A tier is chosen at import, so the AVX2 cases get a process of their own.
+# $(call benchmarks,RESULTS,AVX2_SETTINGS,OPTIONS). A tier is chosen at import, so the AVX2 cases get a process of their own.
 define benchmarks
 	rm -f $(1)
-	$(PYTEST) bench --results=$(1) $(2)
-	$(AVX2_ONLY) $(PYTEST) bench --results=$(1) $(2) -k avx2
+	$(PYTEST) bench --results=$(1) $(3)
+	$(2) $(PYTEST) bench --results=$(1) $(3) -k avx2
 endef
 
 bench: $(VENV)/peers $(VENV)/fastlr
 ifdef K
 	$(if $(findstring avx2,$(K)),$(AVX2_ONLY)) $(PYTEST) bench --results=build/bench.jsonl -k "$(K)"
 else
-	$(call benchmarks,build/bench.jsonl)
+	$(call benchmarks,build/bench.jsonl,$(AVX2_ONLY))
 	$(SCRIPT) bench/report.py build/bench.jsonl docs/performance.md README.md
 endif
 
 bench-tiny: $(VENV)/peers $(VENV)/fastlr
-	$(call benchmarks,build/tiny/bench.jsonl,--tiny)
+	$(call benchmarks,build/tiny/bench.jsonl,FASTLR_SIMD=avx2,--tiny)
 	cp README.md docs/performance.md docs/accuracy.md build/tiny
 	$(SCRIPT) bench/report.py build/tiny/bench.jsonl build/tiny/performance.md build/tiny/README.md
 	$(SCRIPT) bench/nist.py build/tiny/accuracy.md
@@ -79,7 +82,7 @@ SANITIZED = env LD_PRELOAD=$(shell gcc -print-file-name=libasan.so):libstdc++.so
 sanitize:
 	CC=gcc $(MAKE) test VENV=build/sanitize ONLY="kernels or hypothesis" \
 		MESON_OPTIONS="-Db_sanitize=address,undefined -Ddebug=true -Doptimization=1" \
-		PYTEST="$(SANITIZED) build/sanitize/bin/python -m pytest --capture=sys"
+		LAUNCHER="$(SANITIZED)" PYTEST_OPTIONS=--capture=sys
 
 test-clang:
 	CC=clang $(MAKE) test VENV=build/clang

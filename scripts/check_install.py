@@ -4,6 +4,7 @@ On x86-64 the installation must hold every kernel for every tier. Where qemu-use
 choose the right tier, and run, on emulated CPUs without AVX2 and without AVX-512.
 """
 
+import os
 import platform
 import shutil
 import subprocess
@@ -35,6 +36,9 @@ def check(requirement: str, environment: Path) -> None:
     subprocess.run([python, "-I", SMOKE], cwd=environment, check=True)
     if not (IS_X86 and shutil.which("qemu-x86_64")):
         print("Older CPUs were not tried: that needs qemu-user on x86-64.")
+        return
+    if "OPENBLAS_CORETYPE" in os.environ:
+        print("Older CPUs were not tried: OPENBLAS_CORETYPE would force NumPy to use instructions that they lack.")
         return
     for cpu, tier in EMULATED.items():
         subprocess.run(["qemu-x86_64", "-cpu", cpu, python, "-I", SMOKE, tier], cwd=environment, check=True)
