@@ -41,6 +41,8 @@ def plot_residuals(fitted: Floats, residuals: Floats, leverage: Floats | None, r
         _draw_leverage(bottom_right, leverage, standardized, rows)
     bottom_right.axhline(0, **GUIDE)
     bottom_right.set_ylabel("Standardised residual")
+    for ax in np.ravel(axes):  # Long tick labels would run into each other.
+        ax.ticklabel_format(scilimits=(-3, 4))
     return top_left.figure
 
 
