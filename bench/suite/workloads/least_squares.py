@@ -15,6 +15,8 @@ from suite.workload import OURS, Cost, Entries, Entry, Workload, contender
 
 Line = tuple[Any, Any]
 
+_LARGEST_SQUARE = 5000  # columns beyond which a peer that forms XᵀX takes minutes
+
 
 def line_of(model: Any) -> Line:
     return model.coef_, model.intercept_
@@ -87,12 +89,13 @@ class Fit(LinearFit):
     def intelex(self) -> Entries:
         import sklearnex.linear_model
 
-        yield self.entry(self.model(sklearnex.linear_model))
+        if self.problem.columns <= _LARGEST_SQUARE:
+            yield self.entry(self.model(sklearnex.linear_model))
 
     @contender("NumPy")
     def numpy(self) -> Entries:
         data = self.data
-        if self.problem.columns <= min(self.problem.rows, 5000):
+        if self.problem.columns <= min(self.problem.rows, _LARGEST_SQUARE):
             yield Entry(lambda: normal_equations(data.X, data.y, data.weights, self.alpha))
 
 

@@ -105,6 +105,10 @@ class Metric(Formula):
     def formula(self) -> float:
         return self.entry(metrics).call()
 
+    def error(self, answer: float) -> float:
+        """An R² near 0 has no digits of its own to compare."""
+        return abs(answer - self.expected) if self.name == "r2_score" else super().error(answer)
+
     def cost(self) -> Cost:
         return Cost(passes=2 * self.data.y.nbytes / self.data.nbytes)
 
@@ -121,6 +125,10 @@ class Metric(Formula):
 class Scale(Formula):
     def formula(self) -> np.ndarray:
         return preprocessing.scale(self.data.values)
+
+    def tolerance(self, name: str) -> float:
+        """float32 stays float32."""
+        return 1e-6 if self.problem.dtype == "float32" else super().tolerance(name)
 
     def cost(self) -> Cost:
         return Cost(passes=3)

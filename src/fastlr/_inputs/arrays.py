@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._inputs.refusals import column_error, missing_data_error
+from fastlr._kernels.sequences import table_of
 from fastlr._solvers.dataset import EPSILON
 
 # The relative spacing of float16, float32 and everything else, by NumPy's type code.
@@ -42,6 +43,8 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
         if masked and masked.is_masked(values):
             return np.where(masked.getmaskarray(values), np.nan, numeric(np.asarray(values), argument))
         return np.asarray(values)
+    if type(values) is list and (table := table_of(values)) is not None:
+        return table
     if values is None or isinstance(values, str | bytes | Mapping | Set | Iterator):
         raise missing_data_error(argument, values)
     try:

@@ -40,6 +40,8 @@ cdef class Matrix:
 
     cdef void pack(self, Rows rows, Panel panel, const double* shift, const double* row_scale) noexcept nogil
     cdef const double* read(self, Py_ssize_t column, Rows rows, double* buffer) noexcept nogil
+    cdef bint floats_in_place(self, Py_ssize_t first, int count, Rows rows, const float** values) noexcept nogil
+    cdef const char* address(self, Py_ssize_t column, Rows rows) noexcept nogil
     cdef Py_ssize_t list_cache_lines(self, Rows rows, const char** lines, Py_ssize_t room) noexcept nogil
 
 

@@ -151,6 +151,24 @@ cdef class Matrix:
                 buffer[i] *= source.factor
         return buffer
 
+    cdef bint floats_in_place(self, Py_ssize_t first, int count, Rows rows, const float** values) noexcept nogil:
+        """Points at the values of `count` columns, if all are stored as consecutive float32."""
+        cdef const Column* source
+        cdef int k
+        for k in range(count):
+            source = self.columns + first + k
+            if source.kind != cnp.NPY_FLOAT or source.stride != sizeof(float) or source.factor != 1.0:
+                return False
+            values[k] = <const float*>source.data + rows.start
+        return not rows.index
+
+    cdef const char* address(self, Py_ssize_t column, Rows rows) noexcept nogil:
+        """Where to prefetch a column's rows from. Past the last column come the next rows of the first ones."""
+        cdef Py_ssize_t start = rows.start
+        if column >= self.n_columns:
+            column, start = min(column - self.n_columns, self.n_columns - 1), start + rows.count
+        return self.columns[column].data + start * self.columns[column].stride
+
     cdef Py_ssize_t list_cache_lines(self, Rows rows, const char** lines, Py_ssize_t room) noexcept nogil:
         """Lists up to `room` addresses that cover the rows, for a compute loop to prefetch as it goes."""
         cdef Py_ssize_t i, j, count = 0, row_bytes

@@ -24,6 +24,7 @@ kernels = [
   'rolling',
   'sample_gradient',
   'scaling',
+  'sequences',
   'sparse_moments',
   'sparse_stochastic',
   'stochastic',

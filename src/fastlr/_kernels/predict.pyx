@@ -6,11 +6,10 @@ finite result proves its row finite.
 
 cimport numpy as cnp
 from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
-from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
-from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
 from libc.math cimport NAN, isfinite
 
 from fastlr._kernels.matrix cimport Compressed, Matrix, Rows, part_of, sparse_column, sparse_start
+from fastlr._kernels.sequences cimport read_numbers
 from fastlr._kernels.simd cimport (
     LANES,
     fmadd,
@@ -85,7 +84,7 @@ def predict_row(x, coef, intercept):
         return None
     if is_plain_array(x, 1):
         result = predict_vector(<cnp.ndarray>x, model)
-    elif type(x) is list or type(x) is tuple:
+    else:
         result = predict_sequence(x, model)
     return result if isfinite(result) else None
 
@@ -149,20 +148,8 @@ cdef inline double predict_vector(cnp.ndarray x, Model model) noexcept:
 cdef double predict_sequence(object x, Model model) noexcept:
     cdef double[LONGEST_LIST] row
     cdef double result
-    cdef Py_ssize_t j
-    cdef int overflow = 0
-    if PySequence_Fast_GET_SIZE(x) != model.n_features or model.n_features > LONGEST_LIST:
+    if model.n_features > LONGEST_LIST or not read_numbers(x, model.n_features, row):
         return NAN
-    for j in range(model.n_features):
-        item = <object>PySequence_Fast_ITEMS(x)[j]
-        if PyFloat_Check(item):
-            row[j] = PyFloat_AS_DOUBLE(item)
-        elif PyLong_CheckExact(item):
-            row[j] = <double>PyLong_AsLongLongAndOverflow(item, &overflow)
-            if overflow:
-                return NAN
-        else:
-            return NAN
     dot_rows(<const double*>row, 0, 1, model, &result, 0)
     return result
 
@@ -249,23 +236,39 @@ cdef inline void add_columns(
     Matrix X, Py_ssize_t first, int count, Rows rows, const double* coef, double* sums
 ) noexcept nogil:
     cdef double[GROUP][BATCH] buffers
-    cdef (const double*)[GROUP] values
+    cdef (const double*)[GROUP] doubles
+    cdef (const float*)[GROUP] floats
+    cdef (const char*)[GROUP] following
+    cdef int k
+    for k in range(count):
+        following[k] = X.address(first + count + k, rows)
+    if X.floats_in_place(first, count, rows, floats):
+        add_values(<const float**>floats, following, count, rows.count, coef + first, sums)
+    else:
+        for k in range(count):
+            doubles[k] = X.read(first + k, rows, buffers[k])
+        add_values(<const double**>doubles, following, count, rows.count, coef + first, sums)
+
+
+cdef inline void add_values(
+    const real** values, const char** following, int count, Py_ssize_t length, const double* coef, double* sums
+) noexcept nogil:
     cdef vec[GROUP] weights
     cdef vec total
     cdef Py_ssize_t i = 0
     cdef int k
     for k in range(count):
-        values[k] = X.read(first + k, rows, buffers[k])
-        weights[k] = splat(coef[first + k])
-    while i + LANES <= rows.count:
+        weights[k] = splat(coef[k])
+    while i + LANES <= length:
         total = load(sums + i)
         for k in range(count):
-            total = fmadd(load(values[k] + i), weights[k], total)
+            prefetch(following[k] + i * sizeof(real))
+            total = fmadd(load_real(values[k] + i), weights[k], total)
         store(sums + i, total)
         i += LANES
-    while i < rows.count:
+    while i < length:
         for k in range(count):
-            sums[i] += values[k][i] * coef[first + k]
+            sums[i] += values[k][i] * coef[k]
         i += 1
 
 

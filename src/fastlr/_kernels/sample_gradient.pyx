@@ -8,6 +8,7 @@ from fastlr._kernels.matrix cimport Matrix, Rows, part_of, sparse_column, sparse
 from fastlr._kernels.simd cimport (
     LANES,
     fmadd,
+    lane,
     lane_sum,
     lane_sums,
     load,
@@ -27,11 +28,12 @@ cdef enum:
     MOST_LANES = 8
     COLUMNS = 4  # columns read side by side
     RUN_CELLS = 1024
+    AHEAD = 1 << 14  # bytes between a read and its prefetch, at the least
 
 cdef struct Run:
     Py_ssize_t stride, width
     Py_ssize_t position, count  # of its rows in the batch
-    Py_ssize_t ahead  # bytes to the next run
+    Py_ssize_t ahead  # bytes to the run that is prefetched
 
 cdef struct Pass:
     const double* point
@@ -136,15 +138,29 @@ cdef inline void visit_columns(
 cdef inline void visit_some_columns(
     Matrix sample, Py_ssize_t first, int count, Rows rows, Pass work, bint for_gradient
 ) noexcept nogil:
-    """Adds the columns' terms to the errors or, once those are complete, their sums to the gradient."""
     cdef double[COLUMNS][BATCH] buffers
-    cdef (const double*)[COLUMNS] values
+    cdef (const double*)[COLUMNS] doubles
+    cdef (const float*)[COLUMNS] floats
+    cdef int k
+    if sample.floats_in_place(first, count, rows, floats):
+        visit_values(<const float**>floats, sample, first, count, rows, work, for_gradient)
+    else:
+        for k in range(count):
+            doubles[k] = sample.read(first + k, rows, buffers[k])
+        visit_values(<const double**>doubles, sample, first, count, rows, work, for_gradient)
+
+
+cdef inline void visit_values(
+    const real** values, Matrix sample, Py_ssize_t first, int count, Rows rows, Pass work, bint for_gradient
+) noexcept nogil:
+    """Adds the columns' terms to the errors or, once those are complete, their sums to the gradient."""
     cdef vec[COLUMNS] shifts, coefs, sums
+    cdef (const char*)[COLUMNS] following
     cdef vec x, running
     cdef Py_ssize_t i = 0
     cdef int k, lanes
     for k in range(count):
-        values[k] = sample.read(first + k, rows, buffers[k])
+        following[k] = sample.address(first + count + k, rows)
         shifts[k] = splat(work.shift[first + k] if work.shift else 0.0)
         coefs[k], sums[k] = splat(work.point[first + k]), splat(0.0)
     while i < rows.count:
@@ -152,8 +168,8 @@ cdef inline void visit_some_columns(
         running = load((work.weighted if for_gradient else work.errors) + i)
         for k in range(count):
             x = load_some(values[k] + i, lanes) - shifts[k]
+            prefetch(following[k] + i * sizeof(real))
             if for_gradient:
-                prefetch(values[k] + rows.count + i)
                 sums[k] = fmadd(x, running, sums[k])
             else:
                 running = fmadd(x, coefs[k], running)
@@ -173,19 +189,20 @@ cdef void add_rows(const real* first, Matrix sample, Rows rows, Pass work) noexc
     """Works in runs of rows that stay in the first cache between their errors and their gradient."""
     cdef Py_ssize_t i = 0, stride = sample.columns[0].stride, width = sample.n_contiguous
     cdef Py_ssize_t count, length = max(1, RUN_CELLS // (MOST_LANES * width)) * MOST_LANES
+    cdef Py_ssize_t ahead = max(length, AHEAD // (width * <Py_ssize_t>sizeof(real))) * stride
     cdef const real* run
     while i < rows.count:
         run, count = <const real*>(<const char*>first + (rows.start + i) * stride), min(length, rows.count - i)
         if work.shift:
-            add_run(run, Run(stride, width, i, count, length * stride), True, work)
+            add_run(run, Run(stride, width, i, count, ahead), True, work)
         else:
-            add_run(run, Run(stride, width, i, count, length * stride), False, work)
+            add_run(run, Run(stride, width, i, count, ahead), False, work)
         i += length
 
 
 cdef inline void add_run(const real* first, Run run, bint shifted, Pass work) noexcept nogil:
     cdef Py_ssize_t i = 0, j = 0
-    cdef double[MOST_LANES] tail
+    cdef vec tail
     while i + LANES <= run.count:
         add_errors(first, run, i, LANES, shifted, work)
         i += LANES
@@ -195,9 +212,9 @@ cdef inline void add_run(const real* first, Run run, bint shifted, Pass work) no
         store(work.sums + j, load(work.sums + j) + combine(first, run, j, LANES, shifted, work))
         j += LANES
     if j < run.width:
-        store(tail, combine(first, run, j, run.width - j, shifted, work))
+        tail = combine(first, run, j, run.width - j, shifted, work)
         for i in range(run.width - j):
-            work.sums[j + i] += tail[i]
+            work.sums[j + i] += lane(tail, <int>i)
 
 
 cdef inline void add_errors(
@@ -223,7 +240,7 @@ cdef inline void add_errors(
 cdef inline void multiply(
     const real* row, Run run, Py_ssize_t j, int lanes, int count, bint shifted, Pass work, vec* products
 ) noexcept nogil:
-    """This and `combine` each prefetch every other row of the next run, so that memory is busy during both."""
+    """This and `combine` each prefetch every other row of a later run, so that memory is busy during both."""
     cdef vec coef = load_some(work.point + j, lanes)
     cdef int k
     for k in range(count):

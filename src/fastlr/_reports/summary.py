@@ -20,6 +20,7 @@ from fastlr._reports.table import Table, format_number, list_names
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.inference import sandwich
 from fastlr._solvers.inference.classical import Errors, Regression, mean_variances
+from fastlr._solvers.prediction import predict
 
 _COV_TYPES = one_of("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _LAGS = Rule(lambda v: is_integer(v) and v >= 0, "an integer of at least 0")
@@ -212,7 +213,8 @@ def intervals(model: Any, X: Any, level: float, kind: str, sample_weight: Any) -
     fits = [regression_of(model, basis, target) for target in range(basis.table.n_targets)]
     if fits[0].df_resid <= 0:
         raise ValueError(_no_freedom(fits[0]))
-    features, centre = model._features(X), model.predict(X)
+    features = model._features(X)
+    centre = predict(features, model.coef_, model.intercept_, model.n_jobs)
     weights = 1.0 if sample_weight is None else as_weights(sample_weight, features.n_rows)
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         variances = mean_variances(basis, features)

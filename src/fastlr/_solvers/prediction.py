@@ -10,6 +10,7 @@ from fastlr._solvers.threads import run_tasks
 
 _TASK_PRODUCTS = 1 << 19
 _FEWEST_TASK_ROWS = 256
+_COLUMN_RUN = 1024  # rows that make a column worth fetching
 # From this many targets on, a matrix product beats one dot product per target.
 _MANY_TARGETS = 8
 _PRODUCT_CELLS = 1 << 18
@@ -36,7 +37,9 @@ def predict(features: Features, coef: Floats, intercept: Floats | float, n_jobs:
 def _by_kernel(features: Features, weights: Floats, offsets: Floats, out: Floats, n_jobs: int | None) -> bool:
     matrix, n_rows = features.matrix(), features.n_rows
     row_cells = features.blocks[0].nnz // n_rows + 1 if features.is_sparse else features.n_columns
-    step = max(_FEWEST_TASK_ROWS, _TASK_PRODUCTS // (row_cells * len(weights)))
+    by_columns = not (features.is_sparse or features.is_row_major)
+    fewest = max(_FEWEST_TASK_ROWS, by_columns * min(_COLUMN_RUN, -(-n_rows // 2)))
+    step = max(fewest, _TASK_PRODUCTS // (row_cells * len(weights)))
 
     def fill(start: int) -> bool:
         return predict_rows(matrix, weights, offsets, out, start, min(start + step, n_rows))

@@ -1,0 +1,22 @@
+from cpython.float cimport PyFloat_AS_DOUBLE, PyFloat_Check
+from cpython.long cimport PyLong_AsLongLongAndOverflow, PyLong_CheckExact
+from cpython.sequence cimport PySequence_Fast_GET_SIZE, PySequence_Fast_ITEMS
+
+
+cdef inline bint read_numbers(object sequence, Py_ssize_t count, double* values) noexcept:
+    """False unless it is a list or tuple of `count` floats and integers."""
+    cdef Py_ssize_t j
+    cdef int overflow = 0
+    if not (type(sequence) is list or type(sequence) is tuple) or PySequence_Fast_GET_SIZE(sequence) != count:
+        return False
+    for j in range(count):
+        item = <object>PySequence_Fast_ITEMS(sequence)[j]
+        if PyFloat_Check(item):
+            values[j] = PyFloat_AS_DOUBLE(item)
+        elif PyLong_CheckExact(item):
+            values[j] = <double>PyLong_AsLongLongAndOverflow(item, &overflow)
+            if overflow:
+                return False
+        else:
+            return False
+    return True
