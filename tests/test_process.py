@@ -39,6 +39,17 @@ def test_concurrent_fits_on_any_number_of_threads_give_the_same_bits(make):
             assert_array_equal(predictions, alone.predict(X))
 
 
+@pytest.mark.kernels
+def test_threads_that_share_many_short_epochs_lose_no_part():
+    def losses(n_jobs):
+        options = {"learning_rate": 1e-3, "max_iter": 300, "tol": None, "solver": "samples", "n_jobs": n_jobs}
+        return fastlr.GDRegressor(**options).fit(X[:8000], y[:8000]).loss_history_
+
+    with ThreadPoolExecutor(4) as pool:
+        for history in pool.map(losses, [2, 3, 8, None]):
+            assert_array_equal(history, losses(1))
+
+
 @each_model
 def test_a_failed_fit_leaves_the_model_and_the_input_as_they_were(make):
     rows, targets = base_problem()
@@ -81,6 +92,10 @@ LONG_FITS = {
     "full batch": (
         lambda: fastlr.GDRegressor(learning_rate=1e-3, tol=None, max_iter=10**8, solver="samples"),
         lambda: endless(2000, 9),
+    ),
+    "one long epoch": (
+        lambda: fastlr.GDRegressor(learning_rate=1e-4, tol=None, solver="samples"),
+        lambda: endless(8_000_000, 3000),
     ),
     "descent on moments": (
         lambda: fastlr.GDRegressor(learning_rate=1e-3, tol=None, max_iter=10**9),

@@ -1,5 +1,4 @@
 cdef class Gradient:
-    cdef object function
     cdef Py_ssize_t size  # of a point, and of its sums
 
     cdef int evaluate(self, const double* point, double* sums) except -1 nogil

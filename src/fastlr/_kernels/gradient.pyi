@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from enum import IntEnum
 
 import numpy as np
@@ -12,7 +11,6 @@ class Outcome(IntEnum):
     DIVERGED = ...
 
 class Gradient:
-    def __init__(self, function: Callable[[_Floats], _Floats], size: int) -> None: ...
     def __call__(self, point: _Floats) -> _Floats: ...
 
 class MomentGradient(Gradient):

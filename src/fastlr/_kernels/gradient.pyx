@@ -5,7 +5,6 @@ weights q that sum to one, its sums are (Σq·e·x, Σq·e², Σq·e): the gradi
 """
 
 from libc.math cimport fabs
-from libc.string cimport memcpy
 
 from fastlr._kernels.simd cimport dot
 
@@ -22,22 +21,10 @@ cdef double LOSS_ROUNDING = 1e-12
 
 
 cdef class Gradient:
-    """A source of sums. This one calls a Python function of the point, which is free to use threads."""
-
-    def __init__(self, function, Py_ssize_t size):
-        self.function = function
-        self.size = size
+    """A source of sums."""
 
     cdef int evaluate(self, const double* point, double* sums) except -1 nogil:
-        cdef double[::1] copy
-        cdef const double[::1] result
-        with gil:
-            argument = np.empty(self.size)
-            copy = argument
-            memcpy(&copy[0], point, self.size * sizeof(double))
-            result = self.function(argument)
-            memcpy(sums, &result[0], self.size * sizeof(double))
-        return 0
+        raise NotImplementedError
 
     def __call__(self, const double[::1] point):
         result = np.empty(self.size)

@@ -168,10 +168,10 @@ cdef inline void visit_values(
         running = load((work.weighted if for_gradient else work.errors) + i)
         for k in range(count):
             x = load_some(values[k] + i, lanes) - shifts[k]
-            prefetch(following[k] + i * sizeof(real))
             if for_gradient:
                 sums[k] = fmadd(x, running, sums[k])
             else:
+                prefetch(following[k] + i * sizeof(real))
                 running = fmadd(x, coefs[k], running)
         if not for_gradient:
             store(work.errors + i, running)

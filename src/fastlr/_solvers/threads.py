@@ -66,6 +66,11 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int
     return results
 
 
+def start(work: Callable[[Task], None], task: Task) -> None:
+    """Offers work to a thread, and does not wait for it."""
+    _pool().submit(work, task)
+
+
 def interruptible(call: Callable[[], Result], flops: float) -> Result:
     """Runs one long call that releases the GIL so that Ctrl-C need not wait for it.
 

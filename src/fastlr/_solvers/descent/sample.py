@@ -1,8 +1,8 @@
 """The rows as the descent kernels read them, and the spread of their columns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -12,16 +12,18 @@ from fastlr._kernels.cached_gradient import CachedGradient
 from fastlr._kernels.gradient import Gradient
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.sample_gradient import SampleGradient
+from fastlr._kernels.shared_gradient import SharedGradient
 from fastlr._solvers.columns import column_statistics
 from fastlr._solvers.dataset import Dataset, Features, Floats
-from fastlr._solvers.threads import run_tasks
+from fastlr._solvers.threads import start, thread_count
 
 _CACHED_CELLS = 1 << 17  # a megabyte, which a second-level cache holds
-_TASK_CELLS = 1 << 18
-# Each task returns a vector of sums, which must be small beside the cells it read.
-_TASK_CELLS_PER_COLUMN = 64
-_USUAL_TASKS = 8
-_LONGEST_TASK_CELLS = 1 << 24
+_PART_CELLS = 1 << 15
+# Each part returns a vector of sums, which must be small beside the cells it read.
+_PART_CELLS_PER_COLUMN = 16
+_USUAL_PARTS = 32
+_LONGEST_PART_CELLS = 1 << 24
+_COLUMN_RUN = 1024  # rows that make a column worth fetching
 _ROW_CELLS = 4  # what a row costs beside its cells
 _SAFE_RANGE = 1e100
 
@@ -90,21 +92,25 @@ class Sample:
         """The relative spacing of the values in each column of X."""
         return self.data.X.column_rounding()
 
-    @cached_property
-    def tasks(self) -> list[tuple[int, int]]:
-        rows = self.matrix.n_rows
-        count = max(1, self.cells // max(_TASK_CELLS, _TASK_CELLS_PER_COLUMN * self.n_features))
-        count = min(count, max(_USUAL_TASKS, self.cells // _LONGEST_TASK_CELLS))
-        step = -(-rows // (count + count % 2 if count > 1 else 1))
-        return [(start, min(start + step, rows)) for start in range(0, rows, step)]
-
     def gradient(self, shift: Floats | None = None) -> Gradient:
         """The per-sample gradient of the whole sample, with `shift` subtracted from [X, y]."""
         scale = self.weight_scale / self.n_rows
         if not self.data.X.is_sparse and (len(self.y) + 64) * (self.n_features + 2) <= _CACHED_CELLS:
             return CachedGradient(self.matrix, scale, shift)
-        parts = [SampleGradient(self.matrix, scale, shift, *task) for task in self.tasks]
-        return parts[0] if len(parts) == 1 else Gradient(_Threaded(parts, self.n_jobs), self.n_features + 2)
+        edges = self._edges()
+        parts: list[Gradient] = [SampleGradient(self.matrix, scale, shift, *rows) for rows in pairwise(edges)]
+        if len(parts) == 1:
+            return parts[0]
+        return SharedGradient(parts, self.cells / len(parts), thread_count(self.n_jobs), start)
+
+    def _edges(self) -> list[int]:
+        """Cuts the rows by the data's shape alone, into a power of two of parts if they are few."""
+        rows = self.matrix.n_rows
+        count = min(self.cells // max(_PART_CELLS, _PART_CELLS_PER_COLUMN * self.n_features), _USUAL_PARTS)
+        if not (self.matrix.n_sparse or self.matrix.n_contiguous):
+            count = min(count, max(2, rows // _COLUMN_RUN))
+        count = min(rows, max(1 << max(count.bit_length() - 1, 0), self.cells // _LONGEST_PART_CELLS))
+        return [rows * part // count for part in range(count + 1)]
 
     @cached_property
     def spread(self) -> Spread:
@@ -123,18 +129,3 @@ class Sample:
             unshifted = np.append(self.stored < self.n_rows, False)
             origin, offset = np.where(unshifted, 0.0, origin), np.where(unshifted, origin, offset)
         return Spread(origin, offset, std, peak * self.top_weight**0.5)
-
-
-class _Threaded:
-    """Adds up the parts of a gradient, always in the same order."""
-
-    def __init__(self, parts: list[SampleGradient], n_jobs: int | None) -> None:
-        self.parts: list[Callable[[Floats], Floats]] = list(parts)
-        self.n_jobs, self.direction = n_jobs, -1
-
-    def __call__(self, point: Floats) -> Floats:
-        # Each pass starts where the last one ended, on rows that are still in cache.
-        self.direction *= -1
-        sums = run_tasks(lambda part: part(point), self.parts[:: self.direction], self.n_jobs)
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.sum(sums[:: self.direction], axis=0)

@@ -1,0 +1,111 @@
+"""A gradient whose parts several threads evaluate.
+
+An epoch may take less time than waking a thread does, so between epochs the helpers spin for a moment before they
+leave. The caller takes any part that nobody else has, and so never waits for a helper to arrive.
+"""
+
+from libc.string cimport memcpy, memset
+
+from fastlr._kernels.gradient cimport Gradient
+from fastlr._kernels.matrix cimport STRIP, padded
+from fastlr._kernels.pulse cimport Pulse
+from fastlr._kernels.simd cimport axpy
+
+import time
+
+import numpy as np
+
+cdef extern from "<stdatomic.h>" nogil:
+    ctypedef int atomic_int
+    int atomic_load(atomic_int* place)
+    void atomic_store(atomic_int* place, int value)
+    int atomic_exchange(atomic_int* place, int value)
+
+cdef enum:
+    PATIENCE = 1 << 19  # idle looks, which take about a fifth of a millisecond
+
+cdef struct Part:
+    void* gradient
+    double* sums
+    atomic_int is_open
+    atomic_int is_finished
+    atomic_int has_helper  # of the seat that has this part's number
+
+
+cdef class SharedGradient(Gradient):
+    """The sum of `parts`, added in their order whoever evaluates them. Each part reads about `cells` cells.
+
+    `start(function, argument)` must call the function on another thread, sooner or later.
+    """
+
+    cdef object owned, start
+    cdef Pulse pulse
+    cdef Part* parts
+    cdef double* point
+    cdef double cells
+    cdef int n_parts, n_seats
+    cdef atomic_int turn
+
+    def __init__(self, list parts, double cells, Py_ssize_t threads, start):
+        self.size, self.n_parts, self.n_seats = (<Gradient?>parts[0]).size, len(parts), min(threads, len(parts))
+        self.cells, self.start, self.pulse = cells, start, Pulse()
+        cdef unsigned char[::1] records = np.zeros(self.n_parts * sizeof(Part), np.uint8)
+        # The spare strip keeps the parts' sums out of each other's cache lines.
+        cdef double[:, ::1] vectors = np.empty((self.n_parts + 1, padded(self.size) + <int>STRIP))
+        self.owned, self.parts, self.point = (tuple(parts), records, vectors), <Part*>&records[0], &vectors[0, 0]
+        cdef int k
+        for k in range(self.n_parts):
+            self.parts[k].gradient, self.parts[k].sums = <void*><Gradient?>parts[k], &vectors[k + 1, 0]
+
+    cdef int evaluate(self, const double* point, double* sums) except -1 nogil:
+        cdef int k
+        memcpy(self.point, point, self.size * sizeof(double))
+        for k in range(self.n_parts):
+            atomic_store(&self.parts[k].is_finished, False)
+            atomic_store(&self.parts[k].is_open, True)
+        atomic_store(&self.turn, (atomic_load(&self.turn) + 1) % 1024)
+        for k in range(1, self.n_seats):
+            if not atomic_exchange(&self.parts[k].has_helper, True):
+                with gil:
+                    self.start(self.assist, k)
+        self.take_parts(0)
+        memset(sums, 0, self.size * sizeof(double))
+        for k in range(self.n_parts):
+            wait_for(&self.parts[k].is_finished)
+            axpy(1.0, <const double*>self.parts[k].sums, sums, self.size)
+        return 0
+
+    def assist(self, int seat):
+        cdef int seen = -1, idle = 0
+        with nogil:
+            while idle < PATIENCE:
+                idle += 1
+                if atomic_load(&self.turn) != seen:
+                    seen, idle = atomic_load(&self.turn), 0
+                    self.take_parts(seat)
+            atomic_store(&self.parts[seat].has_helper, False)
+
+    cdef int take_parts(self, int seat) except -1 nogil:
+        """Begins with the seat's own share, from the end that it read last, which is still in its cache."""
+        cdef int step, backwards = atomic_load(&self.turn) % 2
+        cdef int first = (seat + backwards) * self.n_parts // self.n_seats - backwards
+        cdef Part* part
+        for step in range(self.n_parts):
+            part = self.parts + (first + (self.n_parts - step if backwards else step)) % self.n_parts
+            if atomic_load(&part.is_open) and atomic_exchange(&part.is_open, False):
+                (<Gradient>part.gradient).evaluate(self.point, part.sums)
+                atomic_store(&part.is_finished, True)
+                if seat == 0:
+                    self.pulse.beat(self.cells)
+        return 0
+
+
+cdef int wait_for(atomic_int* flag) except -1 nogil:
+    cdef int idle = 0
+    while not atomic_load(flag):
+        if idle < 4 * PATIENCE:
+            idle += 1
+        else:  # The helper may need this core.
+            with gil:
+                time.sleep(1e-5)
+    return 0
