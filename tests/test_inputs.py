@@ -269,3 +269,19 @@ def test_a_small_fit_imports_no_optional_library():
         "print(sorted({'sklearn', 'scipy', 'narwhals', 'pandas', 'dask', 'matplotlib'} & sys.modules.keys()))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_polars_frame_made_from_one_array_is_read_as_that_array(dtype):
+    values = np.arange(60, dtype=dtype).reshape(6, 10).T
+    frame = pl.DataFrame(dict(zip("abcdef", values.T, strict=True)))
+    (block,) = as_features(frame).blocks
+    assert np.shares_memory(block, values)
+    assert_array_equal(block, values)
+    for changed in (frame[:, ::-1], frame[3:], frame.with_columns(f=pl.col("f").cast(pl.Int128))):
+        assert_array_equal(cells(as_features(changed)), np.array(changed.rows(), dtype=float))
+
+
+@pytest.mark.parametrize("last", [4.5, -7, True, 2**70, np.float32(0.5), fractions.Fraction(1, 4)])
+def test_nested_lists_take_any_kind_of_number(last):
+    assert_array_equal(cells(as_features([[1.0, 2], (3, last)])), [[1, 2], [3, float(last)]])

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesSplit
@@ -154,3 +155,13 @@ def test_riboflavin(riboflavin):
 def test_bad_parameters_are_refused(parameters, message):
     with pytest.raises(ValueError, match=message):
         ElasticNetCV(**parameters).fit(*correlated(10, 3))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("shape", [(3000, 20), (150, 700), (20_000, 600)])
+def test_the_first_alpha_of_a_grid_gives_exact_zeros(form, shape):
+    rng = np.random.default_rng(0)
+    X = form(rng.standard_normal(shape) * (rng.random(shape) < 0.05))
+    targets = X[:, :1] @ np.ones((1, 8)) + rng.standard_normal((shape[0], 8))
+    for y in targets.T:
+        assert not enet_path(X, y, l1_ratio=1.0, alphas=1)[1].any()

@@ -22,7 +22,8 @@ Label = str | int | None
 
 # Below this many rows, to copy a column costs less than to ask the library for a view of it.
 _PANDAS_SHORT_ROWS = 8192
-_POLARS_SHORT_ROWS = 1024
+_POLARS_SHORT_ROWS = 2048
+_POLARS_MANY_COLUMNS = 4
 _SMALL_CELLS = 1 << 12
 
 _POLARS_KINDS = {"String": "text", "Binary": "text", "Categorical": "categorical", "Enum": "categorical"}
@@ -109,10 +110,23 @@ def _pandas_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
 def _polars_frame(frame: Any, argument: str) -> Features:
     n_rows, n_columns = frame.shape
     names = frame.columns
+    if n_columns >= _POLARS_MANY_COLUMNS and (block := _polars_single_block(frame)) is not None:
+        return Features([block], n_rows, n_columns, names)
     if n_rows < _POLARS_SHORT_ROWS and set(map(type, frame.dtypes)) == {sys.modules["polars"].Float64}:
         return Features([frame.to_numpy()], n_rows, n_columns, names)
     columns = [_polars_series(*pair) for pair in zip(frame.get_columns(), [argument] * n_columns, names, strict=True)]
     return from_columns(columns, n_rows, names, argument)
+
+
+def _polars_single_block(frame: Any) -> NDArray[Any] | None:
+    """The one array behind a frame whose columns lie side by side, as they do if it was made from one."""
+    if type(frame.to_series().dtype).__name__ not in ("Float64", "Float32"):
+        return None
+    try:
+        block: NDArray[Any] = frame.to_numpy(allow_copy=False)
+    except RuntimeError:
+        return None
+    return block if block.flags.aligned else None
 
 
 def _polars_series(series: Any, argument: str, label: Label) -> NDArray[Any]:

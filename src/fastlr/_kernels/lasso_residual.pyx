@@ -8,7 +8,7 @@ from libc.math cimport fabs
 from libc.string cimport memcpy, memset
 
 from fastlr._kernels.active_factor cimport ActiveFactor, row_of
-from fastlr._kernels.lasso_penalty cimport Penalty, soft_threshold, strength
+from fastlr._kernels.lasso_penalty cimport Penalty, gradient_rounding, soft_threshold, strength
 from fastlr._kernels.pulse cimport Pulse
 from fastlr._kernels.simd cimport axpy, dot
 
@@ -89,12 +89,16 @@ cdef class ResidualSolver:
 
     cdef inline double product(self, Py_ssize_t j, const Residual* residual) noexcept nogil:
         cdef Py_ssize_t entry, first = self.starts[j], last = self.starts[j + 1]
-        cdef double total = -self.means[j] * residual.offset
+        cdef double total = -self.means[j] * residual.offset, other = 0.0
         if self.is_dense:
             return dot(&self.values[first], residual.values, self.n_rows)
-        for entry in range(first, last):
+        if (last - first) % 2:
+            total, first = total + self.values[first] * residual.values[self.rows[first]], first + 1
+        # Two sums hide the latency of each.
+        for entry in range(first, last, 2):
             total += self.values[entry] * residual.values[self.rows[entry]]
-        return total
+            other += self.values[entry + 1] * residual.values[self.rows[entry + 1]]
+        return total + other
 
     cdef inline void subtract(self, Py_ssize_t j, double factor, Residual* residual) noexcept nogil:
         cdef Py_ssize_t entry, first = self.starts[j], last = self.starts[j + 1]
@@ -115,10 +119,12 @@ cdef class ResidualSolver:
     cdef void sweep(self, double* changes) noexcept nogil:
         cdef Residual residual = self.residual
         cdef bint positive = self.penalty.positive
-        cdef double updated
+        cdef double updated, rounding = gradient_rounding(&self.coef[0], self.size)
         cdef Py_ssize_t j
         for j in range(self.size):
             updated = soft_threshold(self.coef[j] + self.product(j, &residual), self.l1[j], positive)
+            if self.coef[j] == 0 and fabs(updated) <= rounding:  # so that alpha_max gives exact zeros
+                updated = 0.0
             if self.l2[j] != 0:
                 updated /= 1 + self.l2[j]
             changes[j] = updated - self.coef[j]

@@ -10,6 +10,7 @@ kernels = [
   'gradient',
   'gram',
   'groups',
+  'influence',
   'lasso_gram',
   'lasso_penalty',
   'lasso_residual',

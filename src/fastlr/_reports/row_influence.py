@@ -49,14 +49,17 @@ def _notes(fit: Regression, leverage: Floats, cooks: Floats) -> list[str]:
     ]
     if fit.is_perfect:
         return [notes[0], f"{PERFECT_FIT}, so the other two columns are not defined."]
-    row = int(np.fmax(cooks, 0.0).argmax())
+    row = int(cooks.argmax())
+    if np.isnan(cooks[row]):
+        row = int(np.fmax(cooks, 0.0).argmax())
     notes.append(
         "Cook's distance is how far the fit moves without the row; look at rows above 0.5. "
         f"The largest is {format_number(cooks[row])}, in row {row}."
     )
     if fit.df_resid == 1:
         notes.append("Without any one row the fit is perfect, so residuals cannot be studentized.")
-    if len(alone := np.flatnonzero(leverage == 1)):
+    if leverage.max() == 1:
+        alone = np.flatnonzero(leverage == 1)
         notes.append(
             f"Rows of leverage 1: {list_names(alone)}. The fit passes through each whatever its y, as for the "
             "only row of a category or an extreme X, so their other two columns are NaN."

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastlr._kernels.influence import deletion_measures
 from fastlr._solvers.dataset import Dataset, Floats, Indices
 from fastlr._solvers.inference.basis import Basis, Projector
 from fastlr._solvers.inference.classical import ROUNDING, Regression
@@ -101,18 +102,12 @@ def measure_influence(fit: Regression, data: Dataset, n_jobs: int | None) -> tup
     leverage, cooks = np.zeros((2, data.X.n_rows))
     studentized = np.full(data.X.n_rows, np.nan)
     norm, df = np.nan if fit.is_perfect else fit.residual_norm, fit.df_resid
-    dominant = []
+    dominant: list[int] = []
     for block, lengths, residuals in rows:
         where = rows.positions(block)
         leverage[where] = h = leverages(lengths)
-        free = np.where(h < 1, 1 - h, np.nan)
-        # Its square is the share of the RSS that goes when the row is left out.
-        pull = residuals / norm / np.sqrt(free)
-        left = 1 - pull**2
-        cooks[where] = pull**2 * df * h / free / max(fit.basis.size, 1)
-        if df > 1:
-            studentized[where] = pull * np.sqrt((df - 1) / np.maximum(left, _DOMINANT))
-            dominant += (block.start + np.flatnonzero(left < _DOMINANT)).tolist()
+        studentized[where], cooks[where], found = deletion_measures(h, residuals, norm, df, fit.basis.size, _DOMINANT)
+        dominant += [block.start + position for position in found]
     for position in dominant:
         row = position if rows.index is None else int(rows.index[position])
         with np.errstate(divide="ignore"):

@@ -25,7 +25,8 @@ Result = TypeVar("Result")
 # Beyond these, most of a table is about columns that never enter, and working sets are faster.
 _LARGEST_DENSE_TABLE = 2048
 _LARGEST_SPARSE_TABLE = 512
-_LEAST_THREADED = 48  # columns, below which threads would only queue for the GIL
+_LEAST_THREADED = 1e5  # the size of a path's design below which threads would only queue for the GIL
+_PATH_COST = 8  # in single fits
 
 
 @dataclass(slots=True, eq=False)
@@ -67,7 +68,7 @@ def solve_elastic_net(
         unit_start = None if start is None else problem.to_unit(start[target])
         return solve_path(problem, np.array([alpha], dtype=np.float64), pulse, unit_start)
 
-    paths = run_cancellably(solve, range(source.n_targets), len(design.varies), settings.n_jobs)
+    paths = run_cancellably(solve, range(source.n_targets), design.size / _PATH_COST, settings.n_jobs)
     iterations = np.concatenate([path.iterations for path in paths])
     gaps = np.concatenate([path.gaps for path in paths])
     return Solution(
@@ -97,7 +98,7 @@ def solve_paths(data: Dataset, alphas: Any, eps: float | None, settings: Setting
     problems = [Problem(design, target, settings) for target in range(data.n_targets)]
     grid = alpha_grid(problems, alphas, eps)
     return grid, run_cancellably(
-        lambda problem, pulse: solve_path(problem, grid, pulse), problems, data.X.n_columns, settings.n_jobs
+        lambda problem, pulse: solve_path(problem, grid, pulse), problems, design.size, settings.n_jobs
     )
 
 
@@ -113,12 +114,12 @@ def solve_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | N
 
 
 def run_cancellably(
-    work: Callable[[Task, Pulse], Result], tasks: Sequence[Task], n_columns: int, n_jobs: int | None
+    work: Callable[[Task, Pulse], Result], tasks: Sequence[Task], size: float, n_jobs: int | None
 ) -> list[Result]:
     """Runs solves side by side. If one fails or is interrupted, the others stop too."""
     pulse = Pulse()
     try:
-        return run_tasks(lambda task: work(task, pulse), tasks, n_jobs if n_columns >= _LEAST_THREADED else 1)
+        return run_tasks(lambda task: work(task, pulse), tasks, n_jobs if size >= _LEAST_THREADED else 1)
     finally:
         pulse.cancelled = True
 

@@ -70,6 +70,8 @@ class Route(Protocol):
 class Design(Protocol):
     """The data of a fit, for any number of targets and penalties."""
 
+    size: float  # about how many cells a pass over it is worth
+
     @property
     def scales(self) -> Scales: ...
     @property

@@ -96,7 +96,7 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, setting
     jobs = (partial(_score_fold, make, problems, grids, y_unit) for make in makers)
     # With one ratio the path on all rows is known to be needed, so it can share the threads with the folds.
     ahead = [partial(solve_path, problems[0], grids[0])] if len(problems) == 1 else []
-    results = _run_jobs(chain(ahead, jobs), len(design.varies), settings.n_jobs)
+    results = _run_jobs(chain(ahead, jobs), design.size, settings.n_jobs)
     errors, gaps = np.stack(results[len(ahead) :], axis=-1)
 
     mean, standard_error = mean_and_standard_error(errors)
@@ -119,12 +119,12 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, setting
     return Solution(path.coef[chosen].copy(), path.intercept[chosen].copy(), attributes, warning)
 
 
-def _run_jobs(jobs: Iterable[Callable[[Pulse], Any]], n_columns: int, n_jobs: int | None) -> list[Any]:
+def _run_jobs(jobs: Iterable[Callable[[Pulse], Any]], size: float, n_jobs: int | None) -> list[Any]:
     """In groups, because a job holds its fold's tables and there may be thousands of folds."""
     results: list[Any] = []
     waiting = iter(jobs)
     while group := list(islice(waiting, 4 * thread_count(n_jobs))):
-        results += run_cancellably(lambda job, pulse: job(pulse), group, n_columns, n_jobs)
+        results += run_cancellably(lambda job, pulse: job(pulse), group, size, n_jobs)
     return results
 
 

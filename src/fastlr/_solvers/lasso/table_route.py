@@ -23,6 +23,7 @@ class TableDesign:
     ) -> None:
         self.table, self.read_again = table, read_again
         self.scales = table.scaled(fit_intercept)
+        self.size = 2.5 * self.scales.gram.size
         self.varies = self.scales.gram.diagonal() > 0
 
     @cached_property

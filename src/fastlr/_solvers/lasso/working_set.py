@@ -41,6 +41,7 @@ class ColumnDesign:
             raise ValueError("X or y has values too close to the largest float64 to be summed. Rescale them.")
         self.x_mean, self.x_scale, self.x_std = self.X.mean, self.X.scale, self.X.std
         self.y_mean, self.y_scale = y.mean, y.scale
+        self.size: float = 10 * data.X.blocks[0].nnz if data.X.is_sparse else n_rows * data.X.n_columns
         self.varies = self.x_scale > 0
         self.targets = y.copy(np.arange(data.n_targets))
         self.xy = self.X.products(self.targets)

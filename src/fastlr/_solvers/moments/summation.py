@@ -47,7 +47,9 @@ class Pass:
     def cut(self, row_cost: float) -> list[tuple[int, int]]:
         """Nearly equal pieces, a power of two of them unless that would make them too long."""
         n = len(self.span)
-        wanted = max(1, int(min(n * row_cost / _SHORTEST_TASK, n / _FEWEST_ROWS, 32)))
+        # A second thread repays its table sooner than a further piece does.
+        halves = 2 if n * row_cost > 4 * _SHORTEST_TASK and n > _FEWEST_ROWS / 5 else 1
+        wanted = max(halves, int(min(n * row_cost / _SHORTEST_TASK, n / _FEWEST_ROWS, 32)))
         needed = int(max(n / _MOST_ROWS, n * row_cost / _LONGEST_TASK)) + 1
         count = max(1 << wanted.bit_length() - 1, min(needed, n))
         return list(pairwise(self.span.start + n * piece // count for piece in range(count + 1)))
@@ -59,7 +61,7 @@ Sums = tuple[Floats, int, bool]
 
 def sum_rows(rows: Pass, exact: bool) -> Sums:
     columns, n = rows.data.n_columns, len(rows.span)
-    if rows.n_features > _WIDE or (rows.n_features > 128 and 256 < n < 2 * _FEWEST_ROWS) or columns > 8 * _WIDE:
+    if rows.n_features > _WIDE or (rows.n_features > _WIDE // 2 and 256 < n < 2 * _FEWEST_ROWS) or columns > 8 * _WIDE:
         return _sum_by_columns(rows, exact)
     pieces = rows.cut(rows.row_cost(exact))
     if len(pieces) == 1:
@@ -124,7 +126,7 @@ def _sum_by_columns(rows: Pass, exact: bool) -> Sums:
 
 def sparse_row_cost(X: Any, n_targets: int) -> float:
     filled = X.nnz / X.shape[0]
-    return float(30 + 10 * n_targets + filled * (20 + 5 * filled + n_targets))
+    return float(30 + 10 * n_targets + filled * (20 + 6 * filled + 4 * n_targets))
 
 
 def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float64]) -> tuple[Floats, int]:
