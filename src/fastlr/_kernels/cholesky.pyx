@@ -97,6 +97,27 @@ cdef class Factor:
                 self.factor.data, self.factor.stride, NO_LOOKAHEAD,
             )
 
+    def invert(self, double[:, ::1] out, Py_ssize_t left):
+        """Fills GROUP_COLUMNS columns of R⁻ᵀ from `left` on. `out` is zero, and shaped as `upper` is."""
+        cdef Py_ssize_t i, k, bottom, top = left, size = self.factor.size, stride = self.factor.stride
+        cdef Py_ssize_t right = min(left + GROUP, size)
+        cdef Panel above = Panel(row(self.factor, left), stride, STRIP), done = Panel(&out[left, 0], stride, STRIP)
+        with nogil:
+            for i in range(left, right):
+                out[i, i] = 1.0
+            while top < size:
+                bottom = min(top + STRIP, size)
+                add_products(
+                    above, done, top - left, Region(top, bottom, left, min(right, top), False), -1.0,
+                    &out[0, 0], stride, NO_LOOKAHEAD,
+                )
+                for i in range(top, bottom):
+                    for k in range(top, i):
+                        axpy(-row(self.factor, k)[i], &out[k, left], &out[i, left], right - left)
+                    for k in range(left, right):
+                        out[i, k] /= row(self.factor, i)[i]
+                top = bottom
+
     def assess(self):
         """Works out how far the factor, and the table behind it, can be trusted."""
         cdef Py_ssize_t j, target, p = self.factor.size

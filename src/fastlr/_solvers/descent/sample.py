@@ -20,7 +20,7 @@ from fastlr._solvers.threads import start, thread_count
 _CACHED_CELLS = 1 << 17  # a megabyte, which a second-level cache holds
 _PART_CELLS = 1 << 15
 # Each part returns a vector of sums, which must be small beside the cells it read.
-_PART_CELLS_PER_COLUMN = 16
+_PART_CELLS_PER_COLUMN = 8
 _USUAL_PARTS = 32
 _LONGEST_PART_CELLS = 1 << 24
 _COLUMN_RUN = 1024  # rows that make a column worth fetching
@@ -95,7 +95,9 @@ class Sample:
     def gradient(self, shift: Floats | None = None) -> Gradient:
         """The per-sample gradient of the whole sample, with `shift` subtracted from [X, y]."""
         scale = self.weight_scale / self.n_rows
-        if not self.data.X.is_sparse and (len(self.y) + 64) * (self.n_features + 2) <= _CACHED_CELLS:
+        n, p = len(self.y), self.n_features
+        # Few long rows would leave the cached kernel's lanes empty.
+        if not self.data.X.is_sparse and n >= min(p, 256) and (n + 64) * (p + 2) <= _CACHED_CELLS:
             return CachedGradient(self.matrix, scale, shift)
         edges = self._edges()
         parts: list[Gradient] = [SampleGradient(self.matrix, scale, shift, *rows) for rows in pairwise(edges)]

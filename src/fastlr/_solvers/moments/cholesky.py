@@ -48,12 +48,9 @@ class Cholesky(cholesky.Factor):
         estimate = cholesky.estimate_inverse_diagonal(self.upper, len(self.pivots))
         return np.maximum(estimate, 1.0) * self.inverse_norms**2
 
-    def inverse_root(self) -> Floats:
+    def inverse_root(self, n_jobs: int | None) -> Floats:
         """A matrix with a row for each kept feature, whose square MᵀM is the inverse."""
-        from scipy.linalg.lapack import dtrtri
-
-        kept = np.delete(np.arange(len(self.pivots)), self.aside)
-        root = np.zeros((len(kept), len(self.pivots)))
-        if len(kept):
-            root[:, kept] = dtrtri(np.triu(self.upper[np.ix_(kept, kept)]).T, lower=1, overwrite_c=1)[0]
-        return root * self.inverse_norms
+        p, inverse = len(self.pivots), np.zeros(self.upper.shape)
+        groups = range(0, p, cholesky.GROUP_COLUMNS)
+        run_tasks(partial(self.invert, inverse), groups, n_jobs if p > _THREADED_SIZE else 1)
+        return (np.delete(inverse[:p, :p], self.aside, axis=0) if self.aside else inverse[:p, :p]) * self.inverse_norms

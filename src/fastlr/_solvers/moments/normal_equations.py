@@ -94,12 +94,14 @@ def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> I
     sweeper, factor = _eliminate(system, None, _INVERTIBLE, n_jobs)
     root, null_vectors, noise = sweeper.directions()
     if factor is not None:
-        root = np.vstack([factor.inverse_root(), root])
+        root = np.vstack([factor.inverse_root(n_jobs), root])
     p, powers = table.n_features, table.powers()
     mean, weight = system.cells[0, -2, :p], system.cells[0, -2, -1]
     noise /= np.sqrt(weight)
+    if table.exponents is not None:
+        root = np.ldexp(root, -powers[:p]) * 2.0 ** (-powers[-1] / 2)
     return Inverse(
-        root=np.ldexp(root, -powers[:p]) * 2.0 ** (-powers[-1] / 2),
+        root=root,
         identified=np.count_nonzero(null_vectors, axis=0) == 0,
         intercept_identified=bool((np.abs((null_vectors * mean).sum(axis=1)) <= 16 * noise).all()),
         null_vectors=np.ldexp(null_vectors, -powers[:p]),
