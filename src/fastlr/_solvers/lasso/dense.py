@@ -87,6 +87,8 @@ class DenseColumns(UnitColumns):
 class DenseBlock:
     """A contiguous copy of some unit columns."""
 
+    entry_cost = 0.125  # beside that of a sparse entry
+
     def __init__(self, source: DenseColumns) -> None:
         self.source = source
         self.lines = self.storage = np.empty((0, source.matrix.n_rows))

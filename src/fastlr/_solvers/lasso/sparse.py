@@ -62,6 +62,8 @@ def _constant_columns(values: Floats, n_rows: int) -> Any:
 class SparseBlock:
     """A compact copy of some unit columns."""
 
+    entry_cost = 1.0
+
     def __init__(self, source: SparseColumns) -> None:
         self.source = source
 

@@ -73,6 +73,7 @@ class WorkingSet:
         self.gram, self.known = np.empty((0, 0)), np.zeros(len(columns), bool)
         self.solver: GramSolver | None = None
         self.descent_is_slow = False
+        self.epochs_per_alpha, self.gram_savings = 0.0, 0.0
 
     def window(self) -> int:
         return _WINDOW if self._uses_gram() or self.block.entries < _QUICK_DESCENT else 1
@@ -126,12 +127,15 @@ class WorkingSet:
             coefs, iterations, pivots = self.solver.follow(alphas, max_iter)
             if len(doubtful := np.flatnonzero((pivots < SMALLEST_SAFE_PIVOT) & (iterations < max_iter))):
                 self._polish(alphas, coefs, doubtful)
+            self._reckon_savings(len(alphas))
             return coefs, iterations
         self.solver = None
         affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
         descent = self.block.descent(self.target, penalty, self.pulse)
         coefs, epochs = descent.follow(alphas, start, goal, min(affordable, max_iter))
         self.descent_is_slow = epochs[-1] == affordable
+        self.epochs_per_alpha = float(epochs.mean())
+        self._reckon_savings(len(epochs))
         return coefs, epochs
 
     def _polish(self, alphas: Floats, coefs: Floats, doubtful: Indices) -> None:
@@ -144,7 +148,20 @@ class WorkingSet:
             coefs[a, places] = polisher.polish(coefs[a, places], *self.problem.strengths(alphas[a], columns))
 
     def _uses_gram(self) -> bool:
-        return len(self.columns) <= _LARGEST_GRAM and (self.descent_is_slow or self.block.suits_gram())
+        is_better = self.descent_is_slow or self.block.suits_gram() or self.gram_savings > self._gram_cost()
+        return is_better and len(self.columns) <= _LARGEST_GRAM
+
+    def _reckon_savings(self, n_alphas: int) -> None:
+        """Along a path, a Gram matrix that no one alpha repays may be repaid by many. Costs are in sparse entries."""
+        size, entries = len(self.columns), self.block.entries * self.block.entry_cost
+        # An L2 penalty changes the factor at every alpha.
+        by_gram = size**2 / 5 + 5 * entries + size**3 / (600 if self.problem.settings.l1_ratio < 1 else 2500)
+        savings = self.gram_savings + n_alphas * (self.epochs_per_alpha * (entries + 10 * size) - by_gram)
+        self.gram_savings = min(max(savings, 0.0), 3 * self._gram_cost())
+
+    def _gram_cost(self) -> float:
+        size, entries = len(self.columns), self.block.entries
+        return 5e5 + size**3 / 200 + 5 * size**2 + self.block.entry_cost * entries**2 / len(self.target)
 
     def _epochs_worth_a_gram(self) -> int:
         size = len(self.columns)
