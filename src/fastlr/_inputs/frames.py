@@ -168,7 +168,7 @@ def _arrow_kind(types: Any, stored: Any) -> str:
 
 
 def _other_frame(frame: Any, argument: str) -> Features | None:
-    import narwhals.stable.v2 as narwhals
+    import narwhals
 
     wrapped = narwhals.from_native(frame, pass_through=True)
     if isinstance(wrapped, narwhals.LazyFrame):
