@@ -132,7 +132,8 @@ def sparse_row_cost(X: Any, n_targets: int) -> float:
 def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float64]) -> tuple[Floats, int]:
     """Exact sums over the non-zeros. Each thread reads every row and owns a band of the features."""
     p = rows.n_features
-    cells = np.zeros((2, p + 2, rows.data.n_columns))
+    # Pages that the system zeroes lazily would each fault twice: for the first read, and for the first write.
+    cells = np.full((2, p + 2, rows.data.n_columns), 0.0)
     threads = thread_count(rows.n_jobs) if len(rows.span) * row_cost > 10 * _SHORTEST_TASK else 1
     edges = [round(p * (1 - (1 - band / threads) ** 0.5)) for band in range(threads)]
     bands = list(pairwise([*edges, p + 1]))
