@@ -83,6 +83,15 @@ def test_vif_is_infinite_for_exactly_the_dependent_columns(kind, columns):
     assert np.flatnonzero(np.isinf(vif(DEPENDENT[kind](base_problem()[0]))["vif"])).tolist() == columns
 
 
+@pytest.mark.parametrize("columns", [49, 97, 410])
+def test_vif_of_many_columns_matches_a_qr_factorisation(rng, columns):
+    X = rng.standard_normal((3 * columns, columns))
+    X[:, 40] = X[:, 1] + 1e-3 * X[:, 40]
+    centred = X - X.mean(axis=0)
+    triangle = np.linalg.qr(centred / np.linalg.norm(centred, axis=0), mode="r")
+    assert_allclose(vif(X)["vif"], (np.linalg.inv(triangle) ** 2).sum(axis=1), rtol=1e-9)
+
+
 def test_vif_of_wide_data_finds_the_independent_columns(rng):
     free, shared = rng.standard_normal((30, 2)), rng.standard_normal((30, 4))
     free[:, 0] = 1.7e12 + np.round(1e4 * free[:, 0])

@@ -28,7 +28,7 @@ def peak_flops() -> float:
 @cache
 def _bandwidth(nbytes: int) -> float:
     values = np.ones(nbytes // 8)
-    return nbytes / min(timeit.repeat(lambda: values.dot(values), number=1, repeat=10))
+    return nbytes / min(timeit.repeat(lambda: values.dot(values), number=1, repeat=40))
 
 
 def read_bandwidth(nbytes: int) -> float:

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.predict import predict_rows
 from fastlr._solvers.columns import ColumnStatistics, column_statistics
 from fastlr._solvers.dataset import Dataset, Features, Floats, refuse_non_finite_targets
@@ -12,7 +11,7 @@ _TASK_PRODUCTS = 1 << 19
 _FEWEST_TASK_ROWS = 256
 _COLUMN_RUN = 1024  # rows that make a column worth fetching
 # From this many targets on, a matrix product beats one dot product per target.
-_MANY_TARGETS = 8
+_MANY_TARGETS = 5
 _PRODUCT_CELLS = 1 << 18
 
 
@@ -26,7 +25,7 @@ def predict(features: Features, coef: Floats, intercept: Floats | float, n_jobs:
     if features.is_sparse and features.blocks[0].format == "csc":
         finite = _finish(features.blocks[0] @ weights.T, offsets, out)
     elif len(weights) >= _MANY_TARGETS and not features.is_sparse:
-        finite = _by_products(features.matrix(), weights, offsets, out)
+        finite = _by_products(features, weights, offsets, out)
     else:
         finite = _by_kernel(features, weights, offsets, out, n_jobs)
     if not finite:
@@ -47,13 +46,16 @@ def _by_kernel(features: Features, weights: Floats, offsets: Floats, out: Floats
     return all(run_tasks(fill, range(0, n_rows, step), n_jobs))
 
 
-def _by_products(matrix: Matrix, weights: Floats, offsets: Floats, out: Floats) -> bool:
-    step = max(1, _PRODUCT_CELLS // matrix.n_columns)
+def _by_products(features: Features, weights: Floats, offsets: Floats, out: Floats) -> bool:
+    matrix, first = features.matrix(), features.blocks[0]
+    in_place = first.shape[1:] == (matrix.n_columns,) and first.dtype == np.float64 and first.flags.forc
+    step = max(_COLUMN_RUN if in_place else 1, _PRODUCT_CELLS // matrix.n_columns)
     finite = True
     for start in range(0, matrix.n_rows, step):
         part = out[start : start + step]
+        rows = first[start : start + step] if in_place else matrix.to_array(start, start + len(part))
         with np.errstate(all="ignore"):
-            np.matmul(matrix.to_array(start, start + len(part)), weights.T, out=part)
+            np.matmul(rows, weights.T, out=part)
         finite &= _finish(part, offsets, part)
     return finite
 

@@ -20,7 +20,7 @@ from fastlr._solvers.threads import start, thread_count
 _CACHED_CELLS = 1 << 17  # a megabyte, which a second-level cache holds
 _PART_CELLS = 1 << 15
 # Each part returns a vector of sums, which must be small beside the cells it read.
-_PART_CELLS_PER_COLUMN = 8
+_PART_CELLS_PER_COLUMN = 64
 _USUAL_PARTS = 32
 _LONGEST_PART_CELLS = 1 << 24
 _COLUMN_RUN = 1024  # rows that make a column worth fetching
@@ -108,7 +108,9 @@ class Sample:
     def _edges(self) -> list[int]:
         """Cuts the rows by the data's shape alone, into a power of two of parts if they are few."""
         rows = self.matrix.n_rows
-        count = min(self.cells // max(_PART_CELLS, _PART_CELLS_PER_COLUMN * self.n_features), _USUAL_PARTS)
+        worthwhile = self.cells / (_PART_CELLS_PER_COLUMN * self.n_features)
+        # A second thread repays its sums sooner than a further part does.
+        count = min(self.cells // _PART_CELLS, max(int(worthwhile), 2 if worthwhile > 0.25 else 1), _USUAL_PARTS)
         if not (self.matrix.n_sparse or self.matrix.n_contiguous):
             count = min(count, max(2, rows // _COLUMN_RUN))
         count = min(rows, max(1 << max(count.bit_length() - 1, 0), self.cells // _LONGEST_PART_CELLS))
