@@ -18,7 +18,7 @@ LOWER_TIERS := from fastlr._kernels import TIER, TIERS; print(*TIERS[: TIERS.ind
 AVX2_ONLY := FASTLR_SIMD=avx2 OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 \
 	NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
 
-.PHONY: demo test lint docs bench bench-tiny nist sweep sanitize test-clang test-oldest cross-compile \
+.PHONY: demo test lint docs bench bench-tiny nist sweep scaling sanitize test-clang test-oldest cross-compile \
 	wheel-check install-check clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/%.group
@@ -65,12 +65,16 @@ bench-tiny: $(VENV)/peers $(VENV)/fastlr
 	$(SCRIPT) bench/report.py build/tiny/bench.jsonl build/tiny/performance.md build/tiny/README.md
 	$(SCRIPT) bench/nist.py build/tiny/accuracy.md
 	$(SCRIPT) bench/sweep.py --tiny
+	$(SCRIPT) bench/scaling.py --tiny
 
 nist: $(VENV)/peers $(VENV)/fastlr
 	$(SCRIPT) bench/nist.py docs/accuracy.md
 
 sweep: $(VENV)/peers $(VENV)/fastlr
 	$(SCRIPT) bench/sweep.py $(ARGS)
+
+scaling: $(VENV)/peers $(VENV)/fastlr
+	$(SCRIPT) bench/scaling.py $(ARGS)
 
 # --- Variants of the build
 

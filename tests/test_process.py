@@ -40,6 +40,23 @@ def test_concurrent_fits_on_any_number_of_threads_give_the_same_bits(make):
 
 
 @pytest.mark.kernels
+@pytest.mark.parametrize(("n", "p", "targets"), [(4_001, 530, 1), (700, 290, 120), (300, 520, 2), (900, 7, 4_100)])
+def test_threads_that_share_one_set_of_sums_give_the_same_bits(n, p, targets):
+    rng = np.random.default_rng(0)
+    X, Y, weights = rng.normal(3, size=(n, p)), rng.normal(size=(n, targets)), rng.uniform(0.5, 2, n)
+    alone, *shared = (
+        fastlr.Ridge(n_jobs=n_jobs).partial_fit(X, Y, sample_weight=weights).coef_ for n_jobs in (1, 2, 5, 32)
+    )
+    centred = X - np.average(X, axis=0, weights=weights)
+    weighted = centred.T * weights
+    assert_allclose(
+        alone.reshape(targets, p).T, np.linalg.solve(weighted @ centred + np.eye(p), weighted @ Y), atol=1e-9
+    )
+    for coef in shared:
+        assert_array_equal(coef, alone)
+
+
+@pytest.mark.kernels
 def test_threads_that_share_many_short_epochs_lose_no_part():
     def losses(n_jobs):
         options = {"learning_rate": 1e-3, "max_iter": 300, "tol": None, "solver": "samples", "n_jobs": n_jobs}

@@ -27,6 +27,7 @@ kernels = [
   'scaling',
   'sequences',
   'shared_gradient',
+  'shared_sums',
   'sparse_moments',
   'sparse_stochastic',
   'stochastic',

@@ -5,13 +5,13 @@ from fastlr._kernels.table cimport Table
 
 
 cdef class Accumulator:
-    cdef readonly Py_ssize_t block_rows, n_groups, n_rows
+    cdef readonly Py_ssize_t n_rows
     cdef readonly bint underflowed
     cdef Matrix data, weights
     cdef const Py_ssize_t[::1] index
     cdef const Py_ssize_t* index_start
     cdef bint exact
-    cdef Py_ssize_t features, width, height, n_slots, panel_size, slot_size, n_sums, line_room
+    cdef Py_ssize_t features, width, height, block_rows, n_slots, panel_size, slot_size, n_sums, line_room
     cdef void* memory
     cdef double* shift
     cdef double* zeros
@@ -28,7 +28,7 @@ cdef class Accumulator:
     cdef void clear(self) noexcept nogil
     cdef void pack_block(self, Rows rows, Py_ssize_t slot) noexcept nogil
     cdef void split_block(self, Py_ssize_t slot, const double* weights) noexcept nogil
-    cdef void multiply_block(self, Py_ssize_t slot, Py_ssize_t left, Py_ssize_t right, Lookahead ahead) noexcept nogil
+    cdef void multiply_block(self, Py_ssize_t slot, Region patch, Lookahead ahead) noexcept nogil
     cdef void multiply_region(
         self, Py_ssize_t slot, Region region, Planes sums, Py_ssize_t stride, Lookahead ahead
     ) noexcept nogil

@@ -23,7 +23,7 @@ from fastlr._kernels.double_double cimport (
     sum_errors,
     widen,
 )
-from fastlr._kernels.gram cimport GROUP, SplitPanel, add_exact_products, add_products
+from fastlr._kernels.gram cimport SplitPanel, add_exact_products, add_products
 from fastlr._kernels.matrix cimport STRIP, cache_aligned, cell, padded, part_of, row_at
 from fastlr._kernels.simd cimport LANES, fmadd, load, splat, store, vec, vsqrt
 from fastlr._kernels.table cimport (
@@ -53,7 +53,7 @@ cdef class Accumulator:
     """Sums of products for `data`, whose columns are [X, ones, Y], in float64 or, if `exact`, double-double.
 
     `summarise` does the whole job on one thread. For many columns, threads share one accumulator instead:
-    after `begin` they `pack` blocks into its slots and `multiply` its groups of columns, by turns, until `end`.
+    between `begin` and `end` `SharedSums` packs blocks into its slots and multiplies them, patch by patch.
     Row numbers are positions in `index`, if there is one.
     """
 
@@ -65,7 +65,6 @@ cdef class Accumulator:
             self.index = index
             self.index_start = &self.index[0]
         self.width, self.height = padded(data.n_columns), padded(features + 1)
-        self.n_groups = (data.n_columns + GROUP - 1) // GROUP
         if exact:
             self.block_rows = EXACT_BLOCK
         elif n_slots > 1:
@@ -115,19 +114,6 @@ cdef class Accumulator:
                 self.guess_shift(Rows(start, stop - start, self.index_start))
             self.clear()
 
-    def pack(self, Py_ssize_t slot, Py_ssize_t start, Py_ssize_t stop):
-        with nogil:
-            self.pack_block(Rows(start, stop - start, self.index_start), slot)
-
-    def multiply(self, Py_ssize_t group, Py_ssize_t filled_slots):
-        cdef Py_ssize_t slot
-        with nogil:
-            watch_underflow()
-            for slot in range(filled_slots):
-                self.multiply_block(slot, group * GROUP, min((group + 1) * GROUP, self.data.n_columns), NO_LOOKAHEAD)
-            if has_underflowed():
-                self.underflowed = True
-
     def end(self):
         """The table, and whether the shift was close enough to the mean. If not, begin again."""
         array = new_table(self.features, self.data.n_columns - 1)
@@ -158,7 +144,7 @@ cdef class Accumulator:
                         ahead.count += self.weights.list_cache_lines(
                             following, self.lines + ahead.count, self.line_room - ahead.count
                         )
-                self.multiply_block(0, 0, self.data.n_columns, ahead)
+                self.multiply_block(0, Region(0, self.height, 0, self.data.n_columns, True), ahead)
             if self.write_table(table):
                 break
         self.underflowed = has_underflowed()
@@ -266,10 +252,12 @@ cdef class Accumulator:
             store(self.slots + slot * self.slot_size + column, vsqrt(total))
             column += LANES
 
-    cdef void multiply_block(self, Py_ssize_t slot, Py_ssize_t left, Py_ssize_t right, Lookahead ahead) noexcept nogil:
-        cdef Py_ssize_t top = max(left, self.height)
-        self.multiply_region(slot, Region(0, min(self.height, right), left, right, True), self.sums, self.width, ahead)
-        while top < right:
+    cdef void multiply_block(self, Py_ssize_t slot, Region patch, Lookahead ahead) noexcept nogil:
+        """The topmost patch also takes the diagonal below the features."""
+        cdef Py_ssize_t top = max(patch.left, self.height), right = patch.right
+        patch.bottom = min(patch.bottom, self.height, right)
+        self.multiply_region(slot, patch, self.sums, self.width, ahead)
+        while patch.top == 0 and top < right:
             self.multiply_region(
                 slot,
                 Region(top, min(top + STRIP, right), top, min(top + STRIP, right), True),

@@ -6,20 +6,13 @@ leave. The caller takes any part that nobody else has, and so never waits for a 
 
 from libc.string cimport memcpy, memset
 
+from fastlr._kernels.atomics cimport Atomic, atomic_exchange, atomic_load, atomic_store, wait_until
 from fastlr._kernels.gradient cimport Gradient
 from fastlr._kernels.matrix cimport STRIP, padded
 from fastlr._kernels.pulse cimport Pulse
 from fastlr._kernels.simd cimport axpy
 
-import time
-
 import numpy as np
-
-cdef extern from "<stdatomic.h>" nogil:
-    ctypedef int atomic_int
-    int atomic_load(atomic_int* place)
-    void atomic_store(atomic_int* place, int value)
-    int atomic_exchange(atomic_int* place, int value)
 
 cdef enum:
     PATIENCE = 1 << 19  # idle looks, which take about a fifth of a millisecond
@@ -27,9 +20,9 @@ cdef enum:
 cdef struct Part:
     void* gradient
     double* sums
-    atomic_int is_open
-    atomic_int is_finished
-    atomic_int has_helper  # of the seat that has this part's number
+    Atomic is_open
+    Atomic is_finished
+    Atomic has_helper  # of the seat that has this part's number
 
 
 cdef class SharedGradient(Gradient):
@@ -44,7 +37,7 @@ cdef class SharedGradient(Gradient):
     cdef double* point
     cdef double cells
     cdef int n_parts, n_seats
-    cdef atomic_int turn
+    cdef Atomic turn
 
     def __init__(self, list parts, double cells, Py_ssize_t threads, start):
         self.size, self.n_parts, self.n_seats = (<Gradient?>parts[0]).size, len(parts), min(threads, len(parts))
@@ -63,20 +56,24 @@ cdef class SharedGradient(Gradient):
         for k in range(self.n_parts):
             atomic_store(&self.parts[k].is_finished, False)
             atomic_store(&self.parts[k].is_open, True)
-        atomic_store(&self.turn, (atomic_load(&self.turn) + 1) % 1024)
-        for k in range(1, self.n_seats):
-            if not atomic_exchange(&self.parts[k].has_helper, True):
-                with gil:
-                    self.start(self.assist, k)
-        self.take_parts(0)
+        atomic_store(&self.turn, atomic_load(&self.turn) + 1)
+        try:
+            for k in range(1, self.n_seats):
+                if not atomic_exchange(&self.parts[k].has_helper, True):
+                    with gil:
+                        self.start(self.assist, k)
+            self.take_parts(0)
+        finally:  # After Ctrl-C the helpers must find nothing left to do.
+            for k in range(self.n_parts):
+                atomic_store(&self.parts[k].is_open, False)
         memset(sums, 0, self.size * sizeof(double))
         for k in range(self.n_parts):
-            wait_for(&self.parts[k].is_finished)
+            wait_until(&self.parts[k].is_finished, True, 4 * PATIENCE)
             axpy(1.0, <const double*>self.parts[k].sums, sums, self.size)
         return 0
 
     def assist(self, int seat):
-        cdef int seen = -1, idle = 0
+        cdef long long seen = -1, idle = 0
         with nogil:
             while idle < PATIENCE:
                 idle += 1
@@ -98,14 +95,3 @@ cdef class SharedGradient(Gradient):
                 if seat == 0:
                     self.pulse.beat(self.cells)
         return 0
-
-
-cdef int wait_for(atomic_int* flag) except -1 nogil:
-    cdef int idle = 0
-    while not atomic_load(flag):
-        if idle < 4 * PATIENCE:
-            idle += 1
-        else:  # The helper may need this core.
-            with gil:
-                time.sleep(1e-5)
-    return 0

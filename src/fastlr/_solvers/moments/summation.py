@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from fastlr._kernels import sparse_moments, table
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.moments import ATTEMPTS, Accumulator
+from fastlr._kernels.shared_sums import SLOTS, SharedSums
 from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.threads import run_tasks, thread_count
 
@@ -102,22 +103,14 @@ class _OrderedTotal:
 
 
 def _sum_by_columns(rows: Pass, exact: bool) -> Sums:
-    """Threads pack a few blocks of rows together, then each multiplies groups of columns."""
-    n_slots = 4
-    accumulator = Accumulator(rows.data, rows.weights, rows.n_features, exact, rows.index, n_slots)
-    starts = rows.span[:: accumulator.block_rows]
-    groups = range(accumulator.n_groups)[::-1]  # the longest first
-
-    def pack(block: tuple[int, int]) -> None:
-        slot, start = block
-        accumulator.pack(slot, start, min(start + accumulator.block_rows, rows.span.stop))
-
+    accumulator = Accumulator(rows.data, rows.weights, rows.n_features, exact, rows.index, SLOTS)
+    threads, cost = thread_count(rows.n_jobs), len(rows.span) * rows.row_cost(exact)
     for attempt in range(ATTEMPTS):
         accumulator.begin(rows.span.start, rows.span.stop, attempt > 0)
-        for first in range(0, len(starts), n_slots):
-            blocks = list(enumerate(starts[first : first + n_slots]))
-            run_tasks(pack, blocks, rows.n_jobs)
-            run_tasks(partial(accumulator.multiply, filled_slots=len(blocks)), groups, rows.n_jobs)
+        shared = SharedSums(accumulator, rows.span.start, rows.span.stop, threads)
+        steps = 1 + int(shared.n_steps * _LONGEST_TASK / (1 + cost))
+        # The spare tasks keep every thread at work until the steps run out.
+        run_tasks(shared.take_steps, [steps] * (shared.n_steps // steps + threads), threads)
         cells, settled = accumulator.end()
         if settled:
             break
