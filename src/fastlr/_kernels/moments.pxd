@@ -12,7 +12,7 @@ cdef class Accumulator:
     cdef const Py_ssize_t* index_start
     cdef bint exact
     cdef Py_ssize_t features, width, height, block_rows, n_slots, panel_size, slot_size, n_sums, line_room
-    cdef void* memory
+    cdef object memory
     cdef double* shift
     cdef double* zeros
     cdef double* slots

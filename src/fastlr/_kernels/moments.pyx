@@ -4,7 +4,7 @@ Blocks of rows are packed into a panel, shifted by a value near the mean and wei
 panel is multiplied by itself. A column of ones yields the sums and the weight in the same product.
 """
 
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+cimport numpy as cnp
 from libc.math cimport INFINITY, M_LN2, fabs, log, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -38,6 +38,8 @@ from fastlr._kernels.table cimport (
     watch_underflow,
     weight,
 )
+
+cnp.import_array()
 
 cdef enum:
     SAMPLE = 16  # rows looked at to guess the shift
@@ -80,10 +82,9 @@ cdef class Accumulator:
 
         cdef Py_ssize_t planes = 2 if exact else 1, vectors = 4 * self.width
         cdef Py_ssize_t doubles = vectors + planes * self.n_sums + n_slots * self.slot_size
-        self.memory = PyMem_Malloc((STRIP + doubles + 3 * n_slots + self.line_room) * sizeof(double))
-        if not self.memory:
-            raise MemoryError
-        self.shift = cache_aligned(self.memory)
+        cdef cnp.npy_intp size = STRIP + doubles + 3 * n_slots + self.line_room
+        self.memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)  # NumPy asks for huge pages when it is large
+        self.shift = cache_aligned(cnp.PyArray_DATA(self.memory))
         self.zeros = self.shift + self.width
         self.column_sums = Planes(self.zeros + self.width, self.zeros + 2 * self.width)
         self.sums = Planes(self.shift + vectors, self.shift + vectors + (planes - 1) * self.n_sums)
@@ -96,9 +97,6 @@ cdef class Accumulator:
         cdef Py_ssize_t slot
         for slot in range(n_slots):  # only the last strip has padding, which packing may leave alone
             memset(cell(self.panel(slot, 0), 0, self.width - STRIP), 0, self.block_rows * STRIP * sizeof(double))
-
-    def __dealloc__(self):
-        PyMem_Free(self.memory)
 
     def summarise(self, Py_ssize_t start, Py_ssize_t stop):
         array = new_table(self.features, self.data.n_columns - 1)
