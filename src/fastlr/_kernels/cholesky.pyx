@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from fastlr._kernels.gram cimport GROUP, Lookahead, Region, add_products
+from fastlr._kernels.gram cimport GROUP, Region, add_products, no_lookahead
 from fastlr._kernels.matrix cimport STRIP, Panel, cell, padded
 from fastlr._kernels.simd cimport axpy, dot
 from fastlr._kernels.table cimport Table, column_noise, products, squares, view
@@ -22,7 +22,6 @@ cnp.import_array()
 cdef double SMALLEST_PIVOT = 1e-4
 # or if its rounding is more than this share of its spread.
 cdef double COARSEST = 1e-3
-cdef Lookahead NO_LOOKAHEAD = Lookahead(NULL, 0)
 GROUP_COLUMNS = GROUP
 
 cdef struct Triangle:
@@ -94,7 +93,7 @@ cdef class Factor:
         with nogil:
             add_products(
                 self.panel, self.panel, stop - start, Region(stop, right, left, right, True), -1.0,
-                self.factor.data, self.factor.stride, NO_LOOKAHEAD,
+                self.factor.data, self.factor.stride, no_lookahead(),
             )
 
     def invert(self, double[:, ::1] out, Py_ssize_t left):
@@ -109,7 +108,7 @@ cdef class Factor:
                 bottom = min(top + STRIP, size)
                 add_products(
                     above, done, top - left, Region(top, bottom, left, min(right, top), False), -1.0,
-                    &out[0, 0], stride, NO_LOOKAHEAD,
+                    &out[0, 0], stride, no_lookahead(),
                 )
                 for i in range(top, bottom):
                     for k in range(top, i):
@@ -158,7 +157,7 @@ cdef void factor_rows(Triangle factor, Py_ssize_t start, Py_ssize_t stop, double
         if top > start:
             add_products(
                 done, done, top - start, Region(top, bottom, top, size, True), -1.0,
-                factor.data, factor.stride, NO_LOOKAHEAD,
+                factor.data, factor.stride, no_lookahead(),
             )
         for i in range(top, bottom):
             current = row(factor, i)

@@ -24,6 +24,9 @@ cdef struct SplitPanel:
     Panel lo
     const double* norms
 
+cdef inline Lookahead no_lookahead() noexcept nogil:
+    return Lookahead(NULL, 0)
+
 cdef void add_products(
     Panel a, Panel b, Py_ssize_t depth, Region region, double sign, double* sums, Py_ssize_t stride, Lookahead ahead
 ) noexcept nogil

@@ -7,7 +7,7 @@ turns its residual r into r/(1 − h).
 
 from libc.string cimport memset
 
-from fastlr._kernels.gram cimport Lookahead, Region, add_products
+from fastlr._kernels.gram cimport Region, add_products, no_lookahead
 from fastlr._kernels.matrix cimport STRIP, Matrix, Rows, cache_aligned, padded, part_of
 from fastlr._kernels.projection cimport BLOCK, Projection, by_rows, in_strips, strips
 from fastlr._kernels.simd cimport LANES, fmadd, lane_sum, load, splat, vec
@@ -17,7 +17,6 @@ import numpy as np
 cdef enum:
     PENALTIES = 16  # at a time, so that their tiles stay in the first-level cache
 
-cdef Lookahead NO_LOOKAHEAD = Lookahead(NULL, 0)
 
 cdef struct Work:
     # These hold one row of BLOCK values per coordinate or target.
@@ -155,7 +154,7 @@ cdef class LeaveOneOut:
         memset(out, 0, padded(count) * BLOCK * sizeof(double))
         add_products(
             strips(factors, self.rank), by_rows(values), self.rank, Region(0, count, 0, BLOCK, False),
-            1.0, out, BLOCK, NO_LOOKAHEAD,
+            1.0, out, BLOCK, no_lookahead(),
         )
 
 

@@ -23,7 +23,7 @@ from fastlr._kernels.double_double cimport (
     sum_errors,
     widen,
 )
-from fastlr._kernels.gram cimport SplitPanel, add_exact_products, add_products
+from fastlr._kernels.gram cimport SplitPanel, add_exact_products, add_products, no_lookahead
 from fastlr._kernels.matrix cimport STRIP, cache_aligned, cell, padded, part_of, row_at
 from fastlr._kernels.simd cimport LANES, fmadd, load, splat, store, vec, vsqrt
 from fastlr._kernels.table cimport (
@@ -46,7 +46,6 @@ cdef enum:
     LONGEST_BLOCK = 256
     EXACT_BLOCK = 64
 
-cdef Lookahead NO_LOOKAHEAD = Lookahead(NULL, 0)
 ATTEMPTS = 3
 cdef int MOST_ATTEMPTS = ATTEMPTS
 
@@ -261,7 +260,7 @@ cdef class Accumulator:
                 Region(top, min(top + STRIP, right), top, min(top + STRIP, right), True),
                 advanced(self.sums, self.height * (self.width - STRIP) - top),
                 STRIP,
-                NO_LOOKAHEAD,
+                no_lookahead(),
             )
             top += STRIP
 

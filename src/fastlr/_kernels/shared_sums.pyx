@@ -6,7 +6,7 @@ Every sum receives the blocks in their order, so neither the threads nor the cut
 """
 
 from fastlr._kernels.atomics cimport Atomic, atomic_fetch_add, atomic_store, wait_until
-from fastlr._kernels.gram cimport GROUP, Lookahead, Region
+from fastlr._kernels.gram cimport GROUP, Region, no_lookahead
 from fastlr._kernels.matrix cimport Rows, part_of
 from fastlr._kernels.moments cimport Accumulator
 from fastlr._kernels.table cimport has_underflowed, watch_underflow
@@ -33,15 +33,15 @@ cdef class SharedSums:
     cdef Rows rows
     cdef unsigned char[::1] records
     cdef Patch* patches
-    cdef Py_ssize_t n_patches, n_batches
+    cdef Py_ssize_t n_patches
     cdef Atomic next_step
     cdef Atomic[2 * BATCH] batches_packed
 
     def __init__(self, Accumulator accumulator, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t threads):
         self.accumulator, self.rows = accumulator, Rows(start, stop - start, accumulator.index_start)
         regions = cut(accumulator.height, accumulator.data.n_columns, threads)
-        self.n_patches, self.n_batches = len(regions), len(range(start, stop, BATCH * accumulator.block_rows))
-        self.n_steps = (self.n_batches + 1) * (self.n_patches + BATCH)
+        self.n_patches, n_batches = len(regions), len(range(start, stop, BATCH * accumulator.block_rows))
+        self.n_steps = (n_batches + 1) * (self.n_patches + BATCH)
         self.records = np.zeros(self.n_patches * sizeof(Patch), np.uint8)
         self.patches = <Patch*>&self.records[0]
         cdef Py_ssize_t k
@@ -82,7 +82,7 @@ cdef class SharedSums:
             slot = batch % 2 * BATCH + k
             if self.block(batch, k).count > 0:
                 wait_until(&self.batches_packed[slot], batch + 1, PATIENCE)
-                self.accumulator.multiply_block(slot, patch.region, Lookahead(NULL, 0))
+                self.accumulator.multiply_block(slot, patch.region, no_lookahead())
         if has_underflowed():
             self.accumulator.underflowed = True
         atomic_store(&patch.batches_added, batch + 1)

@@ -12,6 +12,7 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 EPSILON = 2.0**-52
+COLUMN_RUN = 1024  # rows that make a column worth fetching
 _SCAN_CELLS = 1 << 16
 
 

@@ -4,12 +4,11 @@ import numpy as np
 
 from fastlr._kernels.predict import predict_rows
 from fastlr._solvers.columns import ColumnStatistics, column_statistics
-from fastlr._solvers.dataset import Dataset, Features, Floats, refuse_non_finite_targets
+from fastlr._solvers.dataset import COLUMN_RUN, Dataset, Features, Floats, refuse_non_finite_targets
 from fastlr._solvers.threads import run_tasks
 
 _TASK_PRODUCTS = 1 << 19
 _FEWEST_TASK_ROWS = 256
-_COLUMN_RUN = 1024  # rows that make a column worth fetching
 # From this many targets on, a matrix product beats one dot product per target.
 _MANY_TARGETS = 5
 _PRODUCT_CELLS = 1 << 18
@@ -37,7 +36,7 @@ def _by_kernel(features: Features, weights: Floats, offsets: Floats, out: Floats
     matrix, n_rows = features.matrix(), features.n_rows
     row_cells = features.blocks[0].nnz // n_rows + 1 if features.is_sparse else features.n_columns
     by_columns = not (features.is_sparse or features.is_row_major)
-    fewest = max(_FEWEST_TASK_ROWS, by_columns * min(_COLUMN_RUN, -(-n_rows // 2)))
+    fewest = max(_FEWEST_TASK_ROWS, by_columns * min(COLUMN_RUN, -(-n_rows // 2)))
     step = max(fewest, _TASK_PRODUCTS // (row_cells * len(weights)))
 
     def fill(start: int) -> bool:
@@ -49,7 +48,7 @@ def _by_kernel(features: Features, weights: Floats, offsets: Floats, out: Floats
 def _by_products(features: Features, weights: Floats, offsets: Floats, out: Floats) -> bool:
     matrix, first = features.matrix(), features.blocks[0]
     in_place = first.shape[1:] == (matrix.n_columns,) and first.dtype == np.float64 and first.flags.forc
-    step = max(_COLUMN_RUN if in_place else 1, _PRODUCT_CELLS // matrix.n_columns)
+    step = max(COLUMN_RUN if in_place else 1, _PRODUCT_CELLS // matrix.n_columns)
     finite = True
     for start in range(0, matrix.n_rows, step):
         part = out[start : start + step]

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
+from itertools import pairwise
 from typing import Any, TypeVar
 
 Task = TypeVar("Task")
@@ -23,6 +24,13 @@ def thread_count(n_jobs: int | None) -> int:
     if limit.isdecimal() and int(limit) > 0:
         cores = min(cores, int(limit))
     return max(1, cores + 1 + int(n_jobs or -1))
+
+
+def cut_evenly(span: range, wanted: int, needed: int) -> list[tuple[int, int]]:
+    """Nearly equal pieces: the power of two at or below `wanted`, which threads share evenly, or `needed` if more."""
+    n = len(span)
+    count = max(1, min(n, max(1 << max(wanted.bit_length() - 1, 0), needed)))
+    return list(pairwise(span.start + n * piece // count for piece in range(count + 1)))
 
 
 @cache

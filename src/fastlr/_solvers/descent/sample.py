@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,8 @@ from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.sample_gradient import SampleGradient
 from fastlr._kernels.shared_gradient import SharedGradient
 from fastlr._solvers.columns import column_statistics
-from fastlr._solvers.dataset import Dataset, Features, Floats
-from fastlr._solvers.threads import start, thread_count
+from fastlr._solvers.dataset import COLUMN_RUN, Dataset, Features, Floats
+from fastlr._solvers.threads import cut_evenly, start, thread_count
 
 _CACHED_CELLS = 1 << 17  # a megabyte, which a second-level cache holds
 _PART_CELLS = 1 << 15
@@ -23,7 +22,6 @@ _PART_CELLS = 1 << 15
 _PART_CELLS_PER_COLUMN = 64
 _USUAL_PARTS = 32
 _LONGEST_PART_CELLS = 1 << 24
-_COLUMN_RUN = 1024  # rows that make a column worth fetching
 _ROW_CELLS = 4  # what a row costs beside its cells
 _SAFE_RANGE = 1e100
 
@@ -99,22 +97,20 @@ class Sample:
         # Few long rows would leave the cached kernel's lanes empty.
         if not self.data.X.is_sparse and n >= min(p, 256) and (n + 64) * (p + 2) <= _CACHED_CELLS:
             return CachedGradient(self.matrix, scale, shift)
-        edges = self._edges()
-        parts: list[Gradient] = [SampleGradient(self.matrix, scale, shift, *rows) for rows in pairwise(edges)]
+        parts: list[Gradient] = [SampleGradient(self.matrix, scale, shift, *rows) for rows in self._cut()]
         if len(parts) == 1:
             return parts[0]
         return SharedGradient(parts, self.cells / len(parts), thread_count(self.n_jobs), start)
 
-    def _edges(self) -> list[int]:
+    def _cut(self) -> list[tuple[int, int]]:
         """Cuts the rows by the data's shape alone, into a power of two of parts if they are few."""
         rows = self.matrix.n_rows
         worthwhile = self.cells / (_PART_CELLS_PER_COLUMN * self.n_features)
         # A second thread repays its sums sooner than a further part does.
         count = min(self.cells // _PART_CELLS, max(int(worthwhile), 2 if worthwhile > 0.25 else 1), _USUAL_PARTS)
         if not (self.matrix.n_sparse or self.matrix.n_contiguous):
-            count = min(count, max(2, rows // _COLUMN_RUN))
-        count = min(rows, max(1 << max(count.bit_length() - 1, 0), self.cells // _LONGEST_PART_CELLS))
-        return [rows * part // count for part in range(count + 1)]
+            count = min(count, max(2, rows // COLUMN_RUN))
+        return cut_evenly(range(rows), count, self.cells // _LONGEST_PART_CELLS)
 
     @cached_property
     def spread(self) -> Spread:

@@ -18,7 +18,7 @@ from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.moments import ATTEMPTS, Accumulator
 from fastlr._kernels.shared_sums import SLOTS, SharedSums
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.threads import run_tasks, thread_count
+from fastlr._solvers.threads import cut_evenly, run_tasks, thread_count
 
 # Costs are rough processor cycles.
 _SHORTEST_TASK = 3e5  # repays waking a thread
@@ -52,8 +52,7 @@ class Pass:
         halves = 2 if n * row_cost > 4 * _SHORTEST_TASK and n > _FEWEST_ROWS / 5 else 1
         wanted = max(halves, int(min(n * row_cost / _SHORTEST_TASK, n / _FEWEST_ROWS, 32)))
         needed = int(max(n / _MOST_ROWS, n * row_cost / _LONGEST_TASK)) + 1
-        count = max(1 << wanted.bit_length() - 1, min(needed, n))
-        return list(pairwise(self.span.start + n * piece // count for piece in range(count + 1)))
+        return cut_evenly(self.span, wanted, needed)
 
 
 # The cells of a table, the number of rows of positive weight, and whether any product underflowed.
