@@ -1,4 +1,4 @@
-from fastlr._kernels.sweep cimport Sweeper
+from fastlr._kernels.least_norm cimport LeastNorm
 from fastlr._kernels.table cimport Table
 
 
@@ -18,12 +18,12 @@ cdef class Batch:
     cdef double* pivot_column
     cdef double* results
     cdef Table table
-    cdef Sweeper sweeper
+    cdef LeastNorm solver
 
     cdef void solve_lanes(self, const double* sums, const double* shift, double penalty_scale) noexcept nogil
     cdef void solve_penalised(self, const double* sums, const double* shift, double penalty) noexcept nogil
     cdef bint write_lane(self, int lane, Py_ssize_t fit) noexcept nogil
-    cdef void solve_exactly(self, Table table, bint underflowed, double penalty_scale, Py_ssize_t fit) noexcept nogil
+    cdef int solve_exactly(self, Table table, bint underflowed, double penalty_scale, Py_ssize_t fit) except -1 nogil
     cdef void write_statistics(self, Py_ssize_t fit, double rss, double tss, Py_ssize_t rank) noexcept nogil
 
 

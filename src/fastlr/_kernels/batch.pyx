@@ -33,14 +33,13 @@ cdef class Batch:
     def __init__(self, fits):
         self.coef, self.intercept, self.r2, self.n_obs = fits.coef, fits.intercept, fits.r2, fits.n_obs
         self.pending, self.rounding = fits.pending.view(np.uint8), fits.rounding
-        self.alpha, self.fit_intercept, self.reports_errors = fits.alpha, fits.fit_intercept, fits.rank is not None
-        if self.reports_errors:
-            self.std_err, self.rank = fits.std_err, fits.rank
+        self.alpha, self.fit_intercept, self.reports_errors = fits.alpha, fits.fit_intercept, fits.std_err is not None
+        self.std_err, self.rank = fits.std_err, fits.rank
         cdef Py_ssize_t p = self.coef.shape[1]
         cdef double[::1] memory = np.empty(
             <int>STRIP + (triangle(p + 1) + 2 * (p + 1) + <int>N_RESULTS) * <int>LANES + 2 * plane_size(p, p + 1)
         )
-        self.features, self.memory, self.sweeper = p, memory, Sweeper(p, 1, p)
+        self.features, self.memory, self.solver = p, memory, LeastNorm(p, 1)
         self.system = cache_aligned(&memory[0])
         self.means = self.system + triangle(p + 1) * LANES
         self.pivot_column = self.means + (p + 1) * LANES
@@ -49,7 +48,7 @@ cdef class Batch:
 
     cdef void solve_lanes(self, const double* sums, const double* shift, double penalty_scale) noexcept nogil:
         cdef vec is_full_rank = splat(1.0)
-        if self.alpha and self.reports_errors:
+        if self.alpha:
             self.solve_penalised(sums, shift, 0.0)
             is_full_rank = at(self.results, TRUSTED)
         self.solve_penalised(sums, shift, self.alpha * penalty_scale)
@@ -123,38 +122,36 @@ cdef class Batch:
         self.write_statistics(fit, results[RSS * LANES], results[TSS * LANES], p)
         return True
 
-    cdef void solve_exactly(self, Table table, bint underflowed, double penalty_scale, Py_ssize_t fit) noexcept nogil:
-        """Leaves the fit pending if its data is not finite or needs rescaling."""
-        cdef Py_ssize_t j, rank = 0, p = self.features
-        cdef double rss, penalty = min(self.alpha * penalty_scale, LARGEST_PENALTY)
+    cdef int solve_exactly(self, Table table, bint underflowed, double penalty_scale, Py_ssize_t fit) except -1 nogil:
+        """Leaves the fit pending if its data is not finite or needs rescaling, or if its answer fails the gate."""
+        cdef Py_ssize_t j, rank, p = self.features, freedom = self.n_obs[fit] - self.fit_intercept
+        cdef double objective, penalty = min(self.alpha * penalty_scale, LARGEST_PENALTY)
         cdef double* coef = &self.coef[fit, 0]
         if not in_range(table, underflowed):
-            return
+            return 0
         copy_table(self.table, table)
         if not self.fit_intercept:
             move_to_origin(self.table)
-        if self.reports_errors or not penalty:
-            self.sweeper.eliminate(self.table, &self.rounding[0])
-            rank = self.sweeper.rank
+        self.solver.decide(self.table, &self.rounding[0], freedom)
+        rank = self.solver.rank
         if self.reports_errors:
-            self.sweeper.write_variances(&self.std_err[fit, 0])
+            self.solver.write_variances(&self.std_err[fit, 0])
         if penalty:
             for j in range(p):
                 penalise(self.table, j, penalty)
-            self.sweeper.eliminate(self.table, &self.rounding[0])
-        self.sweeper.project_out_null_vectors(NULL)
-        self.sweeper.write_fit(coef, &self.intercept[fit], &rss)
-        self.write_statistics(fit, rss - penalty * dot(coef, coef, p), squares(table).hi[p], rank)
+            self.solver.decide(self.table, NULL, freedom)
+        if self.solver.write_fit(NULL, coef, &self.intercept[fit], &objective):
+            self.write_statistics(fit, objective - penalty * dot(coef, coef, p), squares(table).hi[p], rank)
+        return 0
 
     cdef void write_statistics(self, Py_ssize_t fit, double rss, double tss, Py_ssize_t rank) noexcept nogil:
         """Also turns the variances over σ², which `std_err` holds by now, into standard errors."""
         cdef Py_ssize_t j, freedom = self.n_obs[fit] - rank - self.fit_intercept
         rss = max(rss, 0.0)
         self.r2[fit] = NAN if self.n_obs[fit] < 2 else 1 - rss / tss if tss > 0 else rss == 0
-        self.pending[fit] = False
+        self.pending[fit], self.rank[fit] = False, rank
         if not self.reports_errors:
             return
-        self.rank[fit] = rank
         cdef double variance = rss / freedom if freedom > 0 and not self.alpha else NAN
         for j in range(self.features + 1):
             self.std_err[fit, j] = sqrt(variance) * sqrt(self.std_err[fit, j])

@@ -5,6 +5,7 @@ zeros beside it, so every solve gives it a coefficient of zero.
 """
 
 cimport numpy as cnp
+from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
@@ -18,9 +19,7 @@ import numpy as np
 
 cnp.import_array()
 
-# A feature is set aside if the earlier ones explain all but this share of it,
-cdef double SMALLEST_PIVOT = 1e-4
-# or if its rounding is more than this share of its spread.
+# A feature is set aside if float64's rounding is more than this share of its spread.
 cdef double COARSEST = 1e-3
 GROUP_COLUMNS = GROUP
 
@@ -34,12 +33,12 @@ cdef class Factor:
     """The factor of a table's cross-products, scaled to a unit diagonal.
 
     Call `factor_rows` on successive blocks of rows, each followed by `eliminate` on all the later groups of
-    columns, which threads can share; then `assess`.
+    columns, which threads can share; then `assess`. A feature is set aside if the earlier ones explain all but
+    the share `smallest_pivot` of it.
     """
 
     cdef readonly cnp.ndarray upper, pivots, inverse_norms
     cdef readonly double condition, closest_fit
-    cdef readonly bint is_full_rank
     cdef readonly list aside
     cdef Triangle factor
     cdef Table table
@@ -47,10 +46,10 @@ cdef class Factor:
     cdef Panel panel
     cdef double* pivot
     cdef double* scale
-    cdef double noise_squared
+    cdef double smallest_pivot
 
-    def __init__(self, cnp.ndarray array, const double[::1] rounding):
-        self.owner, self.table = array, view(array)
+    def __init__(self, cnp.ndarray array, double smallest_pivot):
+        self.owner, self.table, self.smallest_pivot = array, view(array), smallest_pivot
         cdef Py_ssize_t i, j, p = self.table.features
         # An odd number of strips spreads the rows over the cache. The last row is work space.
         cdef cnp.npy_intp[2] shape = [padded(p) + 1, padded(p) | STRIP]
@@ -63,9 +62,8 @@ cdef class Factor:
         self.factor = Triangle(<double*>cnp.PyArray_DATA(self.upper), p, shape[1])
         with nogil:
             for j in range(p):
-                norm, noise = sqrt(squares(self.table).hi[j]), column_noise(self.table, j, rounding[j])
+                norm, noise = sqrt(squares(self.table).hi[j]), column_noise(self.table, j, DBL_EPSILON)
                 self.scale[j] = 1.0 / norm if norm * COARSEST > noise else 0.0
-                self.noise_squared += (noise * self.scale[j]) ** 2
             for i in range(p):
                 for j in range(i, p):
                     row(self.factor, i)[j] = products(self.table, i).hi[j] * self.scale[i] * self.scale[j]
@@ -78,7 +76,7 @@ cdef class Factor:
             self.packed = packed = np.empty((stop - start + 1) * padded(size))
             self.panel = Panel(&packed[0], STRIP, (stop - start + 1) * STRIP)
         with nogil:
-            factor_rows(self.factor, start, stop, self.pivot)
+            factor_rows(self.factor, start, stop, self.pivot, self.smallest_pivot)
             for i in range(start, stop):
                 for strip in range(padded(stop) // STRIP, padded(size) // STRIP):
                     memcpy(
@@ -117,15 +115,23 @@ cdef class Factor:
                         out[i, k] /= row(self.factor, i)[i]
                 top = bottom
 
+    def stands_clear_of(self, const double[::1] rounding):
+        """Whether the input's rounding, or float64's if it is None, can account for no combination of those kept."""
+        cdef Py_ssize_t j
+        cdef double noise, total = 0.0, largest = 0.0
+        for j in range(self.factor.size):
+            noise = column_noise(self.table, j, DBL_EPSILON if rounding is None else rounding[j]) * self.scale[j]
+            total, largest = total + noise * noise, max(largest, noise * noise)
+        return 4 * self.condition * min(total, 16 * largest) < 1
+
     def assess(self):
         """Works out how far the factor, and the table behind it, can be trusted."""
         cdef Py_ssize_t j, target, p = self.factor.size
         cdef double* x = row(self.factor, padded(p))
         cdef double total, leftover
-        self.aside = [j for j in range(p) if not self.pivot[j] > SMALLEST_PIVOT]
+        self.aside = [j for j in range(p) if not self.pivot[j] > self.smallest_pivot]
         with nogil:
             self.condition = inverse_norm(self.factor, x)
-            self.is_full_rank = 4 * self.condition * self.noise_squared < 1
             self.closest_fit = 1.0
             for target in range(p, self.table.columns):
                 total = squares(self.table).hi[target]
@@ -146,7 +152,9 @@ cdef Triangle triangle_of(const double[:, ::1] factor, Py_ssize_t size) noexcept
     return Triangle(<double*>&factor[0, 0], size, factor.shape[1])
 
 
-cdef void factor_rows(Triangle factor, Py_ssize_t start, Py_ssize_t stop, double* pivots) noexcept nogil:
+cdef void factor_rows(
+    Triangle factor, Py_ssize_t start, Py_ssize_t stop, double* pivots, double smallest
+) noexcept nogil:
     """Left-looking within the block, a strip of rows at a time."""
     cdef Py_ssize_t i, k, bottom, top = start, size = factor.size
     cdef Panel done = Panel(row(factor, start), factor.stride, STRIP)
@@ -164,12 +172,12 @@ cdef void factor_rows(Triangle factor, Py_ssize_t start, Py_ssize_t stop, double
             for k in range(top, i):
                 axpy(-row(factor, k)[i], row(factor, k) + top, current + top, padded(size) - top)
             pivots[i] = current[i]
-            scale = 1.0 / sqrt(pivots[i]) if pivots[i] > SMALLEST_PIVOT else 0.0
+            scale = 1.0 / sqrt(pivots[i]) if pivots[i] > smallest else 0.0
             for k in range(top, size):
                 current[k] = current[k] * scale if k > i else 0.0
         top = bottom
     for i in range(start, stop):
-        row(factor, i)[i] = sqrt(pivots[i]) if pivots[i] > SMALLEST_PIVOT else INFINITY
+        row(factor, i)[i] = sqrt(pivots[i]) if pivots[i] > smallest else INFINITY
 
 
 cdef void forward_substitute(Triangle factor, double* x) noexcept nogil:

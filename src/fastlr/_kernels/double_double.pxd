@@ -138,3 +138,20 @@ cdef inline dd inner(Planes a, Planes b, Py_ssize_t count) noexcept nogil:
         total = multiply_add(get(a, i), get(b, i), total)
         i += 1
     return total
+
+
+cdef inline dd inner_with(Planes a, const double* b, Py_ssize_t count) noexcept nogil:
+    """`inner`, where the second vector is float64."""
+    cdef vec hi = splat(0.0), lo = splat(0.0)
+    cdef dd total = widen(0.0)
+    cdef Py_ssize_t i = 0
+    cdef int k
+    while i + LANES <= count:
+        accumulate(load(a.hi + i), load(b + i), load(a.lo + i) * load(b + i), &hi, &lo)
+        i += LANES
+    for k in range(LANES if i else 0):
+        total = add(total, exact_sum(lane(hi, k), lane(lo, k)))
+    while i < count:
+        total = multiply_add(get(a, i), widen(b[i]), total)
+        i += 1
+    return total

@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, copysign, fabs, log
 from libc.string cimport memcpy, memmove
 
 from fastlr._kernels.active_factor cimport BATCH, ActiveFactor, row_of
-from fastlr._kernels.lasso_penalty cimport Penalty, gradient_rounding, pull, soft_threshold, strength
+from fastlr._kernels.lasso_penalty cimport Penalty, gradient_rounding, is_beyond_float64, pull, soft_threshold, strength
 from fastlr._kernels.products cimport TILE, add_lines, dot_tile
 from fastlr._kernels.pulse cimport Pulse
 from fastlr._kernels.simd cimport axpy, dot
@@ -22,6 +22,9 @@ import numpy as np
 cdef enum:
     PATIENCE = 3  # rounds without a lower objective, after which only rounding is left to chase
     FACTOR_SPEED = 4  # how much faster factoring does its arithmetic than a sweep, which waits for memory
+
+# Every round lowers the objective, so a rise of more than its rounding shows that the factor has lost its digits.
+cdef double VISIBLE_RISE = 1e-9
 
 
 cdef class GramSolver:
@@ -45,7 +48,7 @@ cdef class GramSolver:
     cdef Py_ssize_t[::1] members  # the factor's columns, in its order
     cdef unsigned char[::1] is_member
     cdef double factored_alpha, rounding
-    cdef bint positive, has_l2
+    cdef bint positive, has_l2, has_failed
 
     def __init__(self, Pulse pulse):
         self.pulse = pulse
@@ -82,12 +85,12 @@ cdef class GramSolver:
             self.sweep()
         return np.array(<double[:self.size]>self.coef)
 
-    def follow(self, const double[::1] alphas, Py_ssize_t max_iter):
-        """Solves for each alpha in turn, from the one before.
+    def follow(self, const double[::1] alphas, Py_ssize_t max_iter, double least_pivot):
+        """Solves for each alpha in turn, from the one before, and stops after one that float64 cannot handle.
 
         Returns the coefficients, the iterations taken, and the smallest pivot of each support.
         """
-        cdef Py_ssize_t a, count = alphas.shape[0]
+        cdef Py_ssize_t a = 0, count = alphas.shape[0]
         results = np.empty((count, self.size)), np.empty(count, np.intp), np.empty(count)
         cdef double[:, ::1] coefs = results[0]
         cdef Py_ssize_t[::1] iterations = results[1]
@@ -100,9 +103,11 @@ cdef class GramSolver:
                 else:
                     self.extrapolate(0.0)
                 iterations[a] = self.solve(max_iter)
-                pivots[a] = self.smallest_pivot()
+                pivots[a] = 0.0 if self.has_failed else self.smallest_pivot()
                 memcpy(&coefs[a, 0], self.coef, self.size * sizeof(double))
-        return results
+                if pivots[a] < least_pivot:
+                    break
+        return [values[:a + 1] for values in results]
 
     cdef int set_alpha(self, double alpha) except -1 nogil:
         cdef Py_ssize_t j
@@ -125,6 +130,7 @@ cdef class GramSolver:
         cdef Py_ssize_t iterations = 1, idle = 0
         cdef double objective, lowest = INFINITY
         self.rounding = gradient_rounding(self.coef, self.size)
+        self.has_failed = False
         self.propose(self.forecast)
         while True:
             if self.sweep_while_cheaper(&iterations, max_iter):
@@ -132,6 +138,9 @@ cdef class GramSolver:
             self.admit()
             self.newton()
             objective = self.objective()
+            self.has_failed = is_beyond_float64(self.coef, self.size) or objective > lowest + VISIBLE_RISE
+            if self.has_failed:
+                break
             idle = 0 if objective < lowest else idle + 1
             lowest = min(lowest, objective)
             if idle == PATIENCE or iterations >= max_iter or not self.propose(self.gradient):

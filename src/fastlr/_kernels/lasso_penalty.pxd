@@ -1,7 +1,11 @@
 from libc.float cimport DBL_EPSILON
 from libc.math cimport copysign, fabs
 
-from fastlr._kernels.simd cimport LANES, lane_sum, load, load_first, splat, vabs, vec
+from fastlr._kernels.simd cimport LANES, dot, lane_sum, load, load_first, splat, vabs, vec
+
+cpdef enum:
+    # Beyond this, unit coefficients cancel so much that a float64 objective has fewer than 11 digits left.
+    LARGEST_SQUARED_NORM = 100_000
 
 
 cdef class Penalty:
@@ -26,6 +30,10 @@ cdef inline double soft_threshold(double value, double threshold, bint positive)
     """Minimiser of (w - value)² / 2 + threshold·|w|."""
     cdef double excess = pull(value, positive) - threshold
     return copysign(excess, value) if excess > 0 else 0.0
+
+
+cdef inline bint is_beyond_float64(const double* coef, Py_ssize_t size) noexcept nogil:
+    return not dot(coef, coef, size) <= <double>LARGEST_SQUARED_NORM
 
 
 cdef inline double gradient_rounding(const double* coef, Py_ssize_t size) noexcept nogil:

@@ -2,6 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
+LARGEST_SQUARED_NORM: int
 
 class Penalty:
     size: int

@@ -11,6 +11,12 @@ import numpy as np
 
 # The certificate allows a few times the rounding at which the solvers stop.
 cdef double ALLOWANCE = 8.0
+# Rounding grows with the coefficients, so without this bound a solver that diverged would forgive itself.
+cdef double LARGEST_ALLOWANCE = 1e-11
+
+
+cdef inline double allowance_for(const double* coef, Py_ssize_t size) noexcept nogil:
+    return min(ALLOWANCE * gradient_rounding(coef, size), LARGEST_ALLOWANCE)
 
 
 cdef class Penalty:
@@ -62,7 +68,7 @@ cdef class Penalty:
         large units, that can be more than its whole penalty.
         """
         cdef double shrink = 1.0, unpenalised = 0.0, l1_sum = 0.0, slack = 0.0
-        cdef double l1, l2, violation, total, allowance = ALLOWANCE * gradient_rounding(coef, self.size)
+        cdef double l1, l2, violation, total, allowance = allowance_for(coef, self.size)
         cdef const double* rates = &self.l1_rates[0]
         cdef Py_ssize_t j
         for j in range(self.size):

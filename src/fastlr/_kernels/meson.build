@@ -2,11 +2,15 @@
 # after it, and __init__.py imports from the best folder.
 kernels = [
   'active_factor',
+  'arena',
   'batch',
   'cached_gradient',
   'cholesky',
   'column_sums',
   'conjugate_gradient',
+  'elimination',
+  'exact_lasso',
+  'gate',
   'gradient',
   'gram',
   'groups',
@@ -14,6 +18,7 @@ kernels = [
   'lasso_gram',
   'lasso_penalty',
   'lasso_residual',
+  'least_norm',
   'leave_one_out',
   'matrix',
   'moments',
@@ -31,7 +36,6 @@ kernels = [
   'sparse_moments',
   'sparse_stochastic',
   'stochastic',
-  'sweep',
   'table',
   'unit_columns',
 ]

@@ -232,7 +232,7 @@ cdef class Windows:
 
     # In double-double
 
-    cdef void solve_exactly(self, Py_ssize_t run) noexcept nogil:
+    cdef int solve_exactly(self, Py_ssize_t run) except -1 nogil:
         """The same sums as tables of moments, for the windows that are still pending."""
         cdef Py_ssize_t s, start = run * self.length, first = 0, stop = min(self.length, self.data.n_rows - start)
         cdef Table prefix = self.table_in(self.tables, self.length)
@@ -240,7 +240,7 @@ cdef class Windows:
         while stop and not self.batch.pending[start + stop - 1]:
             stop -= 1
         if not stop:
-            return
+            return 0
         while not self.batch.pending[start + first]:
             first += 1
         watch_underflow()
@@ -258,6 +258,7 @@ cdef class Windows:
                 window = self.table_in(self.tables, s)
                 merge_tables(window, prefix, Planes(&self.buffer[0], &self.buffer[self.size]))
                 self.batch.solve_exactly(window, self.underflowed or has_underflowed(), exp2(s * self.rate), start + s)
+        return 0
 
     cdef void merge_row(self, Table total, Py_ssize_t row, double root_decay) noexcept nogil:
         cdef Table single = self.table_in(self.tables, self.length + 2)

@@ -29,6 +29,7 @@ cdef void mirror(Table table) noexcept nogil
 cdef bint in_range(Table table, bint underflowed) noexcept nogil
 cdef void move_to_origin(Table table) noexcept nogil
 cdef void scale_weights(Table table, double factor) noexcept nogil
+cdef double squared_residuals(Table table, const double* coef, Py_ssize_t column, double* gradient) noexcept nogil
 
 
 cdef inline Py_ssize_t plane_size(Py_ssize_t features, Py_ssize_t columns) noexcept nogil:
@@ -59,10 +60,14 @@ cdef inline double* log_weight(Table table) noexcept nogil:
     return squares(table).hi + table.columns
 
 
+cdef inline double noise_level(double offset, double spread, double rounding) noexcept nogil:
+    """The size below which a change to a column means nothing: its input's rounding, and that of arithmetic on it."""
+    return (rounding + DBL_EPSILON) * offset + (rounding + 64 * DBL_EPSILON) * spread
+
+
 cdef inline double column_noise(Table table, Py_ssize_t column, double rounding) noexcept nogil:
-    """The norm below which a change to a column means nothing: its own rounding, plus that of the moments."""
     cdef double centred = sqrt(max(squares(table).hi[column], 0.0))
-    return rounding * (centred + fabs(means(table).hi[column]) * sqrt(weight(table).hi)) + 64 * DBL_EPSILON * centred
+    return noise_level(fabs(means(table).hi[column]) * sqrt(weight(table).hi), centred, rounding)
 
 
 cdef inline void copy_table(Table target, Table source) noexcept nogil:

@@ -5,7 +5,7 @@ from libc.math cimport isfinite
 from fastlr._kernels.double_double cimport (
     add_multiple,
     divide,
-    inner,
+    inner_with,
     multiply,
     multiply_add,
     subtract,
@@ -15,6 +15,9 @@ from fastlr._kernels.simd cimport dot
 import numpy as np
 
 cnp.import_array()
+
+# Below this share of its terms, a sum of squared residuals has lost too many digits in float64.
+cdef double CLOSE_FIT = 1e-4
 
 
 cdef Table view(cnp.ndarray array) except *:
@@ -134,14 +137,21 @@ cdef void scale_weights(Table table, double factor) noexcept nogil:
             put(products(table, i), j, multiply(get(products(table, i), j), widen(factor)))
 
 
-def noise_levels(cnp.ndarray array, const double[::1] rounding):
-    """For each feature, the centred norm at or below which it counts as constant."""
+def translate(cnp.ndarray array, const double[::1] shift):
+    """Adds `shift` to the features' means, in place."""
     cdef Table table = view(array)
-    result = np.empty(table.features)
-    cdef double[::1] noise = result
     cdef Py_ssize_t j
     for j in range(table.features):
-        noise[j] = column_noise(table, j, rounding[j])
+        put(means(table), j, add(get(means(table), j), widen(shift[j])))
+
+
+def noise_levels(const double[:] means, const double[:] spreads, const double[:] rounding=None):
+    """The `noise_level` of columns with these means and spreads, taken as float64 unless `rounding` is given."""
+    result = np.empty(means.shape[0])
+    cdef double[::1] noise = result
+    cdef Py_ssize_t j
+    for j in range(means.shape[0]):
+        noise[j] = noise_level(fabs(means[j]), spreads[j], DBL_EPSILON if rounding is None else rounding[j])
     return result
 
 
@@ -159,6 +169,36 @@ def with_penalty(cnp.ndarray array, object penalty):
     return result
 
 
+cdef double squared_residuals(Table table, const double* coef, Py_ssize_t column, double* gradient) noexcept nogil:
+    """‖y - X·coef‖² for the centred columns, where y is `column`, or zero if that is negative.
+
+    `gradient` may be NULL, and otherwise gets Xᵀ(y - X·coef).
+    """
+    cdef Py_ssize_t j, p = table.features
+    cdef dd cross = widen(0.0), exact = get(squares(table), column) if column >= 0 else widen(0.0), slope
+    cdef double downhill, total = exact.hi, size = exact.hi
+    for j in range(p):
+        if coef[j] != 0 or gradient:
+            if column >= 0:
+                cross.hi = products(table, j).hi[column]
+            downhill = cross.hi - dot(products(table, j).hi, coef, p)
+            total -= coef[j] * (cross.hi + downhill)
+            size += coef[j] * squares(table).hi[j] * coef[j]
+            if gradient:
+                gradient[j] = downhill
+    if total >= CLOSE_FIT * size:
+        return total
+    for j in range(p):
+        if coef[j] != 0 or gradient:
+            if column >= 0:
+                cross = get(products(table, j), column)
+            slope = subtract(cross, inner_with(products(table, j), coef, p))
+            exact = multiply_add(widen(-coef[j]), add(cross, slope), exact)
+            if gradient:
+                gradient[j] = slope.hi
+    return 0.0 if exact.hi < 0 else exact.hi
+
+
 def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const double[:, ::1] point, Py_ssize_t target):
     """The weighted mean squared residual of each row of `coef`, as a quadratic form in the moments.
 
@@ -166,32 +206,15 @@ def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const doub
     """
     cdef Table table = view(array)
     cdef Py_ssize_t fit, j, p = table.features, column = table.features + target
-    cdef double[::1] zeros = np.zeros(p)
     cdef double[:, ::1] memory = np.empty((2, table.columns))
     cdef Planes offsets = Planes(&memory[0, 0], &memory[1, 0])
     errors = np.empty(coef.shape[0])
     cdef double[::1] result = errors
-    cdef Planes w
-    cdef double spread, size
-    cdef dd bias, exact
+    cdef double bias
     with nogil:
         for j in range(table.columns):
             put(offsets, j, subtract(get(means(table), j), dd(point[0, j], point[1, j])))
         for fit in range(coef.shape[0]):
-            w = Planes(<double*>&coef[fit, 0], &zeros[0])
-            spread = size = squares(table).hi[column]
-            for j in range(p):
-                if w.hi[j] != 0:
-                    spread += w.hi[j] * (dot(products(table, j).hi, w.hi, p) - 2 * products(table, j).hi[column])
-                    size += w.hi[j] * w.hi[j] * squares(table).hi[j]
-            if spread < 1e-4 * size:  # a close fit cancels the leading digits
-                exact = get(squares(table), column)
-                for j in range(p):
-                    if w.hi[j] != 0:
-                        bias = inner(products(table, j), w, p)
-                        bias = multiply_add(widen(-2.0), get(products(table, j), column), bias)
-                        exact = multiply_add(widen(w.hi[j]), bias, exact)
-                spread = max(exact.hi, 0.0)
-            bias = subtract(inner(offsets, w, p), get(offsets, column))
-            result[fit] = spread / weight(table).hi + bias.hi * bias.hi
+            bias = subtract(inner_with(offsets, &coef[fit, 0], p), get(offsets, column)).hi
+            result[fit] = squared_residuals(table, &coef[fit, 0], column, NULL) / weight(table).hi + bias * bias
     return errors

@@ -21,6 +21,11 @@ def eigen(symmetric: Floats) -> tuple[Floats, Floats]:
     return interruptible(lambda: np.linalg.eigh(symmetric), 20 * len(symmetric) ** 3)
 
 
+def singular_decomposition(values: Floats) -> tuple[Floats, Floats, Floats]:
+    """U, s and Vᵀ, thin."""
+    return interruptible(lambda: np.linalg.svd(values, full_matrices=False), 10 * min(values.shape) * values.size)
+
+
 def inverse(square: Floats) -> Floats:
     return np.asarray(interruptible(lambda: np.linalg.inv(square), 4 * len(square) ** 3))
 

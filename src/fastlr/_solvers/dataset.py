@@ -96,6 +96,18 @@ class Dataset:
         refuse_non_finite_targets(self.y, "y")
 
 
+def shift_columns(values: Any, shift: Floats) -> Any:
+    """values − shift, dense or sparse. A sparse column with a large offset is nearly full, so it gains few entries."""
+    if not shift.any():
+        return values
+    if isinstance(values, np.ndarray):
+        return values - shift
+    sparse = type(values)
+    shifted = values - sparse(np.ones((values.shape[0], 1))) @ sparse(shift[None])
+    shifted.sort_indices()
+    return shifted
+
+
 def refuse_non_finite_targets(values: NDArray[Any], argument: str) -> None:
     _scan(Matrix([values]), argument, None)
 

@@ -7,7 +7,7 @@ from fastlr._solvers.moments.cholesky import Cholesky
 from fastlr._solvers.moments.normal_equations import solve_normal_equations
 from fastlr._solvers.moments.reading import factored_moments
 from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.solution import Solution
+from fastlr._solvers.solution import Solution, gate_warning
 from fastlr._solvers.wide.iterative import solve_iterative, try_iterative
 from fastlr._solvers.wide.row_gram import solve_wide
 
@@ -15,7 +15,7 @@ from fastlr._solvers.wide.row_gram import solve_wide
 _ALWAYS_MOMENTS = 64
 LARGEST_SPARSE_TABLE = 4_096
 # Up to this size a factorisation takes over when the iterations on sparse X do not converge.
-_LARGEST_RESCUE = 10_000
+LARGEST_RESCUE = 10_000
 
 
 def uses_moments(X: Features) -> bool:
@@ -48,7 +48,7 @@ def solve_least_squares(
     fit = solve_normal_equations(
         table, fit_intercept, alpha or None, standardize=standardize, n_jobs=n_jobs, factor=factor
     )
-    return Solution(fit.coef, fit.intercept, {} if alpha else {"rank_": fit.rank}, None, table)
+    return Solution(fit.coef, fit.intercept, {} if alpha else {"rank_": fit.rank}, None if fit.passed else gate_warning(False), table)
 
 
 def _solve_without_table(
@@ -67,7 +67,7 @@ def _solve_without_table(
     side = min(X.n_rows, X.n_columns)
     if X.is_sparse and side > LARGEST_SPARSE_TABLE:
         solution = solve_iterative(data, **options)
-        if not solution.warning or side > _LARGEST_RESCUE:
+        if not solution.warning or side > LARGEST_RESCUE:
             return solution
     elif X.is_sparse and alpha > 0 and (certified := try_iterative(data, **options)):
         return certified

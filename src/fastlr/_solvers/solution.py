@@ -22,3 +22,13 @@ class Solution:
     attributes: dict[str, Any] = field(default_factory=dict)
     warning: str | None = None
     moments: "MomentTable | None" = None
+
+
+def gate_warning(passed: bool) -> str | None:
+    """For an answer that failed the gate on the last route that could be afforded."""
+    if passed:
+        return None
+    return (
+        "The columns of X are so nearly dependent that this fit could not be shown to be the best. "
+        "Use Ridge with a larger alpha, or with standardize=True."
+    )

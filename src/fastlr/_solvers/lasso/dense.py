@@ -10,6 +10,7 @@ from fastlr._kernels.unit_columns import copy_columns
 from fastlr._solvers.columns import column_statistics
 from fastlr._solvers.dataset import Features, Floats, Indices
 from fastlr._solvers.lasso.arithmetic import combinations, dots, in_pieces
+from fastlr._solvers.precision import is_constant
 
 
 class UnitColumns:
@@ -19,11 +20,11 @@ class UnitColumns:
     """
 
     def __init__(self, X: Features, shares: Floats, centre: bool, n_jobs: int | None) -> None:
-        self.root_weights, self.n_jobs, self.rounding = np.sqrt(shares), n_jobs, X.column_rounding()
+        self.root_weights, self.n_jobs = np.sqrt(shares), n_jobs
         statistics = column_statistics(X, None if (shares == shares[0]).all() else shares, n_jobs)
         self.mean, self.mean_low, std = statistics.mean, statistics.mean_low, statistics.deviation
         self.is_finite = bool(np.isfinite(std).all())
-        self.std = np.where(std <= self.rounding / 2 * np.abs(self.mean), 0.0, std)
+        self.std = np.where(is_constant(self.mean, std), 0.0, std)
         scale = self.std if centre else np.hypot(self.mean, self.std)
         self.scale = np.where(scale < 1e-300, 0.0, scale)
         self.inverse_scale = np.divide(1.0, self.scale, out=np.zeros(X.n_columns), where=self.scale > 0)
@@ -73,7 +74,7 @@ class DenseColumns(UnitColumns):
         identity = np.zeros_like(self.transform)
         identity[2] = 1.0
         lines = self._read(columns, identity, np.arange(self.matrix.n_rows))
-        return Features([lines.T], self.matrix.n_rows, len(columns), rounding=self.rounding[columns])
+        return Features([lines.T], self.matrix.n_rows, len(columns))
 
     def _read(self, columns: Indices, transform: Floats, rows: Indices) -> Floats:
         lines = np.empty((len(columns), len(rows)))

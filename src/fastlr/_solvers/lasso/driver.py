@@ -1,31 +1,34 @@
 """The one loop behind every lasso fit: choose columns, solve over them, and certify against all."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator
 
 import numpy as np
 
 from fastlr._kernels.pulse import Pulse
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.lasso.problem import Problem
+from fastlr._solvers.lasso.exact import solve_exactly
+from fastlr._solvers.lasso.problem import Problem, Stretch
 
 # Rounds that find no new column and do not halve the gap, after which more of them will not help.
 _PATIENCE = 3
-
-
-@dataclass(slots=True, eq=False)
-class Stretch:
-    """Finished solutions for consecutive alphas: unit coefficients over `columns`, and relative gaps."""
-
-    positions: slice
-    columns: Indices
-    coefs: Floats
-    gaps: Floats
-    iterations: Indices
+_LARGEST_EXACT_SUPPORT = 8192
 
 
 def follow_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | None = None) -> Iterator[Stretch]:
     """Solves for each of the decreasing alphas, to the tolerance or until the iterations run out."""
+    done = 0
+    while done < len(alphas):
+        done, start = yield from _in_float64(problem, alphas, done, start, pulse)
+        if start is not None:
+            for stretch in solve_exactly(problem, alphas, done, start, pulse):
+                yield stretch
+            done, start = stretch.positions.stop, _over_all_columns(problem, stretch.columns, stretch.coefs[0])
+
+
+def _in_float64(
+    problem: Problem, alphas: Floats, done: int, start: Floats | None, pulse: Pulse
+) -> Generator[Stretch, None, tuple[int, Floats | None]]:
+    """Goes on from alphas[done]. Returns where it stopped, and the solution there if that failed the gate."""
     tol, max_iter = problem.settings.tol, problem.settings.max_iter
     support = np.zeros(0, np.intp) if start is None else np.flatnonzero(start)
     route = problem.design.route(problem, support, pulse)
@@ -35,21 +38,28 @@ def follow_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | 
         coefs = start[None, route.columns]
         gradients = route.evaluate(coefs)[0]
     spent = np.zeros(len(alphas), np.intp)
-    checked, gap, done, failures, idle = alphas[:1], 1.0, 0, 0, 0
+    checked, gap, failures, idle = alphas[done : done + 1], 1.0, 0, 0
     while done < len(alphas):
         # A window that keeps failing shrinks, until all attention is on its first alpha.
         window = alphas[done : done + max(1, route.window() >> max(0, failures - 1))]
         start, violators = route.focus(checked, coefs, gradients, window)
         goal = tol / 2 if len(window) > 1 else max(tol / 2, gap * _accuracy_worth_seeking(violators, start))
-        coefs, iterations = route.solve(window, start, goal, max_iter - int(spent[done]))
+        coefs, iterations, is_sound = route.solve(window, start, goal, max_iter - int(spent[done]))
         checked = window[: len(coefs)]
         gradients, rss = route.evaluate(coefs)
         gaps = problem.penalty.gaps(checked, route.columns, coefs, gradients, rss)
 
         spent[done : done + len(checked)] += iterations
-        finished = (gaps <= tol) | (spent[done : done + len(checked)] >= max_iter)
         idle = idle + 1 if failures and not violators and not gaps[0] < gap / 2 else 0
-        finished[0] |= idle == _PATIENCE
+        certified = gaps <= tol
+        finished = certified | (spent[done : done + len(checked)] >= max_iter)
+        finished[0] |= idle >= _PATIENCE
+        doubtful = np.zeros(len(checked), bool)
+        if np.count_nonzero(coefs[-1]) <= _LARGEST_EXACT_SUPPORT:
+            doubtful = certified & problem.is_doubtful(checked, route.columns, coefs, gradients)
+            doubtful[0] |= idle >= _PATIENCE and not certified[0]
+            doubtful[-1] |= not is_sound
+        finished &= ~doubtful
         count = len(checked) if finished.all() else int(finished.argmin())
         if count:
             positions = slice(done, done + count)
@@ -57,10 +67,19 @@ def follow_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | 
             done, failures, idle = done + count, 0, 0
         else:
             failures += 1
+        if count < len(checked) and doubtful[count]:
+            return done, _over_all_columns(problem, route.columns, coefs[count])
         gap = gaps[count] if count < len(checked) else 1.0
         first = min(count, len(checked) - 1)
         checked, coefs, gradients = checked[first:], coefs[first:], gradients[first:]
         spent[done + 1 :] = 0
+    return done, None
+
+
+def _over_all_columns(problem: Problem, columns: Indices, values: Floats) -> Floats:
+    coef = np.zeros(len(problem.xy))
+    coef[columns] = values
+    return coef
 
 
 def _accuracy_worth_seeking(violators: int, coef: Floats) -> float:

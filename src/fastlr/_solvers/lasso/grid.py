@@ -54,6 +54,6 @@ def _gradient_of_unpenalised_fit(problem: Problem, penalised: Mask) -> Floats:
         return problem.xy
     pulse = Pulse()
     (fit,) = follow_path(problem, np.array([_LARGEST]), pulse)
-    route = problem.design.route(problem, fit.columns, pulse)
-    gradient: Floats = route.evaluate(fit.coefs)[0][0]
-    return gradient
+    coef = np.zeros(len(problem.xy))
+    coef[fit.columns] = fit.coefs[0]
+    return problem.gradient_at(coef, pulse)

@@ -6,13 +6,35 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels.lasso_penalty import Penalty
+from fastlr._kernels.lasso_penalty import LARGEST_SQUARED_NORM, Penalty
 from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.dataset import EPSILON, Floats, Indices
+from fastlr._solvers.moments.table import MomentTable
 
 Mask = NDArray[np.bool_]
 
 LARGEST_RATE = 1e300
+# A float64 finish leaves an error of about 1e-16 over the smallest pivot.
+SMALLEST_SAFE_PIVOT = 1e-6
+# A penalty below these, on a unit column, does not bound what an error in the gradient can hide.
+_WEAK_L1, _WEAK_L2 = 1e-7, 1e-6
+_LARGEST_DOUBTED_SUPPORT = 2048
+
+
+@dataclass(slots=True, eq=False)
+class Stretch:
+    """Finished solutions for consecutive alphas: unit coefficients over `columns`, and relative gaps."""
+
+    positions: slice
+    columns: Indices
+    coefs: Floats
+    gaps: Floats
+    iterations: Indices
+
+
+def gradient_error(coef: Floats) -> float:
+    """A bound on the error of a float64 gradient at these unit coefficients."""
+    return 16 * EPSILON * (1 + float(np.abs(coef).sum()))
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -60,8 +82,10 @@ class Route(Protocol):
         Returns coefs[0] over the new columns, and how many new columns violate its optimality conditions.
         """
 
-    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices]:
-        """Coefficients over `columns`, and iterations taken, for the first alpha at least."""
+    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
+        """Coefficients over `columns` and iterations taken, for the first alpha at least; and whether float64 was
+        enough for the last of them.
+        """
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         """The gradient over all columns and the residual sum of squares, for each row of `coefs`."""
@@ -78,6 +102,9 @@ class Design(Protocol):
     def varies(self) -> Mask: ...
     def route(self, problem: "Problem", columns: Indices, pulse: Pulse) -> Route:
         """A route whose columns include `columns`."""
+
+    def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
+        """Some columns that include `columns`, and their moments with the targets."""
 
 
 class Problem:
@@ -96,6 +123,11 @@ class Problem:
             unit = np.minimum(unit / self.x_scale, LARGEST_RATE)
             self.l1_rates = np.minimum(settings.l1_ratio * factor * unit / self.y_scale, LARGEST_RATE)
             self.l2_rates = np.minimum((1 - settings.l1_ratio) * factor * unit * unit, LARGEST_RATE)
+        with np.errstate(over="ignore", divide="ignore"):
+            # The alpha below which each column's penalty is weak.
+            limits = np.minimum(_WEAK_L1 / self.l1_rates, _WEAK_L2 / self.l2_rates)
+        self.weak_limits = np.where(design.varies & bool(scales.y_scale[target]), limits, 0.0)
+        self.weak_below = self.weak_limits.max()
         self.penalty = Penalty(self.l1_rates, self.l2_rates, settings.positive)
 
     def penalty_of(self, columns: Indices) -> Penalty:
@@ -105,6 +137,30 @@ class Problem:
         """The L1 and the L2 penalty of each of the columns."""
         with np.errstate(over="ignore"):
             return np.minimum(alpha * np.array([self.l1_rates[columns], self.l2_rates[columns]]), LARGEST_RATE)
+
+    def gradient_at(self, coef: Floats, pulse: Pulse) -> Floats:
+        """Over all columns, for unit coefficients over all columns."""
+        if not coef.any():
+            return self.xy.copy()
+        route = self.design.route(self, np.flatnonzero(coef), pulse)
+        gradient: Floats = route.evaluate(coef[None, route.columns])[0][0]
+        return gradient
+
+    def is_doubtful(self, alphas: Floats, columns: Indices, coefs: Floats, gradients: Floats) -> Mask:
+        """For each solution, whether a gap in float64 proves nothing about it.
+
+        That is so if its coefficients cancel, or if a column with next to no penalty stays out by no more than
+        rounding: where that column is nearly dependent on the others, it may have much to give.
+        """
+        doubtful = ~(np.einsum("aj,aj->a", coefs, coefs) <= LARGEST_SQUARED_NORM)
+        for a in np.flatnonzero(alphas < self.weak_below):
+            error, coef = gradient_error(coefs[a]), np.zeros(len(self.xy))
+            coef[columns] = coefs[a]
+            is_in = np.abs(coef) > 1e3 * error
+            is_close = self.penalty.excess(alphas[a : a + 1], gradients[a : a + 1]) > -error
+            is_undecided = is_close & ~is_in & (alphas[a] < self.weak_limits)
+            doubtful[a] |= is_undecided.any() and np.count_nonzero(is_in) <= _LARGEST_DOUBTED_SUPPORT
+        return doubtful
 
     def to_unit(self, coef: Floats) -> Floats:
         """A starting point from coefficients in the user's units, or zeros if those fit worse than none."""

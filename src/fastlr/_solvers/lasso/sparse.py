@@ -10,7 +10,7 @@ from fastlr._kernels.lasso_penalty import Penalty
 from fastlr._kernels.lasso_residual import ResidualSolver
 from fastlr._kernels.pulse import Pulse
 from fastlr._kernels.unit_columns import scale_sparse_columns
-from fastlr._solvers.dataset import Features, Floats, Indices
+from fastlr._solvers.dataset import Features, Floats, Indices, shift_columns
 from fastlr._solvers.lasso.dense import UnitColumns
 
 _ALWAYS_GRAM = 64
@@ -24,10 +24,9 @@ class SparseColumns(UnitColumns):
         self.stored = self.shifted = X.blocks[0].tocsc()
         super().__init__(replace(X, blocks=[self.stored]), shares, centre, n_jobs)
         self.offset = self.mean * centre
-        # Implicit centring cancels where the mean dwarfs the spread. Such a column is nearly full, so storing it
-        # shifted costs little.
+        # Implicit centring cancels where the mean dwarfs the spread.
         if (is_full := np.abs(self.offset) > _LARGE_OFFSET * self.std).any():
-            self.shifted = self.stored - _constant_columns(self.mean * is_full, X.n_rows)
+            self.shifted = shift_columns(self.stored, self.mean * is_full)
             self.offset = np.where(is_full, self.mean_low, self.mean)
         self.unit_mean = self.offset * self.inverse_scale
         values, rows, starts = self.shifted.data, self.shifted.indices, self.shifted.indptr
@@ -49,14 +48,10 @@ class SparseColumns(UnitColumns):
 
     def as_stored(self, columns: Indices) -> Features:
         part = self.stored[:, columns]
-        return Features([part], part.shape[0], len(columns), is_sparse=True, rounding=self.rounding[columns])
+        return Features([part], part.shape[0], len(columns), is_sparse=True)
 
     def block(self) -> "SparseBlock":
         return SparseBlock(self)
-
-
-def _constant_columns(values: Floats, n_rows: int) -> Any:
-    return (csc_array(np.ones((n_rows, 1))) @ csc_array(values[None])).tocsc()
 
 
 class SparseBlock:

@@ -10,13 +10,12 @@ from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.pulse import Pulse
 from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.lasso.arithmetic import dots, row_dots
-from fastlr._solvers.lasso.polish import SMALLEST_SAFE_PIVOT, Polisher
-from fastlr._solvers.lasso.problem import Problem
+from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Problem
 from fastlr._solvers.moments.table import MomentTable
 
 
 class TableDesign:
-    """If `table` is only a fast one, `read_again` gives the accurate one that a polish needs."""
+    """If `table` is only a fast one, `read_again` gives the accurate one that the exact route needs."""
 
     def __init__(
         self, table: MomentTable, fit_intercept: bool, read_again: Callable[[], MomentTable] | None = None
@@ -27,8 +26,11 @@ class TableDesign:
         self.varies = self.scales.gram.diagonal() > 0
 
     @cached_property
-    def accurate_table(self) -> MomentTable:
+    def _accurate(self) -> MomentTable:
         return self.read_again() if self.read_again else self.table
+
+    def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
+        return np.arange(self.table.n_features), self._accurate
 
     def route(self, problem: Problem, columns: Indices, pulse: Pulse) -> "AllColumns":
         return AllColumns(self, problem, pulse)
@@ -46,15 +48,10 @@ class AllColumns:
     def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
         return coefs[0], 0
 
-    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices]:
-        problem, settings = self.problem, self.problem.settings
-        self.solver.load(self.gram, problem.xy, problem.penalty, start)
-        coefs, iterations, pivots = self.solver.follow(alphas, max_iter)
-        if pivots.min() < SMALLEST_SAFE_PIVOT:
-            polisher = Polisher(self.design.accurate_table, problem.target, settings.fit_intercept, settings.positive)
-            for a in np.flatnonzero((pivots < SMALLEST_SAFE_PIVOT) & (iterations < max_iter)):
-                coefs[a] = polisher.polish(coefs[a], *problem.strengths(alphas[a], self.columns))
-        return coefs, iterations
+    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
+        self.solver.load(self.gram, self.problem.xy, self.problem.penalty, start)
+        coefs, iterations, pivots = self.solver.follow(alphas, max_iter, SMALLEST_SAFE_PIVOT)
+        return coefs, iterations, pivots[-1] >= SMALLEST_SAFE_PIVOT
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         xy = self.problem.xy

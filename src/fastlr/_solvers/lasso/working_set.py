@@ -11,9 +11,9 @@ from fastlr._kernels.pulse import Pulse
 from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
 from fastlr._solvers.lasso.arithmetic import row_dots
 from fastlr._solvers.lasso.dense import DenseColumns
-from fastlr._solvers.lasso.polish import SMALLEST_SAFE_PIVOT, Polisher
-from fastlr._solvers.lasso.problem import Mask, Problem
+from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Mask, Problem
 from fastlr._solvers.moments.reading import accurate_moments
+from fastlr._solvers.moments.table import MomentTable
 
 if TYPE_CHECKING:
     from fastlr._solvers.lasso.sparse import SparseColumns
@@ -29,7 +29,7 @@ class ColumnDesign:
     """X read in place, and the targets copied at unit norm."""
 
     def __init__(self, data: Dataset, fit_intercept: bool, n_jobs: int | None) -> None:
-        self.data, n_rows = data, data.X.n_rows
+        self.data, self.n_jobs, n_rows = data, n_jobs, data.X.n_rows
         shares = np.ones(n_rows) if data.weights is None else data.weights.astype(np.float64)
         shares /= shares.max()
         shares /= shares.sum()
@@ -53,6 +53,9 @@ class ColumnDesign:
     def route(self, problem: Problem, columns: Indices, pulse: Pulse) -> "WorkingSet":
         return WorkingSet(self, problem, columns, pulse)
 
+    def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
+        return columns, accurate_moments(replace(self.data, X=self.X.as_stored(columns)), self.n_jobs)
+
 
 def _unit_columns(X: Features, shares: Floats, centre: bool, n_jobs: int | None) -> "DenseColumns | SparseColumns":
     if not X.is_sparse:
@@ -66,7 +69,7 @@ class WorkingSet:
     """Solves on the set's Gram matrix where that is cheap or descent has proved slow, else on the residual."""
 
     def __init__(self, design: ColumnDesign, problem: Problem, columns: Indices, pulse: Pulse) -> None:
-        self.data, self.X, self.target = design.data, design.X, design.targets[problem.target]
+        self.X, self.target = design.X, design.targets[problem.target]
         self.problem, self.pulse = problem, pulse
         self.columns, self.block = columns, design.X.block()
         self.block.assign(columns, np.arange(len(columns)))
@@ -119,16 +122,14 @@ class WorkingSet:
         self.columns[places], self.known[places] = new, False
         self.block.assign(self.columns, places)
 
-    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices]:
+    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
         penalty = self.problem.penalty_of(self.columns)
         if self._uses_gram():
             self.solver = self.solver or GramSolver(self.pulse)
             self.solver.load(self._complete_gram(), self.problem.xy[self.columns], penalty, start)
-            coefs, iterations, pivots = self.solver.follow(alphas, max_iter)
-            if len(doubtful := np.flatnonzero((pivots < SMALLEST_SAFE_PIVOT) & (iterations < max_iter))):
-                self._polish(alphas, coefs, doubtful)
+            coefs, iterations, pivots = self.solver.follow(alphas, max_iter, SMALLEST_SAFE_PIVOT)
             self._reckon_savings(len(alphas))
-            return coefs, iterations
+            return coefs, iterations, pivots[-1] >= SMALLEST_SAFE_PIVOT
         self.solver = None
         affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
         descent = self.block.descent(self.target, penalty, self.pulse)
@@ -136,16 +137,7 @@ class WorkingSet:
         self.descent_is_slow = epochs[-1] == affordable
         self.epochs_per_alpha = float(epochs.mean())
         self._reckon_savings(len(epochs))
-        return coefs, epochs
-
-    def _polish(self, alphas: Floats, coefs: Floats, doubtful: Indices) -> None:
-        """Works on an accurate table of just the columns that the doubtful solutions use."""
-        places = np.flatnonzero(coefs[doubtful].any(axis=0))
-        columns, settings = self.columns[places], self.problem.settings
-        table = accurate_moments(replace(self.data, X=self.X.as_stored(columns)), settings.n_jobs)
-        polisher = Polisher(table, self.problem.target, settings.fit_intercept, settings.positive)
-        for a in doubtful:
-            coefs[a, places] = polisher.polish(coefs[a, places], *self.problem.strengths(alphas[a], columns))
+        return coefs, epochs, True
 
     def _uses_gram(self) -> bool:
         is_better = self.descent_is_slow or self.block.suits_gram() or self.gram_savings > self._gram_cost()

@@ -8,6 +8,10 @@ from numpy.typing import NDArray
 
 from fastlr._kernels.groups import predict_with_fits
 from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
+from fastlr._solvers.least_squares import solve_least_squares
+from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.prediction import error_statistics, r2_from
+from fastlr._solvers.solution import Solution
 from fastlr._solvers.threads import run_tasks
 
 # Beyond this many columns, one fit is work enough for the ordinary solver.
@@ -25,7 +29,7 @@ class Options:
 class Fits:
     """A row for each fit. Those that are not `wanted` are NaN, and the others are `pending` until they are solved.
 
-    `std_err` has the intercept's last. It and `rank` exist only `with_errors`.
+    `std_err` has the intercept's last, and exists only `with_errors`. `warning` is the text of a ConvergenceWarning.
     """
 
     def __init__(
@@ -36,9 +40,27 @@ class Fits:
         self.n_obs, self.pending = n_obs, wanted
         self.coef, self.intercept, self.r2 = np.empty((count, p)), np.empty(count), np.empty(count)
         self.std_err: Any = np.full((count, p + 1), np.nan) if with_errors else None
-        self.rank: Any = np.zeros(count, np.intp) if with_errors else None
+        self.rank = np.zeros(count, np.intp)
+        self.warning: str | None = None
         unwanted = np.flatnonzero(~wanted)
         self.coef[unwanted] = self.intercept[unwanted] = self.r2[unwanted] = np.nan
+
+    def solve_alone(self, number: int, source: Dataset | MomentTable, alpha: float, n_jobs: int | None) -> Solution:
+        """Fills one row as `LinearRegression` or `Ridge` would, but for its standard errors."""
+        fit = plain = solve_least_squares(source, 0.0, False, self.fit_intercept, n_jobs)
+        if alpha:
+            fit = solve_least_squares(plain.moments or source, alpha, False, self.fit_intercept, n_jobs)
+        self.coef[number], self.intercept[number] = fit.coef[0], fit.intercept[0]
+        # The iterative sparse solver finds no rank.
+        self.rank[number] = -1 if plain.attributes["rank_"] is None else plain.attributes["rank_"]
+        self.warning = self.warning or fit.warning
+        if self.n_obs[number] < 2:
+            self.r2[number] = np.nan
+        elif isinstance(source, MomentTable):
+            self.r2[number] = source.r2(fit.coef[0], self.fit_intercept)
+        else:
+            self.r2[number] = r2_from(error_statistics(source, fit.coef, fit.intercept, n_jobs))
+        return fit
 
 
 def without_missing(data: Dataset) -> Dataset:

@@ -9,9 +9,7 @@ from fastlr._kernels.moments import Accumulator
 from fastlr._solvers.dataset import Dataset, Indices
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import Regression
-from fastlr._solvers.least_squares import solve_least_squares
 from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
-from fastlr._solvers.prediction import error_statistics, r2_from
 from fastlr._solvers.threads import run_tasks
 
 # Costs are rough processor cycles.
@@ -48,16 +46,7 @@ def _solve_small(data: Dataset, starts: Indices, order: Indices | None, chosen: 
 
 
 def _solve_alone(data: Dataset, group: int, fits: Fits, options: Options) -> None:
-    """As `LinearRegression` or `Ridge` would."""
-    fit = plain = solve_least_squares(data, 0.0, False, options.fit_intercept, options.n_jobs)
-    if options.alpha:
-        fit = solve_least_squares(plain.moments or data, options.alpha, False, options.fit_intercept, options.n_jobs)
-    fits.coef[group], fits.intercept[group] = fit.coef[0], fit.intercept[0]
-    # The iterative sparse solver finds no rank.
-    fits.rank[group] = -1 if plain.attributes["rank_"] is None else plain.attributes["rank_"]
-    fits.r2[group] = (
-        r2_from(error_statistics(data, fit.coef, fit.intercept, options.n_jobs)) if fits.n_obs[group] > 1 else np.nan
-    )
+    fit = fits.solve_alone(group, data, options.alpha, options.n_jobs)
     if fit.moments is not None and not options.alpha:
         basis = Basis(fit.moments, options.fit_intercept, options.n_jobs)
         errors = Regression(basis, 0, fit.coef[0], fit.intercept[0]).classical_errors().std_err

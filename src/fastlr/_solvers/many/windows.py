@@ -1,6 +1,6 @@
 """One least-squares or ridge fit for each rolling window. _kernels/rolling.pyx has the method."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import isqrt
 
 import numpy as np
@@ -10,8 +10,8 @@ from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.moments import Accumulator
 from fastlr._kernels.rolling import RUNS_AT_ONCE, Windows, sum_middles, summarise_runs
 from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._solvers.least_squares import uses_moments
 from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
-from fastlr._solvers.moments.normal_equations import solve_normal_equations
 from fastlr._solvers.moments.reading import accurate_moments
 from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import run_tasks
@@ -50,7 +50,7 @@ def solve_windows(data: Dataset, window: Window, options: Options) -> Fits:
     pending, length = np.flatnonzero(fits.pending), window.run_length(isqrt(window.size))
     if len(pending):
         for ends in np.split(pending, np.flatnonzero(np.diff(pending // length)) + 1):
-            _solve_from_tables(data, window, ends, fits, options)
+            _solve_one_by_one(data, window, ends, fits, options)
     return fits
 
 
@@ -101,28 +101,30 @@ def _middles(data: Dataset, window: Window, length: int, shared: int, n_jobs: in
     return sum_middles(tables, p, shared, 2.0 ** (-length * window.rate)), underflowed
 
 
-def _solve_from_tables(data: Dataset, window: Window, ends: Indices, fits: Fits, options: Options) -> None:
-    """By the ordinary solver, for a few windows close together: the rows that they all hold are read once."""
+def _solve_one_by_one(data: Dataset, window: Window, ends: Indices, fits: Fits, options: Options) -> None:
+    """By the ordinary solver, for a few windows close together. Tables read the rows that they all hold once."""
     first, last = int(ends[0]), int(ends[-1])
     size = min(window.size, last - first + 1 + int(_FORGOTTEN / window.rate)) if window.rate else window.size
 
-    def table_of(rows: Indices) -> MomentTable:
+    def weighted(rows: Indices) -> Dataset:
         part = data.take(rows)
         if window.rate:
             part.weights = np.exp2((rows - first) * window.rate) * (1.0 if part.weights is None else part.weights)
-        return accurate_moments(part, options.n_jobs)
+        return part
 
-    shared_start = max(0, last + 1 - size)
-    shared = table_of(np.arange(shared_start, first + 1))
+    shared_start, shared = max(0, last + 1 - size), None
     for end in ends.tolist():
-        own = np.append(np.arange(max(0, end + 1 - size), shared_start), np.arange(first + 1, end + 1))
-        table = shared + table_of(own) if len(own) else shared
-        alpha = options.alpha * 2.0 ** ((end - first) * window.rate)
-        fit = solve_normal_equations(table, options.fit_intercept, alpha or None, n_jobs=options.n_jobs)
-        fits.coef[end], fits.intercept[end] = fit.coef[0], fit.intercept[0]
-        spread = table.std[-1] * np.sqrt(table.weight)
-        if spread:
-            unexplained = (fit.residual_norm[0] / spread) ** 2 - np.square(fit.coef * np.sqrt(alpha) / spread).sum()
-        fits.r2[end] = np.nan if fits.n_obs[end] < 2 else 1 - unexplained if spread else fit.residual_norm[0] == 0
-        if not table.n_rows:  # every weight has decayed to nothing
+        start, alpha = max(0, end + 1 - size), options.alpha * 2.0 ** ((end - first) * window.rate)
+        source: Dataset | MomentTable
+        if uses_moments(replace(data.X, n_rows=end + 1 - start)):
+            shared = shared or accurate_moments(weighted(np.arange(shared_start, first + 1)), options.n_jobs)
+            own = np.append(np.arange(start, shared_start), np.arange(first + 1, end + 1))
+            source = shared + accurate_moments(weighted(own), options.n_jobs) if len(own) else shared
+            has_weight = source.n_rows > 0
+        else:
+            source = weighted(np.arange(start, end + 1))
+            has_weight = source.weights is None or source.weights.any()
+        if has_weight:
+            fits.solve_alone(end, source, alpha, options.n_jobs)
+        else:  # every weight has decayed to nothing
             fits.coef[end] = fits.intercept[end] = fits.r2[end] = np.nan

@@ -11,20 +11,21 @@ from fastlr._solvers.threads import run_tasks
 
 _BLOCK = 128
 _THREADED_SIZE = 400
+# Beyond this, float64 moments leave the coefficients fewer than 13 digits.
+WELL_CONDITIONED = 1e3
 
 
 class Cholesky(cholesky.Factor):
     """Factors the features that float64 can handle, scaled to a unit diagonal, and sets the others `aside`.
 
     `condition` is the norm of the inverse over the kept features: roughly the largest variance inflation.
-    `is_full_rank` says that rounding in the data is too small to account for any combination of them.
     `closest_fit` is the least share of its terms that a target's RSS keeps after cancellation.
     """
 
     __slots__ = ()
 
-    def __init__(self, table: MomentTable, n_jobs: int | None) -> None:
-        super().__init__(table.cells, table.rounding)
+    def __init__(self, table: MomentTable, n_jobs: int | None, smallest_pivot: float = 1e-4) -> None:
+        super().__init__(table.cells, smallest_pivot)
         p = table.n_features
         for start in range(0, p, _BLOCK):
             stop = min(start + _BLOCK, p)

@@ -2,20 +2,25 @@
 
 Small systems are eliminated in double-double arithmetic outright. In larger ones a float64 Cholesky factor,
 with refinement against the double-double table, deals with the well-determined features, and only the rest
-are eliminated that way.
+are eliminated that way. If that answer fails the gate, all of them are.
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels import sweep
+from fastlr._kernels.elimination import Elimination, normal_residuals
+from fastlr._kernels.least_norm import LeastNorm
 from fastlr._kernels.table import with_penalty
 from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.memory import refuse_huge_square
 from fastlr._solvers.moments.cholesky import Cholesky
 from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import run_tasks
+
+Kernel = TypeVar("Kernel", bound=Elimination)
 
 _SMALL = 48
 _LARGEST_PENALTY = 1e250  # already zeroes a coefficient, and leaves double-double room to multiply
@@ -23,20 +28,19 @@ _STEP_CELLS = 10**7  # work between chances for Ctrl-C
 # The worst condition at which refinement converges briskly, and at which a float64 inverse keeps 10 digits.
 _REFINABLE = 1e12
 _INVERTIBLE = 1e6
+# With more than this share of the features set aside, refining them costs more than eliminating all.
+_MOST_ASIDE = 0.1
 
 
 @dataclass(slots=True, eq=False)
 class NormalFit:
-    """One row per target. `residual_norm` is the root of the minimised objective, the penalty included."""
+    """One row per target. `residual_norm` is the root of the objective at `coef`, the penalty included."""
 
     coef: Floats
     intercept: Floats
     rank: int
     residual_norm: Floats
-
-    @property
-    def rss(self) -> Floats:
-        return self.residual_norm**2
+    passed: bool
 
 
 @dataclass(slots=True, eq=False)
@@ -68,31 +72,40 @@ def solve_normal_equations(
     `standardize` multiplies each penalty by its feature's variance. `factor` is the table's own, if at hand.
     """
     system = table if fit_intercept else table.about_origin()
+    rounding, freedom = table.rounding if penalty is None else None, table.n_rows - fit_intercept
     if penalty is not None:
         cells = with_penalty(system.cells, stored_penalty(table, penalty, standardize))
         system = MomentTable(cells, table.rounding, table.n_rows, table.exponents)
-    p = table.cells.shape[1] - 2
+    _, height, width = table.cells.shape
+    p = height - 2
     if p <= _SMALL and table.exponents is None:
-        coef, intercept, leftovers, rank = sweep.solve(system.cells, table.rounding)
-        return NormalFit(coef, intercept, rank, np.sqrt(leftovers))
+        solver = LeastNorm(p, width - height + 1)
+        solver.run(system.cells, rounding, freedom)
+        coef, intercept, objective, passed = solver.finish(None)
+        return NormalFit(coef, intercept, solver.rank, np.sqrt(objective), passed)
 
-    sweeper, _ = _eliminate(system, factor if system is table else None, _REFINABLE, n_jobs)
     powers = table.powers()
     features, targets = powers[:p], powers[p:-1]
-    metric = np.ldexp(1.0, np.maximum(features.min() - features, -300))
-    coef, intercept, leftovers = sweeper.finish(metric)
+    units = np.ldexp(1.0, np.maximum(features.min() - features, -300))
+    factor = _usable_factor(system, rounding, factor if system is table else None, _REFINABLE, n_jobs)
+    for settled in (factor, None) if factor else (None,):
+        solver = _eliminate(LeastNorm, system, rounding, freedom, settled, n_jobs)
+        coef, intercept, objective, passed = solver.finish(units)
+        if passed:
+            break
     with np.errstate(over="ignore"):
         coef, intercept = np.ldexp(coef, targets[:, None] - features), np.ldexp(intercept, targets)
-        residual_norm = np.ldexp(np.sqrt(leftovers), targets) * 2.0 ** (powers[-1] / 2)
+        residual_norm = np.ldexp(np.sqrt(objective), targets) * 2.0 ** (powers[-1] / 2)
     if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
         raise ValueError("The coefficients are too large for float64. Bring X and y to closer scales.")
-    return NormalFit(coef, intercept, sweeper.rank, residual_norm)
+    return NormalFit(coef, intercept, solver.rank, residual_norm, passed)
 
 
 def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> Inverse:
     system = table if fit_intercept else table.about_origin()
-    sweeper, factor = _eliminate(system, None, _INVERTIBLE, n_jobs)
-    root, null_vectors, noise = sweeper.directions()
+    factor = _usable_factor(system, table.rounding, None, _INVERTIBLE, n_jobs)
+    solver = _eliminate(Elimination, system, table.rounding, table.n_rows - fit_intercept, factor, n_jobs)
+    root, null_vectors, noise = solver.directions()
     if factor is not None:
         root = np.vstack([factor.inverse_root(n_jobs), root])
     p, powers = table.n_features, table.powers()
@@ -120,26 +133,40 @@ def stored_penalty(table: MomentTable, penalty: float | Floats, standardize: boo
         return np.minimum(np.ldexp(amounts, -powers[-1]), _LARGEST_PENALTY)
 
 
+def _usable_factor(
+    system: MomentTable, rounding: Floats | None, factor: Cholesky | None, worst_condition: float, n_jobs: int | None
+) -> Cholesky | None:
+    """A float64 factor that settles most of the features, if there is one."""
+    p, varies = system.n_features, system.cells[0, -1] > 0
+    if p <= _SMALL or system.n_rows < p / 2 and rounding is not None:
+        return None
+    factor = factor or Cholesky(system, n_jobs)
+    if np.count_nonzero(varies[factor.aside]) > _MOST_ASIDE * p:
+        factor = Cholesky(system, n_jobs, smallest_pivot=1e3 / worst_condition)
+    is_worthwhile = np.count_nonzero(varies[factor.aside]) <= _MOST_ASIDE * p and len(factor.aside) < p
+    return factor if is_worthwhile and factor.condition < worst_condition and factor.stands_clear_of(rounding) else None
+
+
 def _eliminate(
-    system: MomentTable, factor: Cholesky | None, worst_condition: float, n_jobs: int | None
-) -> tuple[sweep.Sweeper, Cholesky | None]:
-    """Decides every feature. Also returns the float64 factor, if that dealt with some of them."""
+    kind: type[Kernel],
+    system: MomentTable,
+    rounding: Floats | None,
+    freedom: int,
+    factor: Cholesky | None,
+    n_jobs: int | None,
+) -> Kernel:
+    """Decides every feature, beginning with those that the factor keeps."""
     p, targets = system.n_features, system.n_targets
-    factor = (factor or Cholesky(system, n_jobs)) if p > _SMALL else None
-    if factor is not None and factor.condition < worst_condition and factor.is_full_rank:
-        columns = np.array([*factor.aside, *range(p, p + targets)], dtype=np.intp)
-        coef, residuals = _refine(system, factor, columns, n_jobs)
-        inverse_diagonal = factor.inverse_diagonal() if factor.aside else np.zeros(p)
-        sweeper = sweep.Sweeper(p, targets, len(factor.aside))
-        sweeper.resume(system.cells, system.rounding, columns, coef, residuals, inverse_diagonal)
-        vectors = len(columns)
+    if factor is None:
+        refuse_huge_square(p, copies=5)
+        solver = kind(p, targets)
     else:
-        factor, vectors = None, p + targets
-        sweeper = sweep.Sweeper(p, targets, p)
-        sweeper.start(system.cells, system.rounding)
-    while sweeper.advance(1 + _STEP_CELLS // (vectors * p)):
-        pass
-    return sweeper, factor
+        columns = np.array([*factor.aside, *range(p, p + targets)], dtype=np.intp)
+        solver = kind(p, targets, p - len(factor.aside))
+        inverse_diagonal = factor.inverse_diagonal() if factor.aside else np.zeros(p)
+        solver.resume(columns, *_refine(system, factor, columns, n_jobs), inverse_diagonal)
+    solver.run(system.cells, rounding, freedom)
+    return solver
 
 
 def _refine(system: MomentTable, factor: Cholesky, columns: Indices, n_jobs: int | None) -> tuple[Floats, Floats]:
@@ -152,7 +179,7 @@ def _refine(system: MomentTable, factor: Cholesky, columns: Indices, n_jobs: int
     step = 1 + _STEP_CELLS // (4 * p * p)
 
     def update(start: int) -> None:
-        sweep.normal_residuals(cells, columns, coef, correction, residuals, start, min(start + step, len(columns)))
+        normal_residuals(cells, columns, coef, correction, residuals, start, min(start + step, len(columns)))
 
     correction = factor.solve(cells[0][:p, columns].T)
     previous = np.full(len(columns), np.inf)

@@ -6,6 +6,7 @@ its route alone, while its rows are in hand.
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,22 +14,24 @@ from numpy.typing import NDArray
 
 from fastlr._kernels import repair
 from fastlr._kernels.matrix import Matrix
-from fastlr._kernels.table import is_in_range
-from fastlr._solvers.dataset import EPSILON, Dataset, Floats, Indices
-from fastlr._solvers.moments.cholesky import Cholesky
+from fastlr._kernels.table import is_in_range, translate
+from fastlr._solvers.dataset import EPSILON, Dataset, Floats, Indices, shift_columns
+from fastlr._solvers.memory import refuse_huge_square
+from fastlr._solvers.moments.cholesky import WELL_CONDITIONED, Cholesky
 from fastlr._solvers.moments.summation import Pass, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
-from fastlr._solvers.moments.table import MomentTable, refuse_huge_square
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import run_tasks
 
 RowSet = range | Indices | None
 
 _TINY = 150_000  # rows × columns², below which double-double costs less than checking float64
-# Beyond these, float64 moments leave the coefficients fewer than 13 digits, or the RSS fewer than 11.
-_WELL_CONDITIONED = 1e3
+# Beyond this, float64 moments leave the RSS fewer than 11 digits.
 _CLOSEST_FIT = 2e-5
 # Beyond this, repairing columns leaves the standard errors fewer than 10 digits.
 _REPAIRABLE = 1e6
 _REPAIR_OVERHEAD = 1e5  # cycles
+# The two planes of a table, its sums or a penalised copy, and a factor.
+TABLE_COPIES = 5
 
 
 def fast_moments(data: Dataset, n_jobs: int | None, rows: RowSet = None) -> MomentTable:
@@ -62,7 +65,7 @@ class _Reader:
 
     def __init__(self, dataset: Dataset, rows: RowSet, n_jobs: int | None) -> None:
         X = dataset.X
-        refuse_huge_square(X.n_columns)
+        refuse_huge_square(X.n_columns, TABLE_COPIES)
         self.dataset = dataset
         self.blocks: list[Any] = [*X.row_blocks(), None, dataset.y]
         self.exponents: NDArray[np.int64] | None = None
@@ -121,14 +124,22 @@ class _Reader:
         weights = self.dataset.weights
         if weights is not None and not (np.isfinite(X.data).all() and np.isfinite(targets).all()):
             return None
-        shift = np.array(targets[0 if weights is None else weights.argmax()])
-        cells, n_rows = sum_sparse_rows(self.rows, row_cost, shift)
+        heaviest = 0 if weights is None else int(weights.argmax())
+        cells, n_rows = sum_sparse_rows(self.rows, row_cost, np.array(targets[heaviest]))
         if not is_in_range(cells, True):
             tiny = any(((abs(values) < 1e-70) & (values != 0)).any() for values in (X.data, targets))
             if not is_in_range(cells, tiny):
                 return None
         # Unshifted sums gather an error of their own, which rank must not mistake for information.
-        return MomentTable(cells, np.maximum(self.rounding, EPSILON * (32 + n_rows**0.5)), n_rows)
+        table = MomentTable(cells, np.maximum(self.rounding, EPSILON * (32 + n_rows**0.5)), n_rows)
+        if table.has_small_offsets:
+            return table
+        # Those sums cancel where the mean dwarfs the spread. Such a column is nearly full, so it can be shifted.
+        shift = np.where(table.is_far_from_zero, table.mean[: X.shape[1]], 0.0)
+        shifted = replace(self.rows, data=Matrix([shift_columns(X, shift), *self.blocks[1:]]))
+        table.cells = sum_sparse_rows(shifted, row_cost, np.array(targets[heaviest]))[0]
+        translate(table.cells, shift)
+        return table
 
     def _rescale(self) -> None:
         """Divides each column, and the weights, by a power of two near its largest value."""
@@ -151,7 +162,7 @@ class _Reader:
         """Repairs, in place, the columns that need it. False if double-double throughout would cost less."""
         squares = table.cells[0, -1]
         aside = [column for column in factor.aside if squares[column] > 0]
-        if factor.closest_fit > _CLOSEST_FIT and factor.condition < _WELL_CONDITIONED:
+        if factor.closest_fit > _CLOSEST_FIT and factor.condition < WELL_CONDITIONED:
             if not aside:
                 return True
             # Exact dependencies, as among dummies, are settled without the targets.

@@ -1,22 +1,13 @@
 """The summary of some rows that every tall solver works from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._kernels import table
-from fastlr._solvers.dataset import Floats
-
-LARGEST_SQUARE = 32_768
-
-
-def refuse_huge_square(size: int) -> None:
-    if size > LARGEST_SQUARE:
-        raise ValueError(
-            f"This needs a {size:,} × {size:,} matrix ({size * size * 8 / 2**30:,.0f} GiB), and the limit is "
-            f"{LARGEST_SQUARE:,} columns. Use fewer columns, a sparse matrix, or SGDRegressor."
-        )
+from fastlr._solvers.dataset import EPSILON, Floats
+from fastlr._solvers.precision import is_constant
 
 
 @dataclass(slots=True, eq=False)
@@ -80,13 +71,18 @@ class MomentTable:
 
     @property
     def std(self) -> Floats:
-        """Of the features, then the targets; exactly 0 for a feature that is constant up to its rounding."""
+        """Of the features, then the targets; exactly 0 for a feature that is constant up to rounding."""
         return np.ldexp(self.norms() / np.sqrt(self.cells[0, -2, -1] or 1.0), self.powers()[:-1])
+
+    @property
+    def is_far_from_zero(self) -> NDArray[np.bool_]:
+        """For each feature, whether it must be centred before it is multiplied."""
+        return (np.abs(self.mean) > 100 * self.std)[: self.n_features]
 
     @property
     def has_small_offsets(self) -> bool:
         """Whether rows may be multiplied first and centred afterwards, which keeps sparse ones sparse."""
-        return bool((np.abs(self.mean) <= 100 * self.std)[: self.n_features].all())
+        return not self.is_far_from_zero.any()
 
     def powers(self) -> NDArray[np.int64]:
         return np.zeros(self.cells.shape[2], dtype=np.int64) if self.exponents is None else self.exponents
@@ -95,8 +91,13 @@ class MomentTable:
         """The columns' centred norms in the units of `cells`, with 0 for a constant feature."""
         norms = np.sqrt(self.cells[0, -1, :-1])
         features = norms[: self.n_features]
-        features[features <= table.noise_levels(self.cells, self.rounding)] = 0.0
+        offsets = self.cells[0, -2, : self.n_features] * self.cells[0, -2, -1] ** 0.5
+        features[is_constant(offsets, features)] = 0.0
         return norms
+
+    def as_float64(self) -> "MomentTable":
+        """The moments of the same values, had they come as float64. Penalised fits take them so."""
+        return replace(self, rounding=np.full(self.n_features, EPSILON))
 
     def about_origin(self) -> "MomentTable":
         """The moments as a model without an intercept sees them."""
@@ -124,6 +125,13 @@ class MomentTable:
         errors = table.mean_squared_errors(self.cells, np.ascontiguousarray(coef), point, target)
         with np.errstate(over="ignore"):
             return np.ldexp(errors, 2 * power)
+
+    def r2(self, coef: Floats, fit_intercept: bool) -> float:
+        """Of the first target, for a fit that passes through the means, or else through the origin."""
+        p, powers = self.n_features, self.powers()
+        stored = replace(self, exponents=None)
+        error = stored.mean_squared_error(np.ldexp(coef, powers[:p] - powers[p])[None], stored.mean_parts * fit_intercept)
+        return float(1 - error[0] / stored.std[p] ** 2 if stored.std[p] else error[0] == 0)
 
     def __add__(self, other: "MomentTable") -> "MomentTable":
         exponents = None

@@ -9,24 +9,26 @@ import numpy as np
 
 from fastlr._solvers.cross_validation import Fold, choose_alpha, contiguous_folds
 from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.least_squares import uses_moments, uses_row_gram
+from fastlr._solvers.least_squares import LARGEST_RESCUE, uses_moments, uses_row_gram
+from fastlr._solvers.memory import LARGEST_SQUARE, refuse_huge_square
 from fastlr._solvers.moments.folds import FoldMoments, fold_moments
 from fastlr._solvers.moments.reading import accurate_moments
-from fastlr._solvers.moments.table import LARGEST_SQUARE, refuse_huge_square
 from fastlr._solvers.ridge_cv.refits import Walk, refit_errors, weighted_variance, whole_path
 from fastlr._solvers.ridge_cv.scores import HeldOut, Path, Scores, fold_scores, rows_as_folds_scores
 from fastlr._solvers.ridge_cv.sparse import SparsePath, sparse_spectrum
 from fastlr._solvers.ridge_cv.tall import Settings, TableRidge, held_out_errors, target_powers
 from fastlr._solvers.ridge_cv.tall_rows import leave_one_out_tall
 from fastlr._solvers.ridge_cv.wide import decompose, leave_one_out_wide, wide_path, wide_spectrum
-from fastlr._solvers.solution import Solution
+from fastlr._solvers.solution import Solution, gate_warning
 from fastlr._solvers.wide.design import Design, make_design
-from fastlr._solvers.wide.iterative import solve_sparse_design, unconverged_warning
+from fastlr._solvers.wide.iterative import solve_sparse_design
 from fastlr._solvers.wide.row_gram import solve_design
 
 # Standardising without the row that is left out has no closed form. It takes a refit per row, up to these limits.
 _MOST_REFITS = 2_000
 _MOST_REFIT_FLOPS = 2e10
+# Square matrices at the peak: a table and its penalised copy, a root, and the decomposition's work space.
+_COPIES = 16
 
 
 @dataclass(slots=True, eq=False)
@@ -61,6 +63,7 @@ class RidgeSearch:
         X = data.X
         n_rows = X.n_rows if data.weights is None else int(np.count_nonzero(data.weights))
         self._check_leave_one_out(n_rows, X.n_columns)
+        refuse_huge_square(min(n_rows, X.n_columns), _COPIES)
         if self.settings.standardize and _can_refit_each_row(n_rows, X.n_columns):
             folded = self._fit_folds(data, _row_folds(data))
             return self._choose(folded.alphas, rows_as_folds_scores(folded.folds, folded.unit), folded.fit, folded.path)
@@ -74,7 +77,7 @@ class RidgeSearch:
         alphas = self._grid(ridge.spectrum)
         scores = leave_one_out_tall(data, ridge, alphas)
         if scores is None:
-            refuse_huge_square(n_rows)
+            refuse_huge_square(n_rows, _COPIES)
             design = self._design(data)
             scores = leave_one_out_wide(design, alphas, decompose(design, alphas))
         return self._choose(alphas, scores, ridge.fit, ridge.path(alphas))
@@ -91,12 +94,20 @@ class RidgeSearch:
             )
 
     def _fit_folds(self, data: Dataset, folds: list[Fold]) -> _Folded:
+        X = data.X
+        side = min(X.n_rows, X.n_columns)
+        if not (uses_moments(X) or uses_row_gram(X)):
+            folded = self._refit_folds(data, folds, is_direct=False)
+            if not folded.warning or side > LARGEST_RESCUE:
+                return folded
+        if uses_moments(X) or X.n_columns <= X.n_rows:
+            refuse_huge_square(X.n_columns, _COPIES + 2 * min(len(folds), X.n_rows / X.n_columns + 8))
+            return self._fit_tables(fold_moments(data, folds, self.settings.n_jobs))
+        refuse_huge_square(X.n_rows, _COPIES)
+        return self._refit_folds(data, folds, is_direct=True)
+
+    def _refit_folds(self, data: Dataset, folds: list[Fold], is_direct: bool) -> _Folded:
         settings = self.settings
-        if uses_moments(data.X):
-            return self._fit_tables(fold_moments(data, folds, settings.n_jobs))
-        is_direct = uses_row_gram(data.X)
-        if is_direct:
-            refuse_huge_square(data.X.n_rows)
         design = self._design(data)
         alphas = self._grid(partial(wide_spectrum if is_direct else sparse_spectrum, design))
         unit, sparse_path = design.target_unit, SparsePath(settings.n_jobs)
@@ -108,9 +119,7 @@ class RidgeSearch:
         fit = (
             partial(solve_design, design) if is_direct else partial(solve_sparse_design, design, n_jobs=settings.n_jobs)
         )
-        return _Folded(
-            alphas, errors, variance, unit, fit, path, None if sparse_path.converged else unconverged_warning()
-        )
+        return _Folded(alphas, errors, variance, unit, fit, path, gate_warning(sparse_path.converged))
 
     def _fit_tables(self, moments: FoldMoments) -> _Folded:
         total = moments.total()

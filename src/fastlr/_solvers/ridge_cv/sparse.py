@@ -29,6 +29,12 @@ class SparsePath:
 
     def __call__(self, design: Design, alphas: Floats) -> Steps:
         problem = SparseProblem(design, self.n_jobs)
+        if problem.collinear:  # the columns to iterate on then depend on the penalty
+            for position, alpha in enumerate(alphas.tolist()):
+                solutions, passed = problem.solve(alpha, MOST_ITERATIONS)
+                self.converged &= passed
+                yield from ((np.array([position]), target, u[:, None]) for target, u in enumerate(solutions.T))
+            return
         for target, y in enumerate(design.targets.T):
             span = _Span(problem.design, y)
             for position in np.argsort(-alphas):

@@ -4,15 +4,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
+from fastlr._kernels.elimination import normal_residuals
 from fastlr._kernels.table import with_penalty
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.blas import multiply
+from fastlr._solvers.dataset import EPSILON, Floats, Indices
 from fastlr._solvers.moments.folds import FoldMoments
 from fastlr._solvers.moments.normal_equations import invert, solve_normal_equations, stored_penalty
 from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.ridge_cv.bands import Band, bands
 from fastlr._solvers.ridge_cv.scores import HeldOut, Path
-from fastlr._solvers.solution import Solution
+from fastlr._solvers.solution import Solution, gate_warning
+
+# The error allowed in a path's standardised coefficients.
+_PATH_ERROR = 1e-10
+_MOST_REFINEMENTS = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -48,7 +55,7 @@ class TableRidge:
             standardize=settings.standardize,
             n_jobs=settings.n_jobs,
         )
-        return Solution(fit.coef, fit.intercept)
+        return Solution(fit.coef, fit.intercept, warning=gate_warning(fit.passed))
 
     def spectrum(self) -> tuple[float, float]:
         """A penalty too weak to matter, and a bound on the eigenvalues. Both are 0 if no column varies."""
@@ -66,14 +73,52 @@ class TableRidge:
         return float(smallest * 1e-6 * max(unexplained.min(), 1e-6)), float(largest)
 
     def path(self, alphas: Floats) -> Path:
+        """A penalty that no band covers, or for which a band cannot vouch, is fitted by itself."""
         p, powers, mean = self.table.n_features, self.table.powers(), self.system.mean
         coef = np.empty((self.table.n_targets, len(alphas), p))
+        is_solved = np.zeros(len(alphas), bool)
         for band in self.bands(alphas):
-            for target, products in enumerate(self.products.T):
-                coef[target, band.positions] = np.ldexp(band.solve(products).T, powers[p + target] - powers[:p])
-        if not alphas.all():
-            coef[:, alphas == 0] = self.fit(0.0).coef[:, None]
+            is_solved[band.positions] = True
+            for target in range(len(coef)):
+                solutions, is_accurate = self._solve_band(band, alphas[band.positions], p + target)
+                coef[target, band.positions] = np.ldexp(solutions, powers[p + target] - powers[:p])
+                is_solved[band.positions] &= is_accurate
+        for position in np.flatnonzero(~is_solved):
+            coef[:, position] = self._refit(alphas[position])
         return coef, mean[p:, None] - coef @ mean[:p]
+
+    def _solve_band(self, band: Band, alphas: Floats, column: int) -> tuple[Floats, NDArray[np.bool_]]:
+        """A row for each penalty, and whether it is accurate.
+
+        Where the penalty is all that holds a direction, it magnifies the rounding of float64. Those rows are
+        refined against the table, in double-double.
+        """
+        cells, p = self.system.cells, self.table.n_features
+        norms, y_norm = np.sqrt(cells[0, -1, :p]), np.sqrt(cells[0, -1, column])
+        solutions = np.ascontiguousarray(band.solve(cells[0, :p, column]).T)
+        inverse_trace = np.square(band.basis * norms[:, None]).sum(axis=0) @ band.filters
+        waiting = np.flatnonzero(~(inverse_trace * EPSILON <= _PATH_ERROR * p))
+        penalties = np.reshape([self._penalty(alpha) for alpha in alphas[waiting]], (-1, p))
+        for _ in range(_MOST_REFINEMENTS if len(waiting) else 0):
+            count, current = len(waiting), solutions[waiting]
+            fit, residuals = np.zeros((2, 2, count, p))
+            normal_residuals(cells, np.full(count, column, np.intp), fit, current, residuals, 0, count)
+            slopes = (residuals[0] - penalties * current) + residuals[1]
+            steps = multiply(multiply(slopes, band.basis) * band.filters[:, waiting].T, band.basis.T)
+            solutions[waiting] += steps
+            size = np.maximum(np.abs(current * norms).max(axis=1), y_norm)
+            is_moving = ~(np.abs(steps * norms).max(axis=1) <= _PATH_ERROR * size)
+            waiting, penalties = waiting[is_moving], penalties[is_moving]
+            if not len(waiting):
+                break
+        return solutions, ~np.isin(np.arange(len(solutions)), waiting) if len(waiting) else np.True_
+
+    def _refit(self, alpha: float) -> Floats:
+        if self.scaled_by is None or not self.settings.standardize:
+            return self.fit(alpha).coef
+        deviations = self.scaled_by.std[: self.table.n_features]
+        penalty = alpha * np.where(deviations > 0, deviations, 1.0) ** 2
+        return solve_normal_equations(self.table, self.settings.fit_intercept, penalty).coef
 
     def held_out(self, test: MomentTable, alphas: Floats) -> HeldOut:
         coef, point = self.path(alphas)[0], self.system.mean_parts
@@ -95,7 +140,7 @@ class TableRidge:
 
     def _root(self, penalty: Floats | float) -> Floats:
         system = MomentTable(with_penalty(self.system.cells, penalty), self.table.rounding, self.table.n_rows)
-        return invert(system, True, self.settings.n_jobs).root
+        return invert(system.as_float64(), True, self.settings.n_jobs).root
 
 
 def target_powers(table: MomentTable) -> Indices:

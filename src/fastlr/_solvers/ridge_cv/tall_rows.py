@@ -116,12 +116,13 @@ def _pivotal_rows(data: Dataset, ridge: TableRidge, rows: Indices, alphas: Float
         ]
     )
     losses = np.empty((len(rows), len(alphas)))
+    coef, (mean, mean_rest) = rest.path(alphas)[0] / unit, rest.system.mean_parts[:, : X.shape[1]]
     for band in rest.bands(alphas):
         frame = _coordinates(rest, band, unit, is_sparse=False)
         points = multiply(X - frame.shift, frame.basis) + frame.offset
         targets = (Y - frame.target_shift) * frame.target_scale - frame.target_offset
         for k, position in enumerate(band.positions):
-            residuals = targets - points @ frame.gains[:, :, k].T
+            residuals = targets - ((X - mean) - mean_rest) @ coef[:, position].T
             errors = _errors_given_the_others(np.hstack([points * np.sqrt(band.filters[:, k]), common]), residuals)
             losses[:, position] = np.square(errors).sum(axis=1)
     return row_sums(weights / ridge.table.weight, losses)

@@ -8,6 +8,7 @@ from fastlr._solvers.ridge_cv.bands import Band, bands
 from fastlr._solvers.ridge_cv.refits import Steps
 from fastlr._solvers.ridge_cv.scores import Scores, row_scores, row_sums
 from fastlr._solvers.wide.design import Design
+from fastlr._solvers.wide.gate import passes
 from fastlr._solvers.wide.row_gram import RowSystem, fit_design, row_system
 
 _PATH_CELLS = 1 << 22
@@ -26,16 +27,20 @@ def wide_spectrum(design: Design) -> tuple[float, float]:
 
 
 def wide_path(design: Design, alphas: Floats, known: Decomposed | None = None) -> Steps:
-    if not alphas.all():
-        for target, u in enumerate(fit_design(design, 0.0)[0].T):
-            yield np.flatnonzero(alphas == 0), target, u[:, None]
+    """A penalty that no band covers, or whose solution fails the gate, is fitted by itself."""
+    is_solved = np.zeros((design.targets.shape[1], len(alphas)), bool)
     step = max(1, _PATH_CELLS // len(design.gain))
     for system, band in known or decompose(design, alphas):
         for target, right in enumerate(system.project(design.targets).T):
-            duals = band.solve(right)
+            duals, y = band.solve(right), design.targets[:, target, None]
             for start in range(0, len(band.positions), step):
-                part = slice(start, start + step)
-                yield band.positions[part], target, system.coefficients(duals[:, part])
+                positions, dual = band.positions[start : start + step], duals[:, start : start + step]
+                u, damping = system.coefficients(dual), np.sqrt(alphas[positions]) * design.damping(1.0)
+                is_solved[target, positions] = passes(design, y, u, damping, system.least(y, dual, damping))
+                yield positions, target, u
+    for position in np.flatnonzero(~is_solved.all(axis=0)):
+        for target, u in enumerate(fit_design(design, alphas[position]).u.T):
+            yield position[None], target, u[:, None]
 
 
 def leave_one_out_wide(design: Design, alphas: Floats, known: Decomposed) -> Scores:

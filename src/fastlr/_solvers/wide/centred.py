@@ -11,7 +11,7 @@ from fastlr._solvers.dataset import Floats, Indices
 
 _PANEL_CELLS = 1 << 20
 # A sparse column with entries in more than this share of the rows multiplies faster in a dense panel.
-_CROWDED = 1 / 24
+CROWDED = 1 / 24
 
 
 @dataclass(slots=True, eq=False)
@@ -36,6 +36,13 @@ class CentredMatrix:
     def transposed_times(self, right: Floats) -> Floats:
         scaled = right * self.row_scale[:, None]
         return product(self.values.T, scaled) - np.outer(self.offset, scaled.sum(axis=0))
+
+    def to_array(self, scale: Floats) -> Floats:
+        """A dense copy, with the columns multiplied by `scale`."""
+        dense: Floats = (self.values.toarray() if self.is_sparse else self.values) - self.offset
+        dense *= scale
+        dense *= self.row_scale[:, None]
+        return dense
 
     def panels(self, scale: Floats, height: int) -> Iterator[tuple[Indices, "CentredMatrix"]]:
         """The columns whose scale is not zero, times that scale, with their indices.
@@ -100,7 +107,7 @@ def _raw_gram(values: Any) -> Floats:
         return multiply(values, values.T)
     n_rows = values.shape[0]
     values = values.tocsc()
-    is_crowded = np.diff(values.indptr) > _CROWDED * n_rows
+    is_crowded = np.diff(values.indptr) > CROWDED * n_rows
     thin = values[:, np.flatnonzero(~is_crowded)]
     rows = thin.tocsr()
     gram = np.empty((n_rows, n_rows))

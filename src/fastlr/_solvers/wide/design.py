@@ -1,12 +1,14 @@
 """A dataset as a centred, weighted least-squares problem whose penalty is a plain sum of squares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from fastlr._kernels.table import noise_levels
 from fastlr._solvers.columns import column_statistics, power_of_two
-from fastlr._solvers.dataset import Dataset, Features, Floats
+from fastlr._solvers.dataset import EPSILON, Dataset, Features, Floats, shift_columns
+from fastlr._solvers.precision import is_constant
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.wide.centred import CentredMatrix, scale_columns
 
@@ -20,8 +22,9 @@ _SAFE_SIZE = 1e60
 class Design:
     """Minimise ‖targets − matrix·u‖² + α/weight_unit·‖u/gain‖², over the rows of positive weight.
 
-    The matrix holds (X − shift)·factor. Its columns have lengths `norm`, of which `noise` may be rounding.
-    Columns that are constant up to that rounding have a gain of zero.
+    The matrix holds (X − shift)·factor. Its columns have lengths `norm`, of which `noise` may be rounding, or
+    `input_noise` where X came in a smaller float. `predict` rounds a column's term by `spacing` times its u.
+    Columns that are constant up to their noise have a gain of zero.
     """
 
     matrix: CentredMatrix
@@ -30,6 +33,8 @@ class Design:
     gain: Floats
     norm: Floats
     noise: Floats
+    input_noise: Floats
+    spacing: Floats
     targets: Floats
     target_mean: Floats
     target_unit: Floats
@@ -44,6 +49,13 @@ class Design:
     def size(self) -> Floats:
         """The columns' lengths in the units that the penalty sees."""
         return self.norm * self.gain
+
+    @property
+    def inverse_gain(self) -> Floats:
+        return np.divide(1.0, self.gain, out=np.zeros_like(self.gain), where=self.gain > 0)
+
+    def at_input_precision(self) -> "Design":
+        return replace(self, noise=self.input_noise, gain=np.where(self.norm > self.input_noise, self.gain, 0.0))
 
     def damping(self, alpha: float) -> float:
         """The square root of the penalty, which is comparable with `size`."""
@@ -60,7 +72,7 @@ class Design:
         """Other rows of X, shifted and scaled as the matrix is, and unweighted."""
         if (self.factor != 1).any():
             values = scale_columns(values, self.factor)
-        shifted = _shifted(values, self.shift * self.factor)
+        shifted = shift_columns(values, self.shift * self.factor)
         return CentredMatrix(shifted, self.matrix.offset, np.ones(values.shape[0]))
 
 
@@ -89,8 +101,7 @@ def make_design(data: Dataset, *, standardize: bool, fit_intercept: bool, n_jobs
         values = scale_columns(values, factor)
     mean, std, size = found.mean * factor, found.deviation * factor, size * factor
 
-    rounding = data.X.column_rounding() * size
-    varies = std > rounding / 2
+    varies = ~is_constant(mean, std)
     gain = 1 / factor
     if standardize:
         gain[varies] = 1 / std[varies]
@@ -103,14 +114,17 @@ def make_design(data: Dataset, *, standardize: bool, fit_intercept: bool, n_jobs
         gain[size == 0] = 0.0
 
     root_weight, row_scale = np.sqrt(weights.sum()), np.sqrt(weights)
+    norm, offsets = (std if fit_intercept else size) * root_weight, mean * root_weight * fit_intercept
     targets, target_mean, target_unit = _centred_targets(y, weights, fit_intercept)
     return Design(
-        matrix=CentredMatrix(_shifted(values, shift), offset, row_scale),
+        matrix=CentredMatrix(shift_columns(values, shift), offset, row_scale),
         shift=shift / factor,
         factor=factor,
         gain=gain,
-        norm=(std if fit_intercept else size) * root_weight,
-        noise=rounding * root_weight,
+        norm=norm,
+        noise=noise_levels(offsets, norm),
+        input_noise=noise_levels(offsets, norm, data.X.column_rounding()),
+        spacing=EPSILON * size * root_weight,
         targets=targets * row_scale[:, None],
         target_mean=target_mean,
         target_unit=target_unit,
@@ -131,16 +145,6 @@ def _weighty_rows(data: Dataset) -> tuple[Any, Floats, Floats, float]:
     data.refuse_non_finite()
     kept = np.flatnonzero(weights)
     return values[kept], y[kept], weights[kept], unit
-
-
-def _shifted(values: Any, shift: Floats) -> Any:
-    if not shift.any():
-        return values
-    if isinstance(values, np.ndarray):
-        return values - shift
-    # A column with a large offset has an entry in nearly every row, so this adds few.
-    sparse = type(values)
-    return values - sparse(np.ones((values.shape[0], 1))) @ sparse(shift[None])
 
 
 def _centred_targets(y: Floats, weights: Floats, fit_intercept: bool) -> tuple[Floats, Floats, Floats]:

@@ -1,19 +1,26 @@
 """Least squares and ridge on sparse X by conjugate gradients, which need no square matrix at all."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from fastlr._kernels.conjugate_gradient import Iteration
 from fastlr._kernels.matrix import Matrix
 from fastlr._solvers.dataset import EPSILON, Dataset, Floats
-from fastlr._solvers.solution import Solution
+from fastlr._solvers.solution import Solution, gate_warning
 from fastlr._solvers.threads import run_tasks
+from fastlr._solvers.wide.crowded import CollinearBlock, collinear_block
 from fastlr._solvers.wide.design import Design, make_design
+from fastlr._solvers.wide.gate import passes, squared_lengths
 
 # The error allowed in the standardised coefficients, relative to their size.
 _TOLERANCE = 1e-9
 MOST_ITERATIONS = 20_000
+# A gradient that stops falling counts as rounding up to this many times that of y, however large u has grown.
+_STALL = 100
+# A random vector keeps more than this in the columns that take part in a dependency, and less in the others.
+_IN_DEPENDENCY = 1e-6
 _ENTRIES_PER_THREAD = 100_000
 # What an iteration costs per stored entry, in the floating-point operations of a dense factorisation.
 _ENTRY_COST = 60
@@ -28,13 +35,11 @@ def solve_iterative(
 
 
 def solve_sparse_design(design: Design, alpha: float, n_jobs: int | None) -> Solution:
-    problem = SparseProblem(design, n_jobs)
-    u, converged = problem.solve(alpha, MOST_ITERATIONS)
-    solution = problem.design.solution(u)
+    u, passed = SparseProblem(design, n_jobs).solve(alpha, MOST_ITERATIONS)
+    solution = design.solution(u)
+    solution.warning = gate_warning(passed)
     if alpha == 0:
         solution.attributes["rank_"] = None
-    if not converged:
-        solution.warning = unconverged_warning()
     return solution
 
 
@@ -55,13 +60,6 @@ def try_iterative(
         return None
     u, converged = problem.solve(alpha, budget)
     return problem.design.solution(u) if converged else None
-
-
-def unconverged_warning() -> str:
-    return (
-        f"The sparse solver did not converge in {MOST_ITERATIONS:,} iterations, because columns of X are "
-        "nearly dependent. Use Ridge with a larger alpha, or with standardize=True."
-    )
 
 
 @dataclass(slots=True, eq=False)
@@ -93,14 +91,52 @@ class SparseProblem:
     def can_certify(self, alpha: float) -> bool:
         return self.penalised(alpha).curvature * _TOLERANCE > 4 * EPSILON
 
+    @cached_property
+    def collinear(self) -> CollinearBlock | None:
+        return collinear_block(self.design, self.n_jobs)
+
     def solve(self, alpha: float, budget: int) -> tuple[Floats, bool]:
-        """The design's u, and whether every target converged within `budget` iterations."""
+        """The design's u, and whether every target converged within `budget` iterations and passed the gate."""
+        design, damping = self.design, self.design.damping(alpha)
+        block = None if self.can_certify(alpha) else self.collinear
+        problem = self
+        if block:
+            changed, combinations = block.replaced_in(design, damping)
+            problem = SparseProblem(changed, self.n_jobs)
+        u, least, converged = problem.descend(alpha, budget)
+        u = block.restore(u, combinations) if block else u
+        return u, converged and bool(passes(design, design.targets, u, damping, least).all())
+
+    def descend(self, alpha: float, budget: int) -> tuple[Floats, Floats, bool]:
+        """u, its objective, and whether it converged."""
         design, system = self.design, self.penalised(alpha)
         u = np.zeros((design.targets.shape[1], len(design.gain)))
-        converged = [
-            self.improve(system, y, row, budget, _TOLERANCE) for y, row in zip(design.targets.T, u, strict=True)
-        ]
-        return u.T, all(converged)
+        converged = [self.improve(system, y, row, budget) for y, row in zip(design.targets.T, u, strict=True)]
+        least = squared_lengths(design.targets - design.matrix.times(u.T)) + np.square(u) @ system.penalty
+        if all(converged) and not self.can_certify(alpha) and len(self._preconditioners(system)) == 1:
+            self._shorten(u, budget // 8)
+        return u.T, least, all(converged)
+
+    def _shorten(self, solutions: Floats, budget: int) -> None:
+        """Gives each row the least norm for its fitted values, in place, if that is found within the budget.
+
+        Iteration from zero finds the least norm in the units of its preconditioner. So the part of the fit that
+        rests on dependent columns, which a random vector reveals, is solved again in the user's units.
+        """
+        design, system = self.design, self.penalised(0.0)
+        probe = np.random.default_rng(0).standard_normal(len(design.gain)) * np.sqrt(system.metric)
+        found = np.zeros_like(probe)
+        if not self.improve(system, design.matrix.times(probe[:, None])[:, 0], found, budget):
+            return
+        is_dependent = np.abs(probe - found) * design.norm > _IN_DEPENDENCY
+        if not is_dependent.any():
+            return
+        system.metric *= is_dependent
+        preconditioner = np.square(design.gain * is_dependent / design.gain[is_dependent].max())
+        for u in solutions:
+            fitted, shortest = design.matrix.times((u * is_dependent)[:, None])[:, 0], np.zeros_like(u)
+            if self.improve(system, fitted, shortest, budget, preconditioner=preconditioner):
+                u[is_dependent] = shortest[is_dependent]
 
     def penalised(self, alpha: float) -> Penalised:
         design = self.design
@@ -115,28 +151,37 @@ class SparseProblem:
         residual = y[:, None] - matrix.times(u[:, None]) if u.any() else y[:, None]
         return matrix.transposed_times(residual)[:, 0] - system.penalty * u
 
-    def improve(self, system: Penalised, y: Floats, u: Floats, budget: int, tolerance: float) -> bool:
+    def improve(
+        self,
+        system: Penalised,
+        y: Floats,
+        u: Floats,
+        budget: int,
+        tolerance: float = _TOLERANCE,
+        preconditioner: Floats | None = None,
+    ) -> bool:
         """Iterates on u in place, and tells whether it converged."""
-        design = self.design
         gradient = self._gradient(system, y, np.zeros_like(u))
-        rounding = 2 * EPSILON * system.norm(design.norm) * np.sqrt(np.square(y).sum())
+        rounding = 2 * EPSILON * system.norm(self.design.norm) * np.sqrt(np.square(y).sum())
         goal = max(tolerance * system.curvature * system.norm(gradient), rounding)
+        floor = max(goal, _STALL * rounding)
         if u.any():
             gradient = self._gradient(system, y, u)
         error = system.norm(gradient)
-        preconditioners = self._preconditioners(system)
+        preconditioners = self._preconditioners(system) if preconditioner is None else [preconditioner]
         while error > goal and budget > 0:
-            limit = budget // 8 if len(preconditioners) > 1 else budget
-            steps, settled = self._iterate(system, preconditioners[0], u, gradient, goal / 2, limit)
+            trial, limit = u.copy(), budget // 8 if len(preconditioners) > 1 else budget
+            steps, settled = self._iterate(system, preconditioners[0], trial, gradient.copy(), goal / 2, floor, limit)
             budget -= max(steps, 1)
             # The gradient that the iteration carries drifts, so only one formed from the rows counts.
-            gradient = self._gradient(system, y, u)
-            previous, error = error, system.norm(gradient)
+            fresh, previous = self._gradient(system, y, trial), error
+            if (gradient + fresh) @ (trial - u) > 0:  # twice the fall in the objective
+                u[:], gradient, error = trial, fresh, system.norm(fresh)
             if not settled:
                 preconditioners = preconditioners[-1:]
             elif error > previous / 2:
-                return True  # What is left is the rounding of the residual.
-        return error <= goal
+                break
+        return error <= floor
 
     def _preconditioners(self, system: Penalised) -> list[Floats]:
         """To be tried in turn. Scaling every column to length 1 makes units irrelevant.
@@ -151,9 +196,19 @@ class SparseProblem:
         return [np.where(size > 0, design.gain / design.gain[size > 0].max(), 0.0) ** 2, system.metric]
 
     def _iterate(
-        self, system: Penalised, preconditioner: Floats, u: Floats, gradient: Floats, goal: float, limit: int
+        self,
+        system: Penalised,
+        preconditioner: Floats,
+        u: Floats,
+        gradient: Floats,
+        goal: float,
+        floor: float,
+        limit: int,
     ) -> tuple[int, bool]:
-        """Improves u in place. Returns the number of steps and whether they reached the goal."""
+        """Improves u in place. Returns the number of steps and whether they reached the goal, or stalled near it.
+
+        Steps that go on chasing rounding would carry u away along null directions.
+        """
         matrix = self.design.matrix
         iteration = Iteration(
             self.rows,
@@ -166,9 +221,11 @@ class SparseProblem:
             u,
             gradient,
         )
-        pieces = range(len(self.edges) - 1)
+        pieces, lowest = range(len(self.edges) - 1), np.inf
         for step in range(1, limit + 1):
             run_tasks(iteration.multiply, pieces, self.n_jobs)
-            if iteration.advance() <= goal:
+            error = iteration.advance()
+            lowest = min(lowest, error)
+            if error <= goal or 2 * lowest < min(error, floor):
                 return step, True
         return limit, False

@@ -8,11 +8,13 @@ from itertools import pairwise
 
 import numpy as np
 
+from fastlr._kernels.gate import is_signal
 from fastlr._solvers.blas import Factor, factorise, multiply, plus_diagonal
 from fastlr._solvers.dataset import EPSILON, Dataset, Floats
-from fastlr._solvers.moments.table import refuse_huge_square
-from fastlr._solvers.solution import Solution
+from fastlr._solvers.memory import refuse_huge_square, usable_memory
+from fastlr._solvers.solution import Solution, gate_warning
 from fastlr._solvers.wide.design import Design, make_design
+from fastlr._solvers.wide.gate import Answer, last_resort, passes, squared_lengths
 from fastlr._solvers.wide.staircase import Staircase, build_staircase, row_gram
 
 # A solve loses the digits of the condition. Beyond the first limit it is refined, and beyond the second
@@ -26,11 +28,10 @@ _MOST_REFINEMENTS = 8
 class RowSystem:
     """XXᵀ = Q·S·gram·S·Qᵀ with S = diag(scale), where Q is the basis of `stairs`, or the identity without them.
 
-    `factor` is that of the Gram matrix plus the penalty for which the system was built.
+    `factor` is that of `gram` plus the penalty for which the system was built.
     """
 
     design: Design
-    gram: Floats
     scale: Floats
     factor: Factor
     stairs: Staircase | None = None
@@ -42,6 +43,14 @@ class RowSystem:
     def project(self, rows: Floats) -> Floats:
         """S⁻¹Qᵀ·rows."""
         return (multiply(self.stairs.basis.T, rows) if self.stairs else rows) / self.scale[:, None]
+
+    def least(self, y: Floats, dual: Floats, damping: Floats | float) -> Floats:
+        """The minimum of the objective, α·yᵀ(XXᵀ + αI)⁻¹y, from solutions of the scaled system."""
+        if self.stairs is None:
+            return (y * (damping / self.scale[0]) * (damping * dual)).sum(axis=0)
+        parts = multiply(self.stairs.basis.T, y)
+        unreached = squared_lengths(y - multiply(self.stairs.basis, parts))
+        return unreached + (parts * (damping / self.scale[:, None]) * (damping * dual)).sum(axis=0)
 
     def coefficients(self, dual: Floats) -> Floats:
         """The design's u for solutions of the scaled system, one per column."""
@@ -60,29 +69,60 @@ class RowSystem:
 
 def solve_wide(data: Dataset, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None) -> Solution:
     """Ridge, or minimum-norm least squares and its `rank_` if alpha is 0. The threads are those of BLAS."""
-    refuse_huge_square(data.X.n_rows)
+    refuse_huge_square(data.X.n_rows, copies=4)
     return solve_design(make_design(data, standardize=standardize, fit_intercept=fit_intercept, n_jobs=n_jobs), alpha)
 
 
 def solve_design(design: Design, alpha: float) -> Solution:
-    u, rank = fit_design(design, alpha)
-    solution = design.solution(u)
+    answer = fit_design(design, alpha)
+    solution = design.solution(answer.u)
+    solution.warning = gate_warning(answer.passed)
     if alpha == 0:
-        solution.attributes["rank_"] = rank
+        solution.attributes["rank_"] = answer.rank
     return solution
 
 
-def fit_design(design: Design, alpha: float) -> tuple[Floats, int]:
-    """The design's u, and the rank if alpha is 0."""
+def fit_design(design: Design, alpha: float) -> Answer:
     damping = design.damping(alpha)
     system = row_system(design, damping)
+    answer = _gated(design, system, damping)
+    if alpha or system is None or np.array_equal(design.noise, design.input_noise):
+        return answer
+    coarse = design.at_input_precision()
+    if system.stairs is None and _stands_clear(system.factor, coarse, system.scale[0]) and coarse.gain.any():
+        return answer
+    plain = _gated(coarse, row_system(coarse, 0.0), 0.0)
+    return answer if _has_signal_beyond(design, plain, answer) else plain
+
+
+def _has_signal_beyond(design: Design, clear: Answer, whole: Answer) -> bool:
+    """Whether the directions that lie within the input's rounding must be kept."""
+    assert clear.rank is not None
+    assert whole.rank is not None
+    n_faint, n_rest = whole.rank - clear.rank, design.n_rows - design.fit_intercept - whole.rank
+    totals = squared_lengths(design.targets)
+    return n_faint <= 0 or any(
+        is_signal(total - left, clear.rank, max(left - rest, 0.0), n_faint, rest, n_rest, len(totals))
+        for total, left, rest in zip(totals, clear.least, whole.least, strict=True)
+    )
+
+
+def _gated(design: Design, system: RowSystem | None, damping: float) -> Answer:
+    y = design.targets
     if system is None:
-        return np.zeros((len(design.gain), design.targets.shape[1])), 0
-    return _refined(system, damping), system.rank
+        u, least, rank = np.zeros((len(design.gain), y.shape[1])), squared_lengths(y), 0
+    else:
+        u, dual = _refined(system, damping)
+        least, rank = system.least(y, dual, damping), system.rank
+    answer = Answer(u, least, rank, passes(design, y, u, damping, least).all())
+    # The decomposition holds about five dense copies of X.
+    if answer.passed or 40 * design.n_rows * len(design.gain) > usable_memory():
+        return answer
+    return last_resort(design, damping)
 
 
 def row_system(design: Design, damping: float) -> RowSystem | None:
-    """A system that is accurate for penalties from damping² up. None if no column varies."""
+    """A system that is accurate for penalties from damping² up. None if no column varies, or there is none."""
     if not design.size.any():
         return None
     return _plain_system(design, damping) or _staircase_system(design, damping)
@@ -101,29 +141,31 @@ def _plain_system(design: Design, damping: float) -> RowSystem | None:
         ones = design.matrix.row_scale / np.linalg.norm(design.matrix.row_scale)
         gram += np.outer(ones * (size @ size / design.n_rows), ones)
     factor = factorise(plus_diagonal(gram, penalty))
-    noise = np.linalg.norm(design.noise * (design.gain / unit))
-    if factor is None or factor.condition > _PLAIN_CONDITION or factor.smallest < 4 * noise**2:
+    if factor is None or factor.condition > _PLAIN_CONDITION or not _stands_clear(factor, design, unit):
         return None
-    return RowSystem(design, gram, np.full(design.n_rows, unit), factor)
+    return RowSystem(design, np.full(design.n_rows, unit), factor)
+
+
+def _stands_clear(factor: Factor, design: Design, unit: float) -> bool:
+    return bool(factor.smallest >= 4 * np.linalg.norm(design.noise * (design.gain / unit)) ** 2)
 
 
 def _staircase_system(design: Design, damping: float) -> RowSystem | None:
+    refuse_huge_square(design.n_rows, copies=8)
     stairs = build_staircase(design, damping)
     if not len(stairs.scale):
         return None
-    gram = stairs.gram(design)
-    factor = factorise(plus_diagonal(gram, (damping / stairs.scale) ** 2))
-    if factor is None:
-        raise ValueError("X is too ill-conditioned for float64. Use Ridge with a larger alpha.")
-    return RowSystem(design, gram, stairs.scale, factor, stairs)
+    factor = factorise(plus_diagonal(stairs.gram(design), (damping / stairs.scale) ** 2))
+    return factor and RowSystem(design, stairs.scale, factor, stairs)
 
 
-def _refined(system: RowSystem, damping: float) -> Floats:
+def _refined(system: RowSystem, damping: float) -> tuple[Floats, Floats]:
+    """The design's u, and the solution of the scaled system that gives it."""
     design = system.design
     dual = system.factor.solve(system.project(design.targets))
     u = system.coefficients(dual)
     if system.stairs is None and system.factor.condition < _UNREFINED_CONDITION:
-        return u
+        return u, dual
     penalty = (damping / system.scale[:, None]) ** 2
     previous = np.inf
     for _ in range(_MOST_REFINEMENTS):
@@ -135,4 +177,4 @@ def _refined(system: RowSystem, damping: float) -> Floats:
         if moved > previous / 4 or moved <= 1e4 * EPSILON * np.abs(design.norm[:, None] * u).max():
             break
         previous = moved
-    return u
+    return u, dual

@@ -18,8 +18,6 @@ from fastlr._solvers.wide.design import Design
 _LEVEL_RANGE = 1e-2
 # What remains becomes the last level, without an eigendecomposition, up to this condition.
 _LAST_LEVEL_CONDITION = 1e7
-# What a projection in float64 leaves of a column that lies in the span, relative to its length.
-_PROJECTION_ERROR = 32 * EPSILON
 # Columns up to this many times a level's scale may be multiplied first and projected afterwards.
 _MODEST = 10.0
 
@@ -68,7 +66,7 @@ def _scale_to(design: Design, size: Floats) -> Floats:
 
 
 def _relative_noise(design: Design) -> Floats:
-    return _scale_to(design, np.where(design.gain > 0, design.noise, 0.0)) + _PROJECTION_ERROR
+    return np.divide(design.noise, design.norm, out=np.ones_like(design.norm), where=design.gain > 0)
 
 
 def _beside_intercept(design: Design) -> Floats:

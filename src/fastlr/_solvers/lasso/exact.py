@@ -1,0 +1,67 @@
+"""The careful route of the lasso: double-double arithmetic, for the alphas at which float64 cannot be trusted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastlr._kernels.exact_lasso import ExactSolver
+from fastlr._kernels.pulse import Pulse
+from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Problem, Stretch, gradient_error
+
+_FEWEST_CANDIDATES = 200
+_MOST_CYCLES = 100
+# A unit column never enters at an L1 penalty above 1, and these leave double-double room to multiply.
+_LARGEST_STRENGTHS = np.array([[1e10], [1e100]])
+
+
+def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, pulse: Pulse) -> Iterator[Stretch]:
+    """Solves from alphas[first] on, until it reaches a solution that float64 could have found."""
+    coef = start if np.isfinite(start).all() else np.zeros_like(start)
+    subset = _Subset(problem, np.flatnonzero(coef), coef, pulse)
+    for position in range(first, len(alphas)):
+        alpha, iterations = alphas[position : position + 1], 0
+        gradient, is_known = np.empty(len(coef)), np.zeros(len(coef), bool)
+        while True:
+            before, coef = coef, np.zeros(len(coef))
+            coef[subset.columns], exact_gradient, rss, pivot, cycles = subset.solve(alpha[0])
+            iterations += cycles
+            if not np.array_equal(np.sign(coef), np.sign(before)) or not is_known.any():
+                is_known[:] = False
+                if len(subset.columns) < len(coef):
+                    gradient = problem.gradient_at(coef, pulse)
+            gradient[subset.columns], is_known[subset.columns] = exact_gradient, True
+            # Any column that float64 cannot rule out gets its turn.
+            excess = problem.penalty.excess(alpha, gradient[None])
+            waiting = np.flatnonzero(~is_known & problem.design.varies & (excess > -gradient_error(coef)))
+            if not len(waiting) or iterations >= problem.settings.max_iter:
+                break
+            support = np.flatnonzero(coef)
+            chosen = waiting[np.argsort(-excess[waiting])[: max(_FEWEST_CANDIDATES, len(support))]]
+            subset = _Subset(problem, np.union1d(support, chosen), coef, pulse)
+        columns, coefs = subset.columns, coef[None, subset.columns]
+        gaps = problem.penalty.gaps(alpha, columns, coefs, gradient[None], np.array([rss]))
+        yield Stretch(slice(position, position + 1), columns, coefs, gaps, np.array([iterations]))
+        if pivot >= SMALLEST_SAFE_PIVOT and not problem.is_doubtful(alpha, columns, coefs, gradient[None])[0]:
+            return
+
+
+class _Subset:
+    """The solver on an accurate table of at least the `wanted` columns, with unit coefficients in and out."""
+
+    def __init__(self, problem: Problem, wanted: Indices, start: Floats, pulse: Pulse) -> None:
+        self.problem, settings = problem, problem.settings
+        self.columns, table = problem.design.accurate_table(wanted if len(wanted) else np.zeros(1, np.intp))
+        table = table if settings.fit_intercept else table.about_origin()
+        norms, p = table.norms(), table.n_features
+        self.x_norms, self.y_norm = np.where(norms[:p] > 0, norms[:p], 1.0), norms[p + problem.target] or 1.0
+        start = start[self.columns] * self.y_norm / self.x_norms
+        self.solver = ExactSolver(table.cells, problem.target, settings.positive, start, pulse)
+
+    def solve(self, alpha: float) -> tuple[Floats, Floats, float, float, int]:
+        """Coefficients, gradient and RSS; the smallest pivot; and the iterations, at one for a step per column."""
+        x_norms, y_norm, cycle = self.x_norms, self.y_norm, len(self.columns) + 10
+        l1, l2 = np.minimum(self.problem.strengths(alpha, self.columns), _LARGEST_STRENGTHS)
+        most_steps = cycle * min(self.problem.settings.max_iter, _MOST_CYCLES)
+        coef, gradient, rss, pivot, steps = self.solver.solve(l1 * x_norms * y_norm, l2 * x_norms**2, most_steps)
+        return coef * x_norms / y_norm, gradient / x_norms / y_norm, rss / y_norm / y_norm, pivot, 1 + steps // cycle
