@@ -18,6 +18,7 @@ from user_features import Sample, draw_sample
 
 # Of y's variation.
 LARGEST_LOSS = 1e-3
+LARGEST_TERMS = 1e13
 
 
 @dataclass
@@ -37,6 +38,11 @@ class Task:
     @property
     def ridge_alpha(self):
         return self.l2 * self.weights.sum()
+
+    @property
+    def is_exempt(self):
+        """Least squares may leave out what lies within the rounding of a small float."""
+        return not (self.l1 or self.l2 or self.positive) and self.data.X.dtype != np.float64
 
     def model(self):
         options = {"positive": self.positive, "fit_intercept": self.fit_intercept}
@@ -131,9 +137,7 @@ def rivals(task, rng):
     A, b = (X - x_mean) * np.sqrt(shares)[:, None], (y - y_mean) * np.sqrt(shares)
     size = np.sqrt(shares @ X**2)
     size[size == 0] = 1.0
-    # Least squares may leave out what lies within the rounding of a small float.
-    is_exempt = not (task.l1 or task.l2 or task.positive) and data.X.dtype != np.float64
-    finest = 8 * np.finfo(data.X.dtype).eps if is_exempt else 1e-13
+    finest = 8 * np.finfo(data.X.dtype).eps if task.is_exempt else 1e-13
     penalised = np.vstack([A, np.sqrt(task.l2) * np.eye(len(size))]) if task.l2 else A
     padded = np.append(b, np.zeros(len(penalised) - len(b)))
 
@@ -155,11 +159,11 @@ def rivals(task, rng):
                 )[1][:, 0]
 
     for coef in candidates():
-        if not (task.positive and coef.min() < 0) and np.abs(coef * size).max() < 1e13 * np.linalg.norm(b):
+        if not (task.positive and coef.min() < 0):
             yield coef, y_mean - x_mean @ coef
     for share in (0.3, 0.8):
         columns, coef = np.flatnonzero(rng.random(len(size)) < share), np.zeros(len(size))
-        if len(columns) and not is_exempt:
+        if len(columns) and not task.is_exempt:
             coef[columns], intercept = _line(task.model().fit(X[:, columns], y, data.weights))
             yield coef, intercept
 
@@ -176,12 +180,14 @@ def losses(seed):
     rng = np.random.default_rng(seed)
     task = draw_task(rng)
     data = task.data
-    ours = {name: task.objective(*way(task, data.X, data.y, data.weights)) for name, way in interfaces(task).items()}
-    best = min(*ours.values(), *(task.objective(*line) for line in rivals(task, rng)))
-    variation = replace(task, l1=0, l2=0).objective(
-        np.zeros(data.X.shape[1]), np.average(data.y, weights=task.weights) * task.fit_intercept
-    )
-    return task, {name: (objective - best) / variation for name, objective in ours.items()}
+    ours = {name: way(task, data.X, data.y, data.weights) for name, way in interfaces(task).items()}
+    mean = np.average(data.y, weights=task.weights) * task.fit_intercept
+    variation = np.average((data.y - mean) ** 2, weights=task.weights)
+    size = np.sqrt(np.average(data.X.astype(float) ** 2, 0, task.weights) / variation)
+    # With larger terms, the rounding of `predict` decides by luck which objective is lower.
+    lines = [*rivals(task, rng), *([] if task.is_exempt else ours.values())]
+    best = min(task.objective(*line) for line in lines if np.linalg.norm(line[0] * size) < LARGEST_TERMS)
+    return task, {name: (task.objective(*line) - best) / variation for name, line in ours.items()}
 
 
 def search(first, count):

@@ -140,7 +140,7 @@ cdef class Batch:
             for j in range(p):
                 penalise(self.table, j, penalty)
             self.solver.decide(self.table, NULL, freedom)
-        if self.solver.write_fit(NULL, coef, &self.intercept[fit], &objective):
+        if self.solver.write_fit(NULL, coef, &self.intercept[fit], &objective) and not self.solver.is_marginal:
             self.write_statistics(fit, objective - penalty * dot(coef, coef, p), squares(table).hi[p], rank)
         return 0
 

@@ -5,6 +5,8 @@ _Floats = NDArray[np.float64]
 
 class Elimination:
     rank: int
+    is_coarse: bool
+    margin: float
     def __init__(self, features: int, targets: int, settled: int = 0) -> None: ...
     def resume(
         self, columns: NDArray[np.intp], coef: _Floats, residuals: _Floats, inverse_diagonal: _Floats

@@ -32,9 +32,6 @@ import numpy as np
 
 cnp.import_array()
 
-# Rounding errors are independent, so their sum stays below this many times their root sum of squares.
-cdef double NOISE_MARGIN = 4.0
-
 
 cdef class Elimination:
     """Work space for tables of one shape, in which a float64 factor has `settled` some features as basic."""
@@ -42,6 +39,8 @@ cdef class Elimination:
     def __cinit__(self, Py_ssize_t features, Py_ssize_t targets, Py_ssize_t settled=0):
         cdef Py_ssize_t j, open_columns = features - settled + targets
         self.features, self.targets, self.settled = features, targets, settled
+        # Rounding errors are independent, so their sum stays below this many times their root sum of squares.
+        self.margin = 4.0
         self.arena, self.pulse = Arena.__new__(Arena), Pulse.__new__(Pulse)
         self.places = <Place*>self.arena.zeros(features + targets, sizeof(Place))
         self.multipliers = self.arena.planes((features - settled) * open_columns)
@@ -105,14 +104,14 @@ cdef class Elimination:
     cdef int decide(self, Table table, const double* rounding, Py_ssize_t freedom) except -1 nogil:
         """Directions within the input's `rounding` are null unless they carry signal. Those within float64's are."""
         cdef Py_ssize_t u, clear
-        cdef bint is_coarse = False
-        self.table = table
+        cdef bint has_small_floats = False
+        self.table, self.is_coarse = table, False
         self.begin(rounding)
         self.pivot_while_clear()
         clear = self.rank
         for u in range(self.features if rounding and clear < self.features else 0):
-            is_coarse |= rounding[u] > DBL_EPSILON
-        if is_coarse:
+            has_small_floats |= rounding[u] > DBL_EPSILON
+        if has_small_floats:
             for u in range(self.features):
                 self.places[u].noise = column_noise(table, self.places[u].column, DBL_EPSILON)
                 self.places[u].is_dependent = False
@@ -120,6 +119,7 @@ cdef class Elimination:
             if self.rank > clear and not self.has_signal_beyond(clear, freedom):
                 self.begin(rounding)
                 self.pivot_while_clear()
+                self.is_coarse = True
         for u in range(self.rank, self.features + self.targets):
             if u < self.features:
                 self.drop_stray_entries(u)
@@ -169,7 +169,7 @@ cdef class Elimination:
             if chosen < 0:
                 return 0
             self.regress(chosen)
-            if best > 1 and sqrt(self.places[chosen].leftover.hi) > self.noise_of(chosen):
+            if best > 0 and sqrt(self.places[chosen].leftover.hi) > self.noise_of(chosen):
                 self.pivot_on(chosen)
             else:
                 self.places[chosen].is_dependent = True
@@ -196,7 +196,7 @@ cdef class Elimination:
         for j in range(self.places[place].depth):
             term = fabs(coef[j]) * self.places[j].noise
             total, squared = total + term, squared + term * term
-        return min(total, NOISE_MARGIN * sqrt(squared))
+        return min(total, self.margin * sqrt(squared))
 
     cdef void pivot_on(self, Py_ssize_t place) noexcept nogil:
         cdef Py_ssize_t t, u, k = self.rank, end = self.features + self.targets

@@ -1,4 +1,4 @@
-"""The two verdicts that every least-squares route shares: whether an answer stands, and what counts as rank."""
+"""The verdicts that every least-squares route shares: whether an answer stands, and what counts as rank."""
 
 from libc.float cimport DBL_EPSILON
 from libc.math cimport log, sqrt
@@ -23,6 +23,14 @@ cpdef bint accepts(double objective, double gain, double least, double total, do
     cdef double excused = min(rounding * (rounding + 2 * sqrt(least)), MOST_EXCUSED * total)
     cdef double allowed = RELATIVE_EXCESS * least + ABSOLUTE_EXCESS * total + excused
     return objective - least <= allowed and gain <= allowed
+
+
+cpdef bint is_marginal(double terms, double noise, double total) noexcept nogil:
+    """Whether an answer leans on directions near the rounding level, where a sharp cut is arbitrary.
+
+    `terms` is Σ (coef·column's norm)², and `noise` is Σ (coef·column's noise)².
+    """
+    return terms > 10 * total and noise > 1e-8 * total
 
 
 cpdef bint is_signal(

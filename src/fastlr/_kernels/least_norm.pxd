@@ -3,6 +3,7 @@ from fastlr._kernels.elimination cimport Elimination
 
 
 cdef class LeastNorm(Elimination):
+    cdef readonly bint is_marginal
     cdef Planes basis, lengths, trial, projected
     cdef Py_ssize_t n_basis
     cdef bint spans_rows
@@ -10,6 +11,7 @@ cdef class LeastNorm(Elimination):
     cdef double* gradient
 
     cdef int write_fit(self, const double* units, double* coef, double* intercept, double* objective) except -1 nogil
+    cdef bint leans_on_noise(self, Py_ssize_t target) noexcept nogil
     cdef int build_basis(self) except -1 nogil
     cdef void add_to_basis(self) noexcept nogil
     cdef void take_out_basis(self, Planes vector, bint keeps_sum) noexcept nogil

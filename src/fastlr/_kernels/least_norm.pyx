@@ -20,7 +20,7 @@ from fastlr._kernels.double_double cimport (
     put,
     widen,
 )
-from fastlr._kernels.gate cimport accepts
+from fastlr._kernels.gate cimport accepts, is_marginal
 from fastlr._kernels.table cimport means, squared_residuals, squares, weight
 
 cnp.import_array()
@@ -65,8 +65,10 @@ cdef class LeastNorm(Elimination):
         """Returns whether every target passed. One that did not gets the basic solution."""
         cdef Py_ssize_t j, t, p = self.features, unsolved = self.targets
         cdef int candidate = IN_USER_UNITS if self.rank < p else BASIC
+        self.is_marginal = False
         for t in range(self.targets):
             objective[t] = UNSOLVED
+            self.is_marginal |= self.leans_on_noise(t)
         while unsolved and candidate <= BASIC:
             if candidate != BASIC:
                 for j in range(p):
@@ -85,6 +87,15 @@ cdef class LeastNorm(Elimination):
                     self.pulse.beat(<double>p * p)
             candidate += 1
         return unsolved == 0
+
+    cdef bint leans_on_noise(self, Py_ssize_t target) noexcept nogil:
+        cdef const double* coef = self.coef(self.features + target).hi
+        cdef double terms = 0.0, noise = 0.0
+        cdef Py_ssize_t j
+        for j in range(self.rank):
+            terms += coef[j] * squares(self.table).hi[self.places[j].column] * coef[j]
+            noise += (coef[j] * self.places[j].noise) ** 2
+        return is_marginal(terms, noise, squares(self.table).hi[self.features + target])
 
     cdef int build_basis(self) except -1 nogil:
         """An orthogonal basis of the null space or of the row space, whichever is smaller."""
@@ -185,4 +196,4 @@ cdef class LeastNorm(Elimination):
             column = self.places[j].column
             mean = means(self.table).hi[column]
             total += coef[j] * (squares(self.table).hi[column] + mean * mean * weight(self.table).hi) * coef[j]
-        return DBL_EPSILON * DBL_EPSILON * total
+        return DBL_EPSILON * DBL_EPSILON / 4 * total

@@ -4,9 +4,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._kernels.table import noise_levels
-from fastlr._solvers.dataset import Floats
+from fastlr._solvers.dataset import EPSILON, Floats
+
+# A damped answer has more than the least norm, so it replaces a sound one only for this share of y's variation.
+WORTH_DAMPING = 1e-4
+# A small float's own rounding is damped this much harder, or a fit would gain by it.
+INPUT_DAMPING = 3.0
 
 
 def is_constant(mean: Floats, deviation: Floats) -> NDArray[np.bool_]:
     """Whether columns vary by no more than float64's rounding, as 0.1 + 0.2 beside 0.3 does, whatever their dtype."""
     return deviation <= noise_levels(mean, deviation)
+
+
+def predict_rounding(size: Floats) -> Floats:
+    """By how much `predict` rounds the terms of columns of this size, for coefficients of 1."""
+    return EPSILON / 2 * size

@@ -2,10 +2,11 @@
 
 Small systems are eliminated in double-double arithmetic outright. In larger ones a float64 Cholesky factor,
 with refinement against the double-double table, deals with the well-determined features, and only the rest
-are eliminated that way. If that answer fails the gate, all of them are.
+are eliminated that way. If that answer fails the gate, all of them are. The last resort, which also takes answers
+that lean on directions near the rounding level, adds each column's noise to its penalty.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -13,11 +14,12 @@ from numpy.typing import NDArray
 
 from fastlr._kernels.elimination import Elimination, normal_residuals
 from fastlr._kernels.least_norm import LeastNorm
-from fastlr._kernels.table import with_penalty
+from fastlr._kernels.table import noise_levels, with_penalty
 from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.memory import refuse_huge_square
 from fastlr._solvers.moments.cholesky import Cholesky
 from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.precision import INPUT_DAMPING, WORTH_DAMPING, predict_rounding
 from fastlr._solvers.threads import run_tasks
 
 Kernel = TypeVar("Kernel", bound=Elimination)
@@ -82,7 +84,8 @@ def solve_normal_equations(
         solver = LeastNorm(p, width - height + 1)
         solver.run(system.cells, rounding, freedom)
         coef, intercept, objective, passed = solver.finish(None)
-        return NormalFit(coef, intercept, solver.rank, np.sqrt(objective), passed)
+        if passed and not solver.is_marginal:
+            return NormalFit(coef, intercept, solver.rank, np.sqrt(objective), passed)
 
     powers = table.powers()
     features, targets = powers[:p], powers[p:-1]
@@ -93,12 +96,45 @@ def solve_normal_equations(
         coef, intercept, objective, passed = solver.finish(units)
         if passed:
             break
+    if solver.is_marginal or not passed:
+        *damped, is_sound = _damped(system, solver.is_coarse, n_jobs)
+        gain = _cost(system, coef) - _cost(system, damped[0])
+        is_better = ~(gain <= WORTH_DAMPING * passed * system.cells[0, -1, p:-1])
+        for values, others in zip((coef, intercept, objective), damped, strict=True):
+            values[is_better] = others[is_better]
+        passed |= is_sound
     with np.errstate(over="ignore"):
         coef, intercept = np.ldexp(coef, targets[:, None] - features), np.ldexp(intercept, targets)
         residual_norm = np.ldexp(np.sqrt(objective), targets) * 2.0 ** (powers[-1] / 2)
     if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
         raise ValueError("The coefficients are too large for float64. Bring X and y to closer scales.")
     return NormalFit(coef, intercept, solver.rank, residual_norm, passed)
+
+
+def _damped(system: MomentTable, is_coarse: bool, n_jobs: int | None) -> tuple[Floats, Floats, Floats, bool]:
+    """Coefficients, intercepts and objectives in the table's units, and whether they passed the gate."""
+    p, cells = system.n_features, system.cells
+    norms, offsets = np.sqrt(cells[0, -1, :p]), cells[0, -2, :p] * cells[0, -2, -1] ** 0.5
+    noise = noise_levels(offsets, norms, system.rounding if is_coarse else None)
+    penalty = np.where(norms > noise, np.square(noise * (INPUT_DAMPING if is_coarse else 1.0)), _LARGEST_PENALTY)
+    damped = MomentTable(with_penalty(cells, penalty), system.rounding, system.n_rows)
+    factor = _usable_factor(damped, None, None, _REFINABLE, n_jobs)
+    solver = _eliminate(LeastNorm, damped, None, 0, factor, n_jobs, margin=0.25)
+    coef, intercept, _, passed = solver.finish(None)
+    return coef, intercept, _objective(system, coef), passed
+
+
+def _objective(system: MomentTable, coef: Floats) -> Floats:
+    stored = replace(system, exponents=None)
+    errors = [stored.mean_squared_error(row[None], stored.mean_parts, target) for target, row in enumerate(coef)]
+    return np.concatenate(errors) * stored.weight
+
+
+def _cost(system: MomentTable, coef: Floats) -> Floats:
+    """The objective as `predict` would find it."""
+    cells, p = system.cells[0], system.n_features
+    sizes = np.hypot(np.sqrt(cells[-1, :p]), cells[-2, :p] * cells[-2, -1] ** 0.5)
+    return _objective(system, coef) + np.square(coef * predict_rounding(sizes)).sum(axis=1)
 
 
 def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> Inverse:
@@ -154,6 +190,7 @@ def _eliminate(
     freedom: int,
     factor: Cholesky | None,
     n_jobs: int | None,
+    margin: float | None = None,
 ) -> Kernel:
     """Decides every feature, beginning with those that the factor keeps."""
     p, targets = system.n_features, system.n_targets
@@ -165,6 +202,7 @@ def _eliminate(
         solver = kind(p, targets, p - len(factor.aside))
         inverse_diagonal = factor.inverse_diagonal() if factor.aside else np.zeros(p)
         solver.resume(columns, *_refine(system, factor, columns, n_jobs), inverse_diagonal)
+    solver.margin = margin or solver.margin
     solver.run(system.cells, rounding, freedom)
     return solver
 

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._kernels.elimination import normal_residuals
-from fastlr._kernels.table import with_penalty
+from fastlr._kernels.gate import is_marginal
+from fastlr._kernels.table import noise_levels, with_penalty
 from fastlr._solvers.blas import multiply
 from fastlr._solvers.dataset import EPSILON, Floats, Indices
 from fastlr._solvers.moments.folds import FoldMoments
@@ -111,7 +112,12 @@ class TableRidge:
             waiting, penalties = waiting[is_moving], penalties[is_moving]
             if not len(waiting):
                 break
-        return solutions, ~np.isin(np.arange(len(solutions)), waiting) if len(waiting) else np.True_
+        noise = noise_levels(cells[0, -2, :p] * cells[0, -2, -1] ** 0.5, norms)
+        terms, blur = np.square(solutions * norms).sum(axis=1), np.square(solutions * noise).sum(axis=1)
+        is_doubtful = terms > y_norm**2
+        is_doubtful[is_doubtful] = [is_marginal(*pair, y_norm**2) for pair in zip(terms[is_doubtful], blur[is_doubtful], strict=True)]
+        is_doubtful[waiting] = True
+        return solutions, ~is_doubtful
 
     def _refit(self, alpha: float) -> Floats:
         if self.scaled_by is None or not self.settings.standardize:

@@ -8,7 +8,7 @@ from fastlr._solvers.ridge_cv.bands import Band, bands
 from fastlr._solvers.ridge_cv.refits import Steps
 from fastlr._solvers.ridge_cv.scores import Scores, row_scores, row_sums
 from fastlr._solvers.wide.design import Design
-from fastlr._solvers.wide.gate import passes
+from fastlr._solvers.wide.gate import judge
 from fastlr._solvers.wide.row_gram import RowSystem, fit_design, row_system
 
 _PATH_CELLS = 1 << 22
@@ -36,7 +36,7 @@ def wide_path(design: Design, alphas: Floats, known: Decomposed | None = None) -
             for start in range(0, len(band.positions), step):
                 positions, dual = band.positions[start : start + step], duals[:, start : start + step]
                 u, damping = system.coefficients(dual), np.sqrt(alphas[positions]) * design.damping(1.0)
-                is_solved[target, positions] = passes(design, y, u, damping, system.least(y, dual, damping))
+                is_solved[target, positions] = judge(design, y, u, damping, system.least(y, dual, damping)).is_final
                 yield positions, target, u
     for position in np.flatnonzero(~is_solved.all(axis=0)):
         for target, u in enumerate(fit_design(design, alphas[position]).u.T):

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastlr._kernels.table import noise_levels
 from fastlr._solvers.columns import column_statistics, power_of_two
-from fastlr._solvers.dataset import EPSILON, Dataset, Features, Floats, shift_columns
-from fastlr._solvers.precision import is_constant
+from fastlr._solvers.dataset import Dataset, Features, Floats, shift_columns
+from fastlr._solvers.precision import is_constant, predict_rounding
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.wide.centred import CentredMatrix, scale_columns
 
@@ -124,7 +124,7 @@ def make_design(data: Dataset, *, standardize: bool, fit_intercept: bool, n_jobs
         norm=norm,
         noise=noise_levels(offsets, norm),
         input_noise=noise_levels(offsets, norm, data.X.column_rounding()),
-        spacing=EPSILON * size * root_weight,
+        spacing=predict_rounding(size * root_weight),
         targets=targets * row_scale[:, None],
         target_mean=target_mean,
         target_unit=target_unit,

@@ -1,13 +1,15 @@
 """The gate for answers that come from rows, and the plain, slow solver that takes those it turns down."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels.gate import accepts
+from fastlr._kernels.gate import accepts, is_marginal
 from fastlr._solvers.blas import multiply, singular_decomposition
 from fastlr._solvers.dataset import Floats
+from fastlr._solvers.memory import usable_memory
+from fastlr._solvers.precision import WORTH_DAMPING
 from fastlr._solvers.wide.design import Design
 
 
@@ -17,40 +19,62 @@ class Answer:
 
     u: Floats
     least: Floats
-    rank: int | None
-    passed: bool
+    rank: int
+    passed: bool = False
 
 
-def passes(design: Design, y: Floats, u: Floats, damping: Floats | float, least: Floats) -> NDArray[np.bool_]:
-    """Judges each column of u, as a fit of y's only column or of the matching one, against the `least` objective."""
-    residuals, inverse_gain = y - design.matrix.times(u), design.inverse_gain[:, None]
+@dataclass(slots=True, eq=False)
+class Verdict:
+    """For each solution. `cost` is its objective as `predict` would find it."""
+
+    cost: Floats
+    passed: NDArray[np.bool_]
+    is_marginal: NDArray[np.bool_]
+
+    @property
+    def is_final(self) -> NDArray[np.bool_]:
+        return self.passed & ~self.is_marginal
+
+
+def judge(design: Design, y: Floats, u: Floats, damping: Floats | float, least: Floats) -> Verdict:
+    """Of each column of u, as a fit of y's only column or of the matching one, against the `least` objective."""
+    residuals, total = y - design.matrix.times(u), np.broadcast_to(squared_lengths(y), u.shape[1])
     with np.errstate(all="ignore"):
-        pull = inverse_gain * damping
-        rss = squared_lengths(residuals)
-        objective = rss + squared_lengths(pull * u) + squared_lengths(design.spacing[:, None] * u)
+        pull, rss = design.inverse_gain[:, None] * damping, squared_lengths(residuals)
+        terms, noise, rounding = (squared_lengths(v[:, None] * u) for v in (design.norm, design.noise, design.spacing))
+        cost = rss + squared_lengths(pull * u) + rounding
         slope = np.abs(design.matrix.transposed_times(residuals) - pull * (pull * u))
         # A column that counts as dependent may still lean on the residual by as much as its noise.
         slope = np.maximum(slope - design.noise[:, None] * np.sqrt(rss), 0.0) / np.hypot(design.norm[:, None], pull)
         gain = np.square(slope[design.gain > 0]).max(axis=0, initial=0.0)
-        rounding = np.abs(u).T @ design.noise
-    verdicts = map(accepts, objective, gain, least, np.broadcast_to(squared_lengths(y), rss.shape), rounding)
-    return np.fromiter(verdicts, bool)
+        passed = np.fromiter(map(accepts, cost, gain, least, total, np.abs(u).T @ design.noise), bool)
+    return Verdict(cost, passed, np.fromiter(map(is_marginal, terms, noise, total), bool))
 
 
-def last_resort(design: Design, damping: float) -> Answer:
-    """A singular value decomposition of the columns, each divided by its penalty and its noise together.
+def gated(design: Design, answer: Answer, damping: float, noise_factor: float = 1.0) -> Answer:
+    """The answer, with the last resort's solution for each target that needs it, if that fits in memory."""
+    verdict = judge(design, design.targets, answer.u, damping, answer.least)
+    # The decomposition holds about five dense copies of X.
+    if verdict.is_final.all() or 40 * design.n_rows * len(design.gain) > usable_memory():
+        return replace(answer, passed=verdict.passed.all())
+    u, least = _damped(design, damping, noise_factor)
+    other = judge(design, design.targets, u, damping, least)
+    is_better = ~(verdict.cost - other.cost <= WORTH_DAMPING * verdict.passed * squared_lengths(design.targets))
+    # Beside the damped minimum, a small excess is the rounding of `predict`.
+    passed = verdict.passed | (other.cost <= least + WORTH_DAMPING * squared_lengths(design.targets))
+    return replace(answer, u=np.where(is_better, u, answer.u), passed=passed.all())
 
-    In these units a direction shorter than 1 is one that the penalty suppresses or that float64 cannot evaluate.
+
+def _damped(design: Design, damping: float, noise_factor: float) -> tuple[Floats, Floats]:
+    """Adds each column's noise to its penalty, which holds back what float64 cannot evaluate. Returns u and the
+    minimum, from a singular value decomposition of the columns in units of that penalty.
     """
-    noise = design.noise * max(1.0, np.count_nonzero(design.gain) / design.n_rows) ** 0.5
-    unit = np.hypot(damping * design.inverse_gain, noise)
+    unit = np.hypot(damping * design.inverse_gain, noise_factor * design.noise)
     scale = np.divide(1.0, unit, out=np.zeros_like(unit), where=design.gain > 0)
     left, lengths, right = singular_decomposition(design.matrix.to_array(scale))
-    kept = lengths**2 / (lengths**2 + 1) if damping else 1.0 * (lengths > 1)
-    parts = multiply(left.T, design.targets)
-    u = scale[:, None] * multiply(right.T, parts * (kept / np.where(kept, lengths, 1.0))[:, None])
-    least = squared_lengths(design.targets - multiply(left, parts)) + (1 - kept) @ np.square(parts)
-    return Answer(u, least, int(np.count_nonzero(lengths > 1)), passes(design, design.targets, u, damping, least).all())
+    parts, left_out = multiply(left.T, design.targets), 1 / (lengths**2 + 1)
+    u = scale[:, None] * multiply(right.T, parts * (lengths * left_out)[:, None])
+    return u, squared_lengths(design.targets - multiply(left, parts)) + left_out @ np.square(parts)
 
 
 def squared_lengths(columns: Floats) -> Floats:

@@ -12,7 +12,7 @@ from fastlr._solvers.solution import Solution, gate_warning
 from fastlr._solvers.threads import run_tasks
 from fastlr._solvers.wide.crowded import CollinearBlock, collinear_block
 from fastlr._solvers.wide.design import Design, make_design
-from fastlr._solvers.wide.gate import passes, squared_lengths
+from fastlr._solvers.wide.gate import judge, squared_lengths
 
 # The error allowed in the standardised coefficients, relative to their size.
 _TOLERANCE = 1e-9
@@ -105,7 +105,7 @@ class SparseProblem:
             problem = SparseProblem(changed, self.n_jobs)
         u, least, converged = problem.descend(alpha, budget)
         u = block.restore(u, combinations) if block else u
-        return u, converged and bool(passes(design, design.targets, u, damping, least).all())
+        return u, converged and bool(judge(design, design.targets, u, damping, least).passed.all())
 
     def descend(self, alpha: float, budget: int) -> tuple[Floats, Floats, bool]:
         """u, its objective, and whether it converged."""

@@ -11,10 +11,11 @@ import numpy as np
 from fastlr._kernels.gate import is_signal
 from fastlr._solvers.blas import Factor, factorise, multiply, plus_diagonal
 from fastlr._solvers.dataset import EPSILON, Dataset, Floats
-from fastlr._solvers.memory import refuse_huge_square, usable_memory
+from fastlr._solvers.memory import refuse_huge_square
+from fastlr._solvers.precision import INPUT_DAMPING
 from fastlr._solvers.solution import Solution, gate_warning
 from fastlr._solvers.wide.design import Design, make_design
-from fastlr._solvers.wide.gate import Answer, last_resort, passes, squared_lengths
+from fastlr._solvers.wide.gate import Answer, gated, squared_lengths
 from fastlr._solvers.wide.staircase import Staircase, build_staircase, row_gram
 
 # A solve loses the digits of the condition. Beyond the first limit it is refined, and beyond the second
@@ -85,20 +86,18 @@ def solve_design(design: Design, alpha: float) -> Solution:
 def fit_design(design: Design, alpha: float) -> Answer:
     damping = design.damping(alpha)
     system = row_system(design, damping)
-    answer = _gated(design, system, damping)
-    if alpha or system is None or np.array_equal(design.noise, design.input_noise):
-        return answer
-    coarse = design.at_input_precision()
-    if system.stairs is None and _stands_clear(system.factor, coarse, system.scale[0]) and coarse.gain.any():
-        return answer
-    plain = _gated(coarse, row_system(coarse, 0.0), 0.0)
-    return answer if _has_signal_beyond(design, plain, answer) else plain
+    answer, coarse = _solve(design, system, damping), design.at_input_precision()
+    is_float64 = alpha or np.array_equal(design.noise, design.input_noise)
+    if is_float64 or system is None or (system.stairs is None and _stands_clear(system.factor, coarse, system.scale[0])):
+        return gated(design, answer, damping)
+    clear = _solve(coarse, row_system(coarse, 0.0), 0.0)
+    if _has_signal_beyond(design, clear, answer):
+        return gated(design, answer, 0.0)
+    return gated(coarse, clear, 0.0, INPUT_DAMPING)
 
 
 def _has_signal_beyond(design: Design, clear: Answer, whole: Answer) -> bool:
     """Whether the directions that lie within the input's rounding must be kept."""
-    assert clear.rank is not None
-    assert whole.rank is not None
     n_faint, n_rest = whole.rank - clear.rank, design.n_rows - design.fit_intercept - whole.rank
     totals = squared_lengths(design.targets)
     return n_faint <= 0 or any(
@@ -107,18 +106,12 @@ def _has_signal_beyond(design: Design, clear: Answer, whole: Answer) -> bool:
     )
 
 
-def _gated(design: Design, system: RowSystem | None, damping: float) -> Answer:
+def _solve(design: Design, system: RowSystem | None, damping: float) -> Answer:
     y = design.targets
     if system is None:
-        u, least, rank = np.zeros((len(design.gain), y.shape[1])), squared_lengths(y), 0
-    else:
-        u, dual = _refined(system, damping)
-        least, rank = system.least(y, dual, damping), system.rank
-    answer = Answer(u, least, rank, passes(design, y, u, damping, least).all())
-    # The decomposition holds about five dense copies of X.
-    if answer.passed or 40 * design.n_rows * len(design.gain) > usable_memory():
-        return answer
-    return last_resort(design, damping)
+        return Answer(np.zeros((len(design.gain), y.shape[1])), squared_lengths(y), 0)
+    u, dual = _refined(system, damping)
+    return Answer(u, system.least(y, dual, damping), system.rank)
 
 
 def row_system(design: Design, damping: float) -> RowSystem | None:
