@@ -1,6 +1,7 @@
 """Dask collections give the answer of a fit in memory, in threads and on a cluster of processes."""
 
 import os
+from contextlib import contextmanager
 from unittest import mock
 
 import dask
@@ -15,12 +16,25 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from estimators import CV_MODELS, MOMENT_MODELS, line
-from fastlr import LinearRegression, RidgeCV, SGDRegressor, vif
+from fastlr import Lasso, LinearRegression, Moments, RidgeCV, SGDRegressor, StandardScaler, vif
 from hard_inputs import DEPENDENT, FULL_RANK, base_problem
 from oracle import exact_fit, standardised_error
 
 ONE_PASS = MOMENT_MODELS | CV_MODELS
 HARD = FULL_RANK | DEPENDENT
+COLUMNS = ["a", "chunks"]
+
+
+@contextmanager
+def local_client(folder):
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    # Starting a cluster sets OMP_NUM_THREADS in this process too.
+    with (
+        mock.patch.dict(os.environ),
+        LocalCluster(**options, local_directory=folder) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
 
 
 @pytest.mark.parametrize("make", ONE_PASS.values(), ids=ONE_PASS)
@@ -109,12 +123,125 @@ def test_a_cluster_survives_the_death_of_a_worker(tmp_path):
         return RidgeCV(cv=3).fit(da.concatenate([da.from_delayed(block, (1000, 3), float) for block in blocks]), y)
 
     fuse = tmp_path / "fuse"
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    # Starting a cluster sets OMP_NUM_THREADS in this process too.
-    with mock.patch.dict(os.environ), LocalCluster(**options, local_directory=tmp_path) as cluster, Client(cluster):
+    with local_client(tmp_path):
         calm = fit(None)
         fuse.touch()
         survivor = fit(fuse)
     assert not fuse.exists()
     assert_array_equal(line(survivor), line(calm))
     assert_allclose(line(calm), line(RidgeCV(cv=3).fit(X, y)), atol=1e-10)
+
+
+def shops(n=600):
+    """y = 2a - 3·chunks in the rows of positive weight, and far from it in the others."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(n, 3)), columns=[*COLUMNS, "unused"])
+    frame = frame.assign(shop=np.arange(n) * 7 % 50, w=np.arange(n) % 3, row=rng.permutation(n))
+    return frame.assign(y=2 * frame.a - 3 * frame.chunks + 100 * (frame.w == 0))
+
+
+def merged(frame):
+    rents = dd.from_pandas(pd.DataFrame({"shop": range(50), "rent": range(50)}), npartitions=3)
+    return frame.merge(rents, on="shop", broadcast=False)
+
+
+SHUFFLES = {
+    "sort_values": lambda frame: frame.sort_values("shop"),
+    "set_index": lambda frame: frame.set_index("shop"),
+    "shuffle": lambda frame: frame.shuffle("shop", ignore_index=True),
+    "groupby": lambda frame: frame.groupby("row").mean(split_out=3),
+    "merge": merged,
+    "merge, filter, assign": lambda frame: merged(frame).query("rent > 4").assign(a=lambda f: f.a + 0 * f.rent),
+    "sort, filter": lambda frame: (lambda f: f[f.row > 9].reset_index(drop=True))(frame.sort_values("shop")),
+}
+
+
+def assert_rows_stay_paired(shuffle):
+    frame = shuffle(dd.from_pandas(shops(), npartitions=4))
+    X, y, weights = frame[COLUMNS], frame.y + 5, frame[["w"]]
+    model = LinearRegression().fit(X, y, weights)
+    assert_allclose(line(model), [2, -3, 5])
+    assert_allclose(line(RidgeCV([1e-9], cv=3).fit(X, y, weights)), [2, -3, 5])
+    assert_allclose(model.score(X, y, weights), 1)
+    whole = frame.compute()
+    assert_allclose(vif(X, sample_weight=weights)["vif"], vif(whole[COLUMNS], sample_weight=whole.w)["vif"])
+    scored = frame.assign(predicted=model.predict(X)).compute()
+    assert_allclose(scored.predicted, model.predict(scored[COLUMNS]))
+    predicted, rows = dask.compute(model.predict(X), frame[[*COLUMNS, "y"]])
+    assert_allclose(predicted, model.predict(rows[COLUMNS]))
+
+
+@pytest.mark.parametrize("shuffle", SHUFFLES.values(), ids=SHUFFLES)
+def test_columns_of_a_shuffled_frame_stay_paired(shuffle):
+    assert_rows_stay_paired(shuffle)
+
+
+def test_a_shuffled_frame_is_read_once_and_only_in_the_columns_needed():
+    frame, reads = shops(), []
+
+    def read(start, columns=None):
+        reads.append(columns)
+        return frame[start : start + 200][columns or list(frame)]
+
+    lazy = dd.from_map(read, [0, 200, 400], meta=frame[:0]).shuffle("shop")
+    LinearRegression().fit(lazy[COLUMNS], lazy.y)
+    assert [sorted(columns) for columns in reads] == [["a", "chunks", "shop", "y"]] * 3
+
+
+def test_a_frame_that_dask_cannot_prune():
+    frame = merged(dd.from_pandas(shops(), npartitions=3)).nlargest(99, "row")
+    assert_allclose(LinearRegression().fit(frame[COLUMNS], frame.y, frame.w).coef_, [2, -3])
+
+
+def test_rows_that_may_not_match_are_refused():
+    frame = shops()
+    lazy, backwards = (dd.from_pandas(rows, npartitions=3, sort=False) for rows in (frame, frame[::-1]))
+    for y in (backwards.y, backwards.y.repartition(npartitions=2), frame.y[::-1]):
+        with pytest.raises(ValueError, match=r"index of y differs .* y\.values"):
+            LinearRegression().fit(lazy[COLUMNS], y)
+        assert LinearRegression().fit(lazy[COLUMNS], y.values).moments_.n_rows == 600
+    lazy = merged(lazy)
+    with pytest.raises(ValueError, match="separate runs of a shuffle"):
+        LinearRegression().fit(lazy[COLUMNS].values, lazy.y.values)
+    rows = lazy[[*COLUMNS, "y", "w"]].values
+    assert_allclose(LinearRegression().fit(rows[:, :2], rows[:, 2], rows[:, 3]).coef_, [2, -3])
+
+
+def test_labels_are_kept():
+    frame = dd.from_pandas(shops(), npartitions=3)
+    model = Lasso(1e6, penalty_factor={"chunks": 0, "a": 1}).fit(frame[COLUMNS], frame[["y", "w"]])
+    assert_array_equal(model.coef_ != 0, [[False, True]] * 2)
+    assert model.predict(frame[COLUMNS]).compute().shape == (600, 2)
+    for call in (model.partial_fit, model.score):
+        with pytest.raises(ValueError, match="targets"):
+            call(frame[COLUMNS], frame[["w", "y"]])
+
+
+def pairs_with_equal_parameters():
+    X, y = base_problem()
+    makers = [lambda X, y, make=make: make().fit(X, y) for make in (*ONE_PASS.values(), SGDRegressor, StandardScaler)]
+    return [(make(X, y), make(-X, y)) for make in (*makers, Moments.from_data)]
+
+
+def outputs(value):
+    if isinstance(value, Moments):
+        return value.x_mean
+    return getattr(value, "predict", getattr(value, "transform", None))(np.eye(3, dtype=object))
+
+
+def test_fitted_objects_are_ordinary_objects():
+    for pair in pairs_with_equal_parameters():
+        assert dask.base.tokenize(pair[0]) == dask.base.tokenize(pair[0]) != dask.base.tokenize(pair[1])
+        assert dask.compute({"pair": pair}, dask.delayed(1))[0]["pair"] == pair
+        results = dask.compute(*(dask.delayed(outputs, pure=True)(value) for value in pair))
+        assert_array_equal(results, [outputs(value) for value in pair])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_frames_and_fitted_objects_on_a_cluster(tmp_path):
+    with local_client(tmp_path) as client:
+        for name in ("sort_values", "merge"):
+            assert_rows_stay_paired(SHUFFLES[name])
+        for pair in pairs_with_equal_parameters():
+            futures = [client.submit(outputs, value) for value in (*pair, *client.scatter(list(pair)))]
+            assert_allclose(client.gather(futures), [outputs(value) for value in pair] * 2)

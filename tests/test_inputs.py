@@ -15,8 +15,9 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GroupKFold
 
-from fastlr import LinearRegression
+from fastlr import LassoCV, LinearRegression, StandardScaler, fit_grouped
 from fastlr._inputs.data import as_dataset, as_features
 
 pytestmark = pytest.mark.kernels
@@ -285,3 +286,55 @@ def test_a_polars_frame_made_from_one_array_is_read_as_that_array(dtype):
 @pytest.mark.parametrize("last", [4.5, -7, True, 2**70, np.float32(0.5), fractions.Fraction(1, 4)])
 def test_nested_lists_take_any_kind_of_number(last):
     assert_array_equal(cells(as_features([[1.0, 2], (3, last)])), [[1, 2], [3, float(last)]])
+
+
+@pytest.mark.parametrize("n_columns", [1, 3])
+@pytest.mark.parametrize("n_rows", [SHORT, TALL])
+def test_unaligned_frames(n_rows, n_columns):
+    X, y, weights = problem(n_rows)
+    X = X[:, :n_columns]
+    assert_same_fit(pd.DataFrame(unaligned(X), copy=False), X, y, weights)
+
+
+@pytest.mark.parametrize("dtype", [bool, float, "f4"])
+def test_sparse_columns_stay_sparse_beside_dense_ones(dtype):
+    X, y, weights = problem()
+    raw = pd.DataFrame({"a": X[:, 0], "flag": X[:, 1] > 2, "count": pd.array(X[:, 1], "Int8"), "c": X[:, 2]})
+    frame = pd.get_dummies(raw, columns=["c"], sparse=True, dtype=dtype)
+    dense = frame.to_numpy(float)
+    assert as_features(frame).is_sparse
+    assert_same_fit(frame, dense, y, weights)
+    assert_allclose(StandardScaler().fit_transform(frame), StandardScaler().fit_transform(dense))
+    assert sp.issparse(StandardScaler(with_mean=False).fit_transform(frame))
+
+
+@pytest.mark.parametrize("build", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_weights_and_groups_as_frames_of_one_column(build):
+    X, y, weights = problem()
+    groups = np.array(list("abcd"))[np.arange(SHORT) % 4]
+    framed = {"sample_weight": build({"w": weights}), "groups": build({"g": groups})}
+    for fit in (
+        lambda **rest: fit_grouped(X, y, **rest).coef,
+        lambda **rest: LassoCV(cv=GroupKFold(2)).fit(X, y, **rest).mse_path_,
+    ):
+        assert_array_equal(fit(**framed), fit(sample_weight=weights, groups=groups))
+
+
+@pytest.mark.parametrize("convert", FRAMES.values(), ids=list(FRAMES))
+def test_a_splitter_gets_the_values(convert):
+    class ByValue:
+        def split(self, X, y):
+            is_low = (X.toarray() if sp.issparse(X) else X)[:, 1] < 2
+            yield is_low, ~is_low
+
+    X, y, _ = problem(TALL)
+    assert_allclose(*(LassoCV(alphas=3, cv=ByValue()).fit(rows, y).mse_path_ for rows in (convert(X), X)))
+
+
+def test_a_pandas_index_is_no_feature():
+    import narwhals
+
+    X, y, weights = problem()
+    frame = pd.DataFrame(X, np.arange(SHORT) ** 2, NAMES)
+    for form in (narwhals.from_native(frame), narwhals.from_native(frame.rename_axis("id")), pa.table(frame)):
+        assert_same_fit(form, X, y, weights)

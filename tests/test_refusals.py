@@ -1,15 +1,18 @@
 """Bad input gets an error that names the cause and the place, and the model stays as it was."""
 
 import datetime
+import io
+import re
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.csv
 import pytest
 import scipy.sparse as sp
 
-from fastlr import LinearRegression, NotFittedError, Ridge
+from fastlr import LinearRegression, NotFittedError, Ridge, fit_grouped, fit_rolling
 
 X = np.random.default_rng(0).normal(size=(4, 2))
 y = np.array([1.0, 2.0, 4.0, 3.0])
@@ -78,7 +81,7 @@ def test_missing_and_infinite_cells(values, what):
 @pytest.mark.parametrize(
     ("column", "what"),
     [
-        *((kind(WORDS), "text.*get_dummies") for kind in (pd.Series, pl.Series, pa.array)),
+        *((kind(WORDS), r"text \('w' in row 0\).*OneHotEncoder") for kind in (pd.Series, pl.Series, pa.array)),
         *((kind(DAYS), "dates.*Encode") for kind in (pd.Series, pl.Series, pa.array)),
         *((kind(SPANS), "durations.*Encode") for kind in (pd.Series, pl.Series, pa.array)),
         (pd.Series(["1", "2", "3", "4"], dtype=object), "text.*astype"),
@@ -108,7 +111,8 @@ def test_columns_that_are_not_numbers(column, what):
         (with_cell(10**400), ValueError, "too large for float64"),
         (frame_with(pl.Series([[1]] * 4)), TypeError, "Column 'bad' of X holds values that are not numbers"),
         (X[:, 0], ValueError, r"X.reshape\(-1, 1\)"),
-        (pd.Series(y), ValueError, r"X.reshape\(-1, 1\)"),
+        *((kind(y), ValueError, r"X.to_frame\(\)") for kind in (pd.Series, pl.Series)),
+        *((kind(y), ValueError, r"asarray\(X\).reshape\(-1, 1\)") for kind in (list, pa.array)),
         (sp.coo_array(y), ValueError, r"X.reshape\(-1, 1\)"),
         (X[..., None], ValueError, "it is 3-D"),
         (3.0, ValueError, "it is 0-D"),
@@ -224,3 +228,54 @@ def test_predict_one_needs_one_target():
 def test_use_before_fit(method, arguments):
     with pytest.raises(NotFittedError, match="Ridge instance is not fitted"):
         getattr(Ridge(), method)(*arguments)
+
+
+READERS = {"pandas": pd.read_csv, "polars": pl.read_csv, "pyarrow": pyarrow.csv.read_csv}
+
+
+@pytest.mark.parametrize("library", READERS)
+@pytest.mark.parametrize(
+    ("text", "match"),
+    [
+        ("a,b\n1,2\n3,\n5,#DIV/0!\n7,8\n", r"Column 'b' of X holds text \('#DIV/0!' in row 2\)"),
+        ("a,b\n,\n3,\n5,\n7,\n", "column 'b', and in every other row: the column is empty. Drop that column"),
+        ("a,b\n", "X has no rows.*only a header"),
+    ],
+)
+def test_ordinary_csv_files(library, text, match):
+    assert_refused(ValueError, match, READERS[library](io.BytesIO(text.encode())))
+
+
+def test_an_empty_column_of_sparse_data():
+    assert_refused(ValueError, "column 1.*is empty", sp.csr_array(with_cell(np.inf, float) * [1, np.nan]))
+
+
+@pytest.mark.parametrize("kind", [pd.Series, pl.Series, pa.array, lambda cells: pd.Series(cells, dtype=object)])
+@pytest.mark.parametrize("cells", [["1", "2.5", "3", "4"], ["1", "2.5", "?", "4"]])
+def test_the_advice_for_text_runs(kind, cells):
+    frame = frame_with(kind(cells))
+    with pytest.raises(ValueError, match="holds text") as refusal:
+        LinearRegression().fit(frame, y)
+    parse, *dummies = re.findall(r"(?:pandas|X\S*)\.\w+\(.*?\)", str(refusal.value))
+    scope = {"X": frame, "pandas": pd}
+    if "mend" not in str(refusal.value):
+        assert np.asarray(eval(parse, scope))[1] == 2.5
+    for code in dummies:
+        assert LinearRegression().fit(eval(code, scope), y).n_features_in_ == 5
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [lambda *data: fit_grouped(*data, WORDS, missing="skip"), lambda *data: fit_rolling(*data, 2, missing="skip")],
+)
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        ((frame_with(pl.Series([None] * 4, dtype=str)), y), "Column 'bad' of X is empty"),
+        ((sp.csr_array(X * [1, np.nan]), y), "Column 1 of X is empty"),
+        ((with_cell(np.nan, float), [None, None, 1, None]), "y is missing in 3 of 4 rows"),
+    ],
+)
+def test_skipping_that_leaves_no_row(fit, data, cause):
+    with pytest.raises(ValueError, match=f"leaves no row to fit. {cause}"):
+        fit(*data)

@@ -102,3 +102,39 @@ def test_export_of_the_scaler():
     X = pd.DataFrame(base_problem()[0], columns=list("abc"))
     scaler = fastlr.StandardScaler().fit(X)
     assert_allclose(scaler.to_sklearn().transform(X), scaler.transform(X), atol=1e-14)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("name", ["LinearRegression", "Ridge", "Lasso", "ElasticNet", "RidgeCV"])
+def test_a_target_of_one_column_gives_scikit_learns_shapes(name, fit_intercept, tmp_path):
+    X, y = base_problem()
+    ours, theirs = (getattr(library, name)(fit_intercept=fit_intercept) for library in (fastlr, linear_model))
+    ours.fit(X, y[:, None]).save(tmp_path / "model.json")
+    models = [theirs.fit(X, y[:, None]), ours, fastlr.load(tmp_path / "model.json"), ours.to_sklearn()]
+    if hasattr(ours, "partial_fit"):
+        models.append(clone(ours).partial_fit(X, y[:, None]))
+    assert len({(m.coef_.shape, np.shape(m.intercept_), m.predict(X).shape) for m in models}) == 1
+    assert_allclose(ours.predict(X).ravel(), clone(ours).fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize(
+    ("alone", "in_full"),
+    [
+        ({"alpha": 1e-4}, {"alpha": 1e-4, "penalty": "l2"}),
+        ({"eta0": 0.01}, {"eta0": 0.01, "learning_rate": "invscaling"}),
+        ({"power_t": 0.4}, {"power_t": 0.4, "learning_rate": "invscaling"}),
+    ],
+)
+def test_an_argument_of_sgd_counts_on_its_own(alone, in_full):
+    X, y = base_problem()
+    implied, stated, neither = (
+        fastlr.SGDRegressor(random_state=0, max_iter=3, tol=None, **options).fit(X, y)
+        for options in (alone, in_full, {})
+    )
+    assert line(implied).tolist() == line(stated).tolist() != line(neither).tolist()
+    assert implied.to_sklearn().penalty == in_full.get("penalty")
+
+
+def test_no_cv_means_five_folds_for_the_lasso():
+    for make in (fastlr.LassoCV, fastlr.ElasticNetCV):
+        assert make(alphas=3, cv=None).fit(*base_problem()).mse_path_.shape == (3, 5)

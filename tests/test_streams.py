@@ -1,7 +1,9 @@
 """Any split of the rows gives the answer of one fit."""
 
+import copy
 import pickle
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from scipy import sparse
 
 import reference_data
 from estimators import MOMENT_MODELS, line
-from fastlr import LinearRegression, Moments, load
+from fastlr import LinearRegression, Moments, SGDRegressor, StandardScaler, load
 from hard_inputs import DEPENDENT, FULL_RANK, base_problem
 from oracle import exact_fit, standardised_error
 
@@ -130,3 +132,30 @@ def test_moments_describe_their_rows(rng):
     assert_allclose(
         [*moments.x_mean, *moments.x_std, moments.y_mean, moments.y_std], [*X.mean(0), *X.std(0), y.mean(), y.std()]
     )
+
+
+@each_model
+def test_a_stream_starts_on_coefficients_set_by_hand(make):
+    X, y = base_problem()
+    model = make()
+    model.coef_, model.intercept_ = np.ones(3), 0.0
+    model.partial_fit(X[:90], y[:90]).coef_ = np.zeros(3)
+    assert_allclose(line(model.partial_fit(X[90:], y[90:])), line(make().fit(X, y)), atol=1e-12)
+
+
+@pytest.mark.parametrize("learning_rate", ["auto", "constant"])
+def test_descent_goes_on_from_coefficients_set_by_hand(learning_rate):
+    X = base_problem()[0]
+    model = SGDRegressor(learning_rate=learning_rate)
+    model.coef_, model.intercept_ = [10, 20, 30], 5
+    assert_allclose(line(model.partial_fit(X[:5], X[:5] @ [10, 20, 30] + 5)), [10, 20, 30, 5])
+
+
+@pytest.mark.parametrize("make", [*MOMENT_MODELS.values(), SGDRegressor, StandardScaler])
+def test_threads_that_share_a_model_lose_no_row(make):
+    X, y = base_problem(5000)
+    model = make()
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: model.partial_fit(X, y), range(60)))
+    for twin in (model, pickle.loads(pickle.dumps(model)), copy.deepcopy(model)):
+        assert (twin.moments_.n_rows if hasattr(twin, "moments_") else twin.n_samples_seen_) == 300_000

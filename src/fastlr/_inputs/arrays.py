@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._inputs.refusals import column_error, missing_data_error
+from fastlr._inputs.refusals import column_error, missing_data_error, text_error
 from fastlr._kernels.sequences import table_of
 from fastlr._solvers.dataset import EPSILON
 
@@ -18,9 +18,8 @@ from fastlr._solvers.dataset import EPSILON
 _ROUNDING = {"e": 2.0**-10, "f": 2.0**-23}
 
 _READABLE = frozenset("df?bBhHiIlLqQ")
-_REFUSED_KINDS = {"c": "complex", "M": "date", "m": "duration", "U": "text", "S": "text", "T": "text"}
+_REFUSED_KINDS = {"c": "complex", "M": "date", "m": "duration"}
 _REFUSED_TYPES = (
-    ((str, bytes), "text"),
     ((datetime.date, datetime.time, np.datetime64), "date"),
     ((datetime.timedelta, np.timedelta64), "duration"),
     (Complex, "complex"),
@@ -55,7 +54,7 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
 
 
-def numeric(array: NDArray[Any], argument: str, column: str | int | None = None) -> NDArray[Any]:
+def numeric(array: NDArray[Any], argument: str, column: Any = None, library: str = "numpy") -> NDArray[Any]:
     """The array itself if the kernels can read it, else a copy that they can. Missing values become NaN."""
     if is_readable(array):
         return array
@@ -67,18 +66,22 @@ def numeric(array: NDArray[Any], argument: str, column: str | int | None = None)
     if dtype.kind == "f":
         with np.errstate(over="ignore", under="ignore"):
             return array.astype(np.float64)
-    if dtype.kind == "O":
-        return _from_objects(array, argument, column)
+    if dtype.kind in "OUST":
+        return _from_objects(array.astype(object, copy=False), argument, column, library)
     raise column_error(argument, _REFUSED_KINDS.get(dtype.kind, "other"), dtype, column)
 
 
-def _from_objects(array: NDArray[Any], argument: str, column: str | int | None) -> NDArray[np.float64]:
+def _from_objects(array: NDArray[Any], argument: str, column: Any, library: str) -> NDArray[np.float64]:
     types = set(map(type, array.flat))
     refused = {kind for kind in types if not (_is_number(kind) or _is_missing(kind))}
     if refused:
-        position = next(k for k, cell in enumerate(array.flat) if type(cell) in refused)
-        row, *rest = (int(k) for k in np.unravel_index(position, array.shape or (1,)))
-        raise _cell_error(argument, array.flat[position], row, rest[0] if rest else column)
+        rows = np.atleast_1d(array)
+        cells = (
+            (at[0], at[1] if at[1:] else column, cell) for at, cell in np.ndenumerate(rows) if type(cell) in refused
+        )
+        if all(issubclass(kind, str | bytes) for kind in refused):
+            raise text_error(argument, cells, library)
+        raise _cell_error(argument, *next(cell for cell in cells if not isinstance(cell[2], str | bytes)))
     if missing := set(filter(_is_missing, types)):
         array = np.where(np.vectorize(lambda cell: type(cell) in missing)(array), np.nan, array)
     try:
@@ -95,6 +98,6 @@ def _is_missing(kind: type) -> bool:
     return kind.__name__ in ("NoneType", "NAType", "MaskedConstant")
 
 
-def _cell_error(argument: str, cell: object, row: int, column: str | int | None) -> Exception:
+def _cell_error(argument: str, row: int, column: Any, cell: object) -> Exception:
     kind = next((kind for types, kind in _REFUSED_TYPES if isinstance(cell, types)), "other")
     return column_error(argument, kind, f"{cell!r:.40} in row {row}", column)

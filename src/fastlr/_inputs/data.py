@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from fastlr._inputs.arrays import as_array, is_readable, numeric, rounding_of
 from fastlr._inputs.frames import frame_features, from_columns, series_values
-from fastlr._inputs.names import column_names
+from fastlr._inputs.names import Labels, column_names, only_column
+from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.sparse import is_sparse, sparse_features
 from fastlr._solvers.dataset import Dataset, Features
 
@@ -21,8 +22,10 @@ def as_dataset(X: Any, y: Any, sample_weight: Any = None, *, multi_target: bool 
     targets = as_targets(y)
     if len(targets) != features.n_rows:
         raise length_error("y", len(targets), "X", features.n_rows)
+    if type(y) is not np.ndarray or not (sample_weight is None or type(sample_weight) is np.ndarray):
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
     if not multi_target and targets.ndim == 2:
-        targets = _only_target(targets)
+        targets = only_target(targets)
     return Dataset(features, targets, None if sample_weight is None else as_weights(sample_weight, len(targets)))
 
 
@@ -33,7 +36,10 @@ def as_features(X: Any) -> Features:
     features = frame_features(X, "X") or _other_features(X)
     shape = (features.n_rows, features.n_columns)
     if not shape[0]:
-        raise ValueError(f"X has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required.")
+        raise ValueError(
+            f"X has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required. "
+            "Check for a file that has only a header, or a filter that kept nothing."
+        )
     if not shape[1]:
         raise ValueError(f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
     return features
@@ -44,8 +50,13 @@ def as_row(x: Any) -> Features:
     values = _values(x, "x")
     if values.ndim != 1:
         raise ValueError(f"x must be one row as a 1-D sequence; got shape {values.shape}. For 2-D X, use predict.")
-    labels = x.keys().tolist() if hasattr(x, "iloc") else []
-    return Features([numeric(values[None], "x")], 1, len(values), column_names(labels))
+    names = column_names(x.keys().tolist()) if hasattr(x, "iloc") else None
+    return Features([numeric(values[None], "x")], 1, len(values), names or None, is_numbered=names == [])
+
+
+def labels_of(features: Features) -> list[str] | None:
+    """What a fit remembers of the columns' labels, and checks later data against."""
+    return Labels() if features.is_numbered else features.names
 
 
 def as_targets(y: Any, argument: str = "y") -> NDArray[Any]:
@@ -62,6 +73,8 @@ def as_targets(y: Any, argument: str = "y") -> NDArray[Any]:
 
 def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False) -> NDArray[Any]:
     """One finite, non-negative weight per row. A single number is the weight of every row."""
+    if type(sample_weight) is not np.ndarray:
+        sample_weight = only_column(sample_weight)
     weights = numeric(_values(sample_weight, "sample_weight"), "sample_weight")
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
@@ -105,7 +118,7 @@ def _weight_error(weights: NDArray[Any]) -> ValueError:
     )
 
 
-def _only_target(targets: NDArray[Any]) -> NDArray[Any]:
+def only_target(targets: NDArray[Any]) -> NDArray[Any]:
     if targets.shape[1] > 1:
         raise ValueError(
             f"y has {targets.shape[1]} columns, but this fit takes one target. Pass a 1-D y, one target at a time."
@@ -115,12 +128,12 @@ def _only_target(targets: NDArray[Any]) -> NDArray[Any]:
 
 def _other_features(X: Any) -> Features:
     if is_sparse(X):
-        check_two_dimensions(X.shape)
+        check_two_dimensions(X, X.shape)
         return sparse_features(X, "X")
     array = as_array(X, "X")
     if (fields := array.dtype.names) and array.ndim == 1 and all(array[name].ndim == 1 for name in fields):
         return from_columns([array[name] for name in fields], len(array), list(fields), "X")
-    check_two_dimensions(array.shape)
+    check_two_dimensions(X, array.shape)
     n_rows, n_columns = array.shape
     if is_readable(array):
         return Features([array], n_rows, n_columns)
@@ -128,12 +141,14 @@ def _other_features(X: Any) -> Features:
     return Features([numeric(array, "X")], n_rows, n_columns, rounding=rounding)
 
 
-def check_two_dimensions(shape: tuple[int, ...]) -> None:
+def check_two_dimensions(X: Any, shape: tuple[float, ...]) -> None:
     if len(shape) == 2:
         return
-    way_out = "X.reshape(len(X), -1)"
+    array = "X" if hasattr(X, "reshape") and not hasattr(X, "to_frame") else "numpy.asarray(X)"
+    way_out = f"{array}.reshape(len(X), -1)"
     if len(shape) < 2:
-        way_out = "X.reshape(-1, 1) if it is one feature, or X.reshape(1, -1) if it is one row"
+        as_column = "X.to_frame()" if hasattr(X, "to_frame") else f"{array}.reshape(-1, 1)"
+        way_out = f"{as_column} if it is one feature, or {array}.reshape(1, -1) if it is one row"
     cause = "it has no rows" if shape == (0,) else f"it is {len(shape)}-D, of shape {shape}"
     raise ValueError(f"X must be 2-D, with a row per sample, but {cause}. Reshape your data with {way_out}.")
 

@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from fastlr._inputs.arrays import numeric
+from fastlr._inputs.labels import label_codes
 from fastlr._inputs.parameters import COUNT, NONE, Rule, is_integer, one_of
 from fastlr._solvers.cross_validation import (
     Fold,
@@ -14,17 +16,22 @@ from fastlr._solvers.cross_validation import (
     contiguous_folds,
     no_usable_fold_error,
 )
-from fastlr._solvers.dataset import Dataset
+from fastlr._solvers.dataset import Dataset, Floats
 
 
 def is_grid(value: Any) -> bool:
     try:
         grid = np.asarray(value)
-    except ValueError:  # Ragged lists
+        grid = as_grid(grid) if grid.dtype.kind == "O" else grid
+    except (TypeError, ValueError):
         return False
     if grid.ndim != 1 or grid.size == 0 or grid.dtype.kind not in "fiu":
         return False
     return bool(0 <= grid.min() <= grid.max() < np.inf)
+
+
+def as_grid(value: Any) -> Floats:
+    return np.asarray(numeric(np.asarray(value), "The grid"), dtype=np.float64)
 
 
 def _is_cv(value: Any) -> bool:
@@ -33,11 +40,11 @@ def _is_cv(value: Any) -> bool:
     return not isinstance(value, str | bytes) and (hasattr(value, "split") or isinstance(value, Iterable))
 
 
-GRID = COUNT | Rule(is_grid, "a 1-D array of one or more finite numbers of at least 0")
+GRID = COUNT | Rule(is_grid, "a 1-D array of one or more finite numbers of at least 0", as_grid)
 CV = Rule(_is_cv, "a fold count of at least 2, a splitter, or an iterable of (train, test) indices")
 
 Alphas = Annotated[Any, GRID]
-Splits = Annotated[Any, CV]
+Splits = Annotated[Any, CV | Rule(NONE.accepts, "None for 5 folds", lambda _: 5)]
 OptionalSplits = Annotated[Any, CV | NONE]
 ChoiceRule = Annotated[str, one_of("min", "1se")]
 
@@ -48,7 +55,7 @@ def as_folds(cv: Any, data: Dataset, groups: Any = None) -> list[Fold]:
     check_groups(cv, groups, n_rows)
     if is_integer(cv):
         check_fold_count(cv, n_rows)
-        folds = contiguous_folds(n_rows, int(cv))
+        folds = contiguous_folds(n_rows, cv)
     else:
         folds = [_as_fold(split, k, n_rows) for k, split in enumerate(_splits(cv, data, groups))]
     if not folds:
@@ -81,15 +88,18 @@ def check_groups(cv: Any, groups: Any, n_rows: int) -> None:
         )
     if np.shape(groups)[:1] != (n_rows,):
         raise ValueError(f"groups must have one label for each of the {n_rows} rows; got shape {np.shape(groups)}.")
+    if np.ndim(groups) == 1:
+        label_codes(groups, n_rows)  # Refuses missing labels, which a splitter would put in some group.
 
 
 def _splits(cv: Any, data: Dataset, groups: Any) -> Iterable[Any]:
     if not hasattr(cv, "split"):
         return cv
-    X = data.X
-    # A frame's columns are not joined for the splitter, which gets a stand-in of the same shape.
-    shape = (X.n_rows, X.n_columns)
-    rows = X.blocks[0] if X.blocks[0].shape == shape else np.broadcast_to(0.0, shape)
+    X, rows = data.X, data.X.blocks[0]
+    if rows.shape != (shape := (X.n_rows, X.n_columns)):
+        # scikit-learn's own splitters only count the rows, so a frame's columns are not joined for them.
+        counts_only = type(cv).__module__.startswith("sklearn.")
+        rows = np.broadcast_to(0.0, shape) if counts_only else X.matrix().to_array(0, X.n_rows)
     return cv.split(rows, data.y) if groups is None else cv.split(rows, data.y, groups)
 
 

@@ -5,7 +5,7 @@ Narwhals does. Narwhals brings every other kind of frame to Arrow.
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import cache
 from typing import Any
 
@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from fastlr._inputs.arrays import numeric, rounding_of
 from fastlr._inputs.names import column_names
-from fastlr._inputs.refusals import column_error, lazy_error
+from fastlr._inputs.refusals import column_error, lazy_error, text_error
 from fastlr._inputs.sparse import sparse_features
 from fastlr._solvers.dataset import EPSILON, Features
 
-Label = str | int | None
+Label = Hashable
 
 # Below this many rows, to copy a column costs less than to ask the library for a view of it.
 _PANDAS_SHORT_ROWS = 8192
@@ -26,7 +26,7 @@ _POLARS_SHORT_ROWS = 2048
 _POLARS_MANY_COLUMNS = 4
 _SMALL_CELLS = 1 << 12
 
-_POLARS_KINDS = {"String": "text", "Binary": "text", "Categorical": "categorical", "Enum": "categorical"}
+_POLARS_KINDS = {"Categorical": "categorical", "Enum": "categorical"}
 _POLARS_KINDS |= {"Date": "date", "Datetime": "date", "Time": "date", "Duration": "duration"}
 _POLARS_PLAIN = {"Boolean", "Float16", "Float32", "Float64"}
 _POLARS_PLAIN |= {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
@@ -57,18 +57,29 @@ def _rounding(dtypes: Iterable[np.dtype[Any]]) -> NDArray[np.float64]:
 
 
 def _pandas_frame(frame: Any, argument: str) -> Features:
+    labels = frame.columns
+    # For strings, NumPy makes the list several times faster than pandas does.
+    is_plain = type(labels) is sys.modules["pandas"].Index
+    names = column_names((np.asarray(labels.array) if is_plain else labels).tolist())
+    features = _pandas_columns(frame, names or None, argument)
+    features.is_numbered = not names
+    return features
+
+
+def _pandas_columns(frame: Any, names: list[str] | None, argument: str) -> Features:
     n_rows, n_columns = frame.shape
-    names = column_names(np.asarray(frame.columns.array).tolist())
     if n_columns > 1 and (block := _pandas_single_block(frame, n_rows * n_columns)) is not None:
         return Features([block], n_rows, n_columns, names)
     dtypes = frame.dtypes.tolist()
     distinct = set(dtypes)
-    if distinct and all(_is_pandas_sparse(dtype) for dtype in distinct):
-        return sparse_features(frame.sparse.to_coo(), argument, names)
+    # A few sparse columns among many dense ones take less memory as dense columns.
+    if any(map(_is_pandas_sparse, distinct)) and 3 * sum(map(_is_pandas_sparse, dtypes)) >= n_columns:
+        return _pandas_sparse(frame, names, argument)
     if n_rows < _PANDAS_SHORT_ROWS and all(isinstance(d, np.dtype) and d.char in "dfe?bBhHiIlLqQ" for d in distinct):
         hides_rounding = any(rounding_of(dtype) != EPSILON for dtype in distinct)
         rounding = _rounding(dtypes) if hides_rounding else None
-        return Features([frame.to_numpy(dtype=np.float64)], n_rows, n_columns, names, rounding=rounding)
+        block = numeric(frame.to_numpy(dtype=np.float64), argument)
+        return Features([block], n_rows, n_columns, names, rounding=rounding)
     columns = [_pandas_series(series, argument, label) for label, series in frame.items()]
     return from_columns(columns, n_rows, names, argument)
 
@@ -80,6 +91,27 @@ def _pandas_single_block(frame: Any, cells: int) -> NDArray[Any] | None:
         return None
     block: NDArray[Any] = sample if cells <= _SMALL_CELLS else frame.to_numpy()
     return block if block.flags.aligned else None
+
+
+def _pandas_sparse(frame: Any, names: list[str] | None, argument: str) -> Features:
+    """One CSC matrix of the sparse columns and of any dense ones beside them."""
+    import scipy.sparse
+
+    values, rows, dtypes = [], [], []
+    for label, series in frame.items():
+        if _is_pandas_sparse(series.dtype):
+            column, stored = series.array.sp_values, series.array.sp_index.to_int_index().indices
+        else:
+            column = _pandas_series(series, argument, label)
+            stored = np.flatnonzero(numeric(column, argument, label))
+            column = column[stored]
+        values.append(numeric(column, argument, label))
+        rows.append(stored)
+        dtypes.append(column.dtype)
+    parts = np.concatenate(values, dtype=np.float64), np.concatenate(rows), np.cumsum([0, *map(len, rows)])
+    features = sparse_features(scipy.sparse.csc_array(parts, shape=frame.shape), argument, names)
+    features.rounding = _rounding(dtypes)
+    return features
 
 
 def _is_pandas_sparse(dtype: Any) -> bool:
@@ -94,17 +126,27 @@ def _is_pandas_sparse(dtype: Any) -> bool:
 def _pandas_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
     dtype, pandas = series.dtype, sys.modules["pandas"]
     if isinstance(dtype, np.dtype):
-        return np.asarray(series.values)
+        values = np.asarray(series.values)
+        return numeric(values, argument, label, "pandas") if dtype.kind == "O" else values
+    if isinstance(dtype, pandas.StringDtype):
+        if series.notna().any():
+            raise _text_error(series, argument, label, "pandas")
+        return np.full(len(series), np.nan)
     if isinstance(dtype, pandas.ArrowDtype):
-        return _arrow_column(series.array.__arrow_array__(), argument, label)
+        return _arrow_column(series.array.__arrow_array__(), argument, label, "pandas")
     if dtype.kind in "fiub":
         stored = np.dtype(getattr(dtype, "numpy_dtype", np.float64))
         if stored.kind == "f" or not series.hasnans:
             return np.asarray(series.array.to_numpy(dtype=stored, na_value=np.nan if stored.kind == "f" else 0))
         return np.asarray(series.array.to_numpy(dtype=np.float64, na_value=np.nan))
-    kinds = {pandas.CategoricalDtype: "categorical", pandas.StringDtype: "text"}
-    kinds |= {pandas.DatetimeTZDtype: "date", pandas.PeriodDtype: "date"}
-    raise column_error(argument, kinds.get(type(dtype), "other"), dtype, label)
+    kinds = {pandas.CategoricalDtype: "categorical", pandas.DatetimeTZDtype: "date", pandas.PeriodDtype: "date"}
+    raise column_error(argument, kinds.get(type(dtype), "other"), dtype, label, "pandas")
+
+
+def _text_error(cells: Iterable[Any], argument: str, label: Label, library: str) -> Exception:
+    """For a column with some text. One with none, as a file's empty column is read, holds missing values."""
+    texts = ((row, label, cell) for row, cell in enumerate(cells) if isinstance(cell, str | bytes))
+    return text_error(argument, texts, library)
 
 
 def _polars_frame(frame: Any, argument: str) -> Features:
@@ -113,7 +155,7 @@ def _polars_frame(frame: Any, argument: str) -> Features:
     if n_columns >= _POLARS_MANY_COLUMNS and (block := _polars_single_block(frame)) is not None:
         return Features([block], n_rows, n_columns, names)
     if n_rows < _POLARS_SHORT_ROWS and set(map(type, frame.dtypes)) == {sys.modules["polars"].Float64}:
-        return Features([frame.to_numpy()], n_rows, n_columns, names)
+        return Features([numeric(frame.to_numpy(), argument)], n_rows, n_columns, names)
     columns = [_polars_series(*pair) for pair in zip(frame.get_columns(), [argument] * n_columns, names, strict=True)]
     return from_columns(columns, n_rows, names, argument)
 
@@ -131,8 +173,12 @@ def _polars_single_block(frame: Any) -> NDArray[Any] | None:
 
 def _polars_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
     kind = type(series.dtype).__name__
+    if kind in ("String", "Binary"):
+        if series.null_count() < len(series):
+            raise _text_error(series, argument, label, "polars")
+        return np.full(len(series), np.nan)
     if kind not in _POLARS_PLAIN and not (series.dtype.is_numeric() or kind == "Null"):
-        raise column_error(argument, _POLARS_KINDS.get(kind, "other"), series.dtype, label)
+        raise column_error(argument, _POLARS_KINDS.get(kind, "other"), series.dtype, label, "polars")
     if not kind.startswith("Float") and (kind not in _POLARS_PLAIN or series.null_count()):
         series = series.cast(sys.modules["polars"].Float64)
     if series.n_chunks() > 1:
@@ -143,15 +189,22 @@ def _polars_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
 
 def _arrow_table(table: Any, argument: str) -> Features:
     names = table.schema.names
+    # Arrow keeps a pandas frame's unnamed index in columns of its own.
+    if len(kept := [j for j, name in enumerate(names) if not name.startswith("__index_level_")]) < len(names):
+        return _arrow_table(table.select(kept), argument)
     columns = [_arrow_column(column, argument, name) for column, name in zip(table.columns, names, strict=True)]
     return from_columns(columns, table.num_rows, names, argument)
 
 
-def _arrow_column(column: Any, argument: str, label: Label) -> NDArray[Any]:
+def _arrow_column(column: Any, argument: str, label: Label, library: str = "pyarrow") -> NDArray[Any]:
     types, stored = sys.modules["pyarrow"].types, column.type
     if not (types.is_floating(stored) or types.is_integer(stored)):
+        if str(stored).removeprefix("large_").startswith(("string", "binary")):
+            if column.null_count < len(column):
+                raise _text_error((cell.as_py() for cell in column), argument, label, library)
+            return np.full(len(column), np.nan)
         if not (types.is_boolean(stored) or types.is_decimal(stored) or types.is_null(stored)):
-            raise column_error(argument, _arrow_kind(types, stored), stored, label)
+            raise column_error(argument, _arrow_kind(types, stored), stored, label, library)
         if column.null_count or not types.is_boolean(stored):
             column = column.cast("float64", safe=False)
     if getattr(column, "num_chunks", 1) > 1:
@@ -164,7 +217,7 @@ def _arrow_kind(types: Any, stored: Any) -> str:
         return "categorical"
     if types.is_temporal(stored):
         return "duration" if types.is_duration(stored) else "date"
-    return "text" if not types.is_nested(stored) and ("string" in str(stored) or "binary" in str(stored)) else "other"
+    return "other"
 
 
 def _other_frame(frame: Any, argument: str) -> Features | None:
@@ -173,7 +226,12 @@ def _other_frame(frame: Any, argument: str) -> Features | None:
     wrapped = narwhals.from_native(frame, pass_through=True)
     if isinstance(wrapped, narwhals.LazyFrame):
         raise lazy_error(argument, frame)
-    return _arrow_table(wrapped.to_arrow(), argument) if isinstance(wrapped, narwhals.DataFrame) else None
+    if not isinstance(wrapped, narwhals.DataFrame):
+        return None
+    if (native := wrapped.to_native()) is not frame:
+        return frame_features(native, argument)
+    # The way to Arrow adds the index of a pandas-like frame as columns, after the others.
+    return _arrow_table(wrapped.to_arrow().select(range(len(wrapped.columns))), argument)
 
 
 def _refuse_lazy(values: Any, argument: str, label: Label = None) -> None:

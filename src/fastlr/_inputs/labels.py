@@ -1,12 +1,22 @@
 """Group labels of any type become numbers, and rows are put in the order of their groups."""
 
+from collections.abc import Iterator, Mapping, Set, Sized
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._inputs.names import only_column
 from fastlr._kernels.groups import order_by_code
 from fastlr._solvers.dataset import Indices
+from fastlr._solvers.threads import interruptible
+
+# Work on Python objects holds the GIL, so it goes in steps of this many labels, between which Ctrl-C is heard.
+_STEP = 1 << 16
+# To sort or hash one label takes about as long as this many floating-point operations.
+_LABEL_FLOPS = 2000
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
 def group_rows(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices, Indices | None]:
@@ -36,20 +46,22 @@ def _number(keys: NDArray[Any], labels: NDArray[Any] | None) -> tuple[NDArray[An
         is_used = np.bincount(codes) > 0
         labels = np.flatnonzero(is_used).astype(keys.dtype) + lowest
         return labels, codes if is_used.all() else (np.cumsum(is_used) - 1)[codes]
-    return np.unique(keys, return_inverse=True)
+    return interruptible(lambda: np.unique(keys, return_inverse=True), _LABEL_FLOPS * len(keys))
 
 
 def _as_keys(groups: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Numbers that sort as the labels do: the labels themselves, or positions in the labels that come with them."""
-    if hasattr(groups, "factorize") and groups.dtype.kind not in "biuf":
-        codes, distinct = groups.factorize()
+    groups = only_column(groups)
+    if hasattr(getattr(groups, "type", None), "index_type"):
+        # On its way to NumPy, a null in an Arrow dictionary can become another label.
+        groups = groups.cast(groups.type.value_type)
+    is_pandas = hasattr(type(groups), "factorize") and groups.dtype.kind not in "biuf"
+    if is_pandas and (groups.dtype != object or n_rows < 16 * _STEP):
+        codes, distinct = interruptible(groups.factorize, _LABEL_FLOPS * n_rows)
         _check_shape(codes, n_rows)
         _refuse_missing(codes < 0)
-        return _sorted(codes, np.asarray(distinct))
-    values = np.asarray(groups)
-    if isinstance(groups, list | tuple) and values.dtype.kind not in "biuf":
-        # NumPy would turn a NaN among strings into the label "nan", and tuples into rows.
-        values = np.fromiter(groups, object)
+        return _sorted(codes, _as_array(distinct))
+    values = _as_array(groups)
     _check_shape(values, n_rows)
     if np.ma.isMaskedArray(groups):
         _refuse_missing(np.ma.getmaskarray(groups))
@@ -57,19 +69,56 @@ def _as_keys(groups: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[Any] | Non
         if values.dtype.kind in "fmM":
             _refuse_missing(values != values)
         return values, None
-    items = values.tolist()
-    places = {label: place for place, label in enumerate(dict.fromkeys(items))}
-    codes = np.fromiter(map(places.__getitem__, items), np.intp, n_rows)
-    _refuse_missing(np.array([_is_missing(label) for label in places])[codes])
-    return _sorted(codes, np.fromiter(places, object).astype(values.dtype))
+    first_rows: dict[Any, int] = {}
+    rows = iter(range(n_rows))
+    found = [np.fromiter(map(first_rows.setdefault, part.tolist(), rows), np.intp) for part in _steps(values)]
+    firsts, codes = _number(np.concatenate(found), None)
+    return _sorted(codes, _gather(values, firsts))
+
+
+def _steps(values: Any) -> Iterator[Any]:
+    by_position = getattr(values, "iloc", values)
+    return (by_position[start : start + _STEP] for start in range(0, len(values), _STEP))
+
+
+def _gather(values: NDArray[Any], positions: Indices) -> NDArray[Any]:
+    return np.concatenate([values[part] for part in _steps(positions)])
+
+
+def _as_array(groups: Any) -> NDArray[Any]:
+    if isinstance(groups, Sized) and not isinstance(groups, np.ndarray | Mapping | Set) and len(groups) > _STEP:
+        return np.concatenate([_as_array(part) for part in _steps(groups)])
+    if isinstance(groups, list | tuple) and not all(issubclass(kind, _NUMBERS) for kind in set(map(type, groups))):
+        # NumPy would turn a NaN among strings into the label "nan", and tuples into rows.
+        return np.fromiter(groups, object)
+    return np.asarray(groups)
 
 
 def _sorted(codes: Indices, labels: NDArray[Any]) -> tuple[Indices, NDArray[Any]]:
+    is_missing = np.fromiter((_is_missing(label) for part in _steps(labels) for label in part.tolist()), bool)
+    if is_missing.any():
+        _refuse_missing(is_missing[codes])
     try:
-        order = np.argsort(labels)
+        order = _sorting_order(labels)
     except TypeError as error:
         raise TypeError(f"The labels in groups cannot be sorted ({error}). Give them all one type.") from None
-    return np.argsort(order)[codes], labels[order]
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    return places[codes], _gather(labels, order)
+
+
+def _sorting_order(labels: NDArray[Any]) -> Indices:
+    """A sample sort of distinct labels: a few of them divide the rest into short runs, which are sorted in turn."""
+    if len(labels) <= _STEP:
+        return np.argsort(labels)
+    pivots = np.sort(labels[np.random.default_rng(0).integers(len(labels), size=8 * len(labels) // _STEP)])
+    runs = np.concatenate([np.searchsorted(pivots, part) for part in _steps(labels)])
+    starts = np.append(0, np.cumsum(np.bincount(runs)))
+    order = order_by_code(runs, starts)
+    for start, stop in pairwise(starts):
+        rows = order[start:stop]
+        rows[:] = rows[np.argsort(labels[rows])]
+    return order
 
 
 def _check_shape(values: NDArray[Any], n_rows: int) -> None:
@@ -84,5 +133,7 @@ def _refuse_missing(is_missing: NDArray[np.bool_]) -> None:
 
 def _is_missing(label: Any) -> bool:
     """NaN and NaT differ from themselves, and pandas's NA cannot say whether it does."""
+    if isinstance(label, tuple):
+        return any(map(_is_missing, label))
     is_itself = label == label
     return label is None or not isinstance(is_itself, bool | np.bool_) or not is_itself

@@ -4,37 +4,47 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastlr._inputs.folds import is_grid
-from fastlr._inputs.parameters import FRACTION, NONE, Rule, is_number
+from fastlr._inputs.folds import as_grid, is_grid
+from fastlr._inputs.names import in_order_of, labelled_items
+from fastlr._inputs.parameters import FRACTION, NONE, Owner, Rule, is_number, with_values
 from fastlr._solvers.lasso.problem import Settings
 
-PENALTY_FACTOR = NONE | Rule(is_grid, "a 1-D array with a finite number of at least 0 for each column")
-EPS = Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1") | NONE
-_FRACTIONS = Rule(lambda v: is_grid(v) and np.max(v) <= 1, "a list of such numbers")
+
+def _is_factor(value: Any) -> bool:
+    items = labelled_items(value)
+    return is_grid(value if items is None else [factor for _, factor in items])
+
+
+PENALTY_FACTOR = NONE | Rule(_is_factor, "an array, dict or Series with a finite number of at least 0 for each column")
+EPS = Rule(lambda v: is_number(v) and 0 < v <= 1, "a number above 0 and at most 1", float) | NONE
+_FRACTIONS = Rule(lambda v: is_grid(v) and np.max(v) <= 1, "a list of such numbers", as_grid)
 
 PenaltyFactor = Annotated[Any, PENALTY_FACTOR]
 Eps = Annotated[float | None, EPS]
 Ratios = Annotated[Any, FRACTION | _FRACTIONS]
 
-_MOST_ITERATIONS = 2**62
+
+def with_ordered_factor(parameters: Owner, n_columns: int, names: list[str] | None) -> Owner:
+    """The checked parameters, with `penalty_factor` as an array in the order of these columns."""
+    if (given := getattr(parameters, "penalty_factor", None)) is None:
+        return parameters
+    factor = as_grid(in_order_of(given, n_columns, names, "penalty_factor"))
+    if len(factor) != n_columns:
+        raise ValueError(
+            f"penalty_factor has {len(factor)} values, but X has {n_columns} columns. Give one per column."
+        )
+    return with_values(parameters, {"penalty_factor": factor})
 
 
-def as_settings(parameters: Any, l1_ratio: float, n_columns: int) -> Settings:
-    """From an object whose attributes have passed their rules."""
-    factor = parameters.penalty_factor
-    if factor is not None:
-        factor = np.asarray(factor, dtype=np.float64)
-        if len(factor) != n_columns:
-            raise ValueError(
-                f"penalty_factor has {len(factor)} values, but X has {n_columns} columns. Give one per column."
-            )
+def as_settings(parameters: Any, l1_ratio: float) -> Settings:
+    """From what `with_ordered_factor` returns."""
     return Settings(
-        l1_ratio=float(l1_ratio),
-        fit_intercept=bool(parameters.fit_intercept),
-        positive=bool(parameters.positive),
-        standardize=bool(parameters.standardize),
-        penalty_factor=factor,
-        tol=float(parameters.tol),
-        max_iter=min(int(parameters.max_iter), _MOST_ITERATIONS),
+        l1_ratio=l1_ratio,
+        fit_intercept=parameters.fit_intercept,
+        positive=parameters.positive,
+        standardize=parameters.standardize,
+        penalty_factor=parameters.penalty_factor,
+        tol=parameters.tol,
+        max_iter=parameters.max_iter,
         n_jobs=parameters.n_jobs,
     )

@@ -1,18 +1,73 @@
 """Errors for data that is not numbers. Some of the wording is what scikit-learn's checks look for."""
 
-_ENCODE = "Drop it, or encode it as numbers with pandas.get_dummies or scikit-learn's OneHotEncoder."
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
 _KINDS = {
-    "text": ("text", f"If it spells numbers, convert it with astype(float). {_ENCODE}"),
-    "categorical": ("categories", _ENCODE),
     "date": ("dates or times", "Encode them as numbers, such as the days or seconds since a start date."),
     "duration": ("durations", "Encode them as numbers, such as seconds."),
     "complex": ("complex numbers", "Complex data not supported: encode the two parts as separate columns."),
 }
+# By library: how to parse a column that is all numbers, how to parse one that is not, and how to make dummies.
+_ADVICE = {
+    "numpy": ("numpy.asarray({data}, dtype=float)", None, None),
+    "pandas": (
+        "{column}.astype(float)",
+        "pandas.to_numeric({column}, errors='coerce')",
+        "pandas.get_dummies({data})",
+    ),
+    "polars": ("{column}.cast(float)", "{column}.cast(float, strict=False)", "{data}.to_dummies({label})"),
+    "pyarrow": ("{column}.cast('float64')", None, None),
+}
 
 
-def column_error(argument: str, kind: str, detail: object, column: str | int | None) -> Exception:
-    """`kind` is a key of `_KINDS`, or anything else for values that have no usual encoding."""
-    subject = argument if column is None else f"Column {column!r} of {argument}"
+def text_error(argument: str, cells: Iterator[tuple[int, Any, Any]], library: str) -> Exception:
+    """From the row, column and value of each text cell. It shows the first that spells no number, if one does not."""
+    first, culprit = next(cells), None
+    for cell in chain([first], cells):
+        if not _spells_number(cell[2]) and (culprit is None or cell[2]):
+            culprit = cell
+            if cell[2]:  # A blank is shown only for want of a worse cell.
+                break
+    row, column, text = culprit or first
+    parse, coerce, _ = _advice(argument, column, library)
+    if culprit is None:
+        way_out = f"It spells numbers, so convert it with {parse}."
+    else:
+        mend = f"{coerce} turns such cells into missing values" if coerce else f"mend such cells and use {parse}"
+        way_out = f"If it should hold numbers, {mend}. Otherwise {_encoding(argument, column, library)}"
+    return ValueError(f"{_subject(argument, column)} holds text ({text!r:.40} in row {row}). {way_out}")
+
+
+def _spells_number(text: str | bytes) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def _subject(argument: str, column: Any) -> str:
+    return argument if column is None else f"Column {column!r} of {argument}"
+
+
+def _advice(argument: str, column: Any, library: str) -> list[str | None]:
+    label = "" if column is None else repr(column)
+    selected = f"{argument}[{label}]" if label else argument
+    return [code and code.format(data=argument, column=selected, label=label) for code in _ADVICE[library]]
+
+
+def _encoding(argument: str, column: Any, library: str) -> str:
+    dummies = _advice(argument, column, library)[2]
+    return f"drop it, or encode it as numbers with {f'{dummies} or ' if dummies else ''}scikit-learn's OneHotEncoder."
+
+
+def column_error(argument: str, kind: str, detail: object, column: Any, library: str = "numpy") -> Exception:
+    """`kind` is "categorical", a key of `_KINDS`, or anything else for values that have no usual encoding."""
+    subject = _subject(argument, column)
+    if kind == "categorical":
+        return ValueError(f"{subject} holds categories ({detail}), so {_encoding(argument, column, library)}")
     if kind in _KINDS:
         what, way_out = _KINDS[kind]
         return ValueError(f"{subject} holds {what} ({detail}). {way_out}")

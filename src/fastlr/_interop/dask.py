@@ -7,8 +7,8 @@ import dask
 import dask.array
 import numpy as np
 
-from fastlr._inputs.data import all_zero_weights_error, as_features, check_two_dimensions
-from fastlr._inputs.names import column_names
+from fastlr._inputs.data import all_zero_weights_error, as_features, as_targets, check_two_dimensions, labels_of
+from fastlr._inputs.names import column_names, target_names
 from fastlr._interop.moments import Moments
 from fastlr._interop.partitions import summarise
 from fastlr._solvers.columns import ColumnStatistics
@@ -19,33 +19,31 @@ from fastlr._solvers.prediction import error_statistics, predict, r2_from
 
 def dask_columns(X: Any) -> tuple[int, list[str] | None]:
     """The number of columns and their names, without computing anything."""
-    check_two_dimensions(X.shape if hasattr(X, "chunks") else (np.nan,) * X.ndim)
-    if hasattr(X, "chunks"):
-        return X.shape[1], None
-    return len(X.columns), column_names(X.columns.tolist())
+    is_array = isinstance(X, dask.array.Array)
+    check_two_dimensions(X, X.shape if is_array else (np.nan,) * X.ndim)
+    return (X.shape[1], None) if is_array else (len(X.columns), column_names(X.columns.tolist()))
 
 
 def dask_moments(X: Any, y: Any = None, sample_weight: Any = None) -> Moments:
     """The moments of all rows. Without y they have one target, which is zero."""
-    dask_columns(X)
-    moments: Moments = summarise(_moments_of, X, y, sample_weight, 1)[0]
-    return moments
+    return _fold_moments(X, y, sample_weight, 1)[0]
 
 
 def dask_fold_moments(X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[Moments]:
     """The moments of each contiguous fold, from one pass."""
-    dask_columns(X)
-    return summarise(_moments_of, X, y, sample_weight, n_folds)
+    return _fold_moments(X, _required(y), sample_weight, n_folds)
 
 
 def dask_predict(X: Any, coef: Floats, intercept: Any) -> Any:
-    """A lazy array. It holds the coefficients, so a later fit does not change it."""
-    work = partial(_predict_block, coef=np.array(coef), intercept=np.array(intercept))
-    meta = np.empty((0, *np.shape(coef)[:-1]))
-    if not hasattr(X, "chunks"):
-        lazy = [dask.delayed(work)(block) for block in X.to_delayed()]
-        blocks = [dask.array.from_delayed(block, (np.nan, *meta.shape[1:]), meta=meta) for block in lazy]
-        return dask.array.concatenate(blocks, allow_unknown_chunksizes=True)
+    """Lazy. It holds the coefficients, so a later fit does not change it.
+
+    A frame gives a series or a frame on its own index: an array would lose track of the rows of a shuffled frame.
+    """
+    coef, intercept = np.array(coef), np.array(intercept)
+    if not isinstance(X, dask.array.Array):
+        work = partial(_predict_partition, coef=coef, intercept=intercept)
+        return X.map_partitions(work, meta=work(X._meta))
+    work, meta = partial(_predict_block, coef=coef, intercept=intercept), np.empty((0, *np.shape(coef)[:-1]))
     rows = X.rechunk({1: -1})
     if meta.ndim == 1:
         return rows.map_blocks(work, drop_axis=1, meta=meta)
@@ -53,19 +51,40 @@ def dask_predict(X: Any, coef: Floats, intercept: Any) -> Any:
 
 
 def dask_r2(X: Any, y: Any, sample_weight: Any, coef: Floats, intercept: Any) -> float:
-    (statistics,) = summarise(partial(_errors_of, coef=coef, intercept=intercept), X, y, sample_weight, 1)
+    errors_of = partial(_errors_of, coef=coef, intercept=intercept)
+    (statistics,) = summarise(errors_of, X, _required(y), sample_weight, 1)
     if not statistics.weight[0] > 0:
         raise all_zero_weights_error()
     return r2_from(statistics)
 
 
+def _required(y: Any) -> Any:
+    """Refuses None, which to `summarise` means a target of zeros."""
+    return as_targets(y) if y is None else y
+
+
+def _fold_moments(X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[Moments]:
+    dask_columns(X)
+    return summarise(partial(_moments_of, targets=target_names(y)), X, y, sample_weight, n_folds)
+
+
 def _predict_block(block: Any, coef: Floats, intercept: Any) -> Floats:
-    return predict(as_features(block), coef, intercept, 1) if block.shape[0] else np.empty((0, *coef.shape[:-1]))
+    """The coefficients are copied, here and for errors, since they may reach a worker unaligned."""
+    if not block.shape[0]:
+        return np.empty((0, *coef.shape[:-1]))
+    return predict(as_features(block), np.array(coef), intercept, 1)
 
 
-def _moments_of(data: Dataset, parts: list[range]) -> list[Moments]:
-    return [Moments(table, data.X.names, data.y.ndim == 1) for table in moments_of_parts(data, parts, 1)]
+def _predict_partition(frame: Any, coef: Floats, intercept: Any) -> Any:
+    import pandas
+
+    return (pandas.Series if coef.ndim == 1 else pandas.DataFrame)(_predict_block(frame, coef, intercept), frame.index)
+
+
+def _moments_of(data: Dataset, parts: list[range], targets: list[str] | None) -> list[Moments]:
+    names, is_flat = labels_of(data.X), data.y.ndim == 1
+    return [Moments(table, names, is_flat, targets) for table in moments_of_parts(data, parts, 1)]
 
 
 def _errors_of(data: Dataset, parts: list[range], coef: Floats, intercept: Any) -> list[ColumnStatistics]:
-    return [error_statistics(data, coef, intercept, 1)]
+    return [error_statistics(data, np.array(coef), intercept, 1)]

@@ -14,12 +14,12 @@ _ATTRIBUTES = {"n_features_in_", "feature_names_in_", "coef_", "intercept_", "ra
 _ATTRIBUTES |= {"alpha_", "l1_ratio_", "best_score_", "mean_", "var_", "scale_", "n_samples_seen_"}
 
 
-def equivalent(model: Any) -> Any:
+def equivalent(model: Any, parameters: dict[str, Any]) -> Any:
     name = next(kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("fastlr."))
     module = preprocessing if name == "StandardScaler" else linear_model
     twin = getattr(module, _RENAMED.get(name, name))()
     shared = _PARAMETERS & twin.get_params().keys()
-    twin.set_params(**{key: value for key, value in model.get_params().items() if key in shared})
+    twin.set_params(**{key: value for key, value in parameters.items() if key in shared})
     vars(twin).update({key: deepcopy(value) for key, value in vars(model).items() if key in _ATTRIBUTES})
     if hasattr(model, "alphas_"):
         twin.set_params(alphas=np.unique(model.alphas_)[::-1])

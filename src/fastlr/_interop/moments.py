@@ -4,8 +4,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastlr._inputs.data import as_dataset, as_targets, as_weights, is_dask
-from fastlr._inputs.names import check_columns, name_array
+from fastlr._inputs.data import as_dataset, as_weights, is_dask, labels_of
+from fastlr._inputs.names import Labels, check_columns, check_targets, name_array, target_names
+from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import JOBS
 from fastlr._interop.schema import check_moments
 from fastlr._interop.state import Saveable, State, check_keys
@@ -42,22 +43,29 @@ class Moments(Saveable):
     array([2.])
     """
 
-    __slots__ = ("feature_names", "flat_target", "table")
+    __slots__ = ("flat_target", "names", "table", "targets")
 
-    def __init__(self, table: MomentTable, feature_names: list[str] | None, flat_target: bool) -> None:
+    def __init__(
+        self, table: MomentTable, names: list[str] | None, flat_target: bool, targets: list[str] | None = None
+    ) -> None:
         self.table = table
-        self.feature_names = feature_names
+        self.names = names
         self.flat_target = flat_target
+        self.targets = targets
 
     @classmethod
     def from_data(cls, X: Any, y: Any, sample_weight: Any = None, *, n_jobs: int | None = None) -> "Moments":
         """The moments of X and y, in any form that `fit` takes. The weights of one piece may all be zero."""
-        JOBS.check("n_jobs", n_jobs)
+        n_jobs = JOBS.check("n_jobs", n_jobs)
         if is_dask(X):
-            from fastlr._interop.dask import dask_moments
+            from fastlr._interop.dask import dask_fold_moments
 
-            return dask_moments(X, y if is_dask(y) else as_targets(y), sample_weight)
-        return moments_of(as_dataset(X, y), sample_weight, n_jobs)
+            return dask_fold_moments(X, y, sample_weight, 1)[0]
+        return moments_of(as_dataset(X, y), X, y, sample_weight, n_jobs)
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        return self.names or None
 
     @property
     def n_rows(self) -> int:
@@ -94,11 +102,12 @@ class Moments(Saveable):
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        check_columns(other.n_features, other.feature_names, self.n_features, self.feature_names, "Moments")
+        check_columns(other.n_features, other.names, self.n_features, self.names, "Moments")
         if other.n_targets != self.n_targets:
             raise ValueError(f"y has {other.n_targets} targets, but the rows before had {self.n_targets}.")
-        names = self.feature_names or other.feature_names
-        return Moments(self.table + other.table, names, self.flat_target and other.flat_target)
+        check_targets(other.targets, self.targets, self.n_targets, "y")
+        names, targets = _first_known(self.names, other.names), _first_known(self.targets, other.targets)
+        return Moments(self.table + other.table, names, self.flat_target and other.flat_target, targets)
 
     def __radd__(self, other: object) -> "Moments":
         """`sum` starts from 0."""
@@ -112,14 +121,12 @@ class Moments(Saveable):
 
     def _sections(self) -> State:
         table = self.table
-        names = None if self.feature_names is None else name_array(self.feature_names)
         fields = {"cells": table.cells, "rounding": table.rounding, "exponents": table.exponents}
-        fields_of_rows = {
-            "n_rows": int(table.n_rows),
-            "feature_names": names,
-            "flat_target": self.flat_target,
-        }
-        return {"moments": fields_of_rows | fields}
+        fields_of_rows = {"n_rows": int(table.n_rows), "feature_names": None, "flat_target": self.flat_target}
+        known = {"feature_labels" if type(self.names) is Labels else "feature_names": self.names}
+        known["target_labels"] = self.targets
+        labels = {key: name_array(names) for key, names in known.items() if names is not None}
+        return {"moments": fields_of_rows | fields | labels}
 
     @classmethod
     def _from_sections(cls, sections: State) -> Self:
@@ -128,12 +135,20 @@ class Moments(Saveable):
         # The kernels need their own aligned copies of what may have come as a memory map or a network buffer.
         cells, rounding = (np.array(fields[name], order="C") for name in ("cells", "rounding"))
         table = MomentTable(cells, rounding, fields["n_rows"], fields["exponents"])
-        names = fields["feature_names"]
-        return cls(table, None if names is None else names.tolist(), fields["flat_target"])
+        names = None if fields["feature_names"] is None else list(fields["feature_names"])
+        names = Labels(fields["feature_labels"]) if "feature_labels" in fields else names
+        targets = list(fields["target_labels"]) if "target_labels" in fields else None
+        return cls(table, names, fields["flat_target"], targets)
 
 
-def moments_of(data: Dataset, sample_weight: Any, n_jobs: int | None) -> Moments:
-    """The weights come apart from the data, because those of one piece of a stream may all be zero."""
+def moments_of(data: Dataset, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Moments:
+    """`data` is X and y, checked. The weights come apart, because those of one piece of a stream may all be zero."""
     if sample_weight is not None:
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
         data.weights = as_weights(sample_weight, data.X.n_rows, allow_all_zero=True)
-    return Moments(accurate_moments(data, n_jobs), data.X.names, data.y.ndim == 1)
+    is_flat = data.y.ndim == 1
+    return Moments(accurate_moments(data, n_jobs), labels_of(data.X), is_flat, None if is_flat else target_names(y))
+
+
+def _first_known(names: list[str] | None, others: list[str] | None) -> list[str] | None:
+    return names if names or others is None else others

@@ -6,11 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._inputs.pairing import row_index
 
-def as_requested_output(values: Any, X: Any, get_names: Callable[[], Any], requested: str | None) -> Any:
-    if requested is None and (sklearn := sys.modules.get("sklearn")) is not None:
-        requested = sklearn.get_config()["transform_output"]
-    if requested in (None, "default"):
+
+def requested_output(setting: str | None) -> str | None:
+    """The library whose frame is wanted, if one is."""
+    if setting is None and (sklearn := sys.modules.get("sklearn")) is not None:
+        setting = sklearn.get_config()["transform_output"]
+    return None if setting == "default" else setting
+
+
+def as_requested_output(values: Any, X: Any, get_names: Callable[[], Any], setting: str | None) -> Any:
+    if (requested := requested_output(setting)) is None:
         return values
     if not isinstance(values, np.ndarray):
         raise ValueError(
@@ -22,5 +29,4 @@ def as_requested_output(values: Any, X: Any, get_names: Callable[[], Any], reque
         return polars.DataFrame(values, schema=get_names().tolist(), orient="row")
     import pandas
 
-    index = X.index if isinstance(X, pandas.DataFrame) else None
-    return pandas.DataFrame(values, index=index, columns=get_names(), copy=False)
+    return pandas.DataFrame(values, index=row_index(X), columns=get_names(), copy=False)

@@ -7,11 +7,14 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
+import dask.array
 import numpy as np
-from numpy.typing import NDArray
 
 from fastlr._inputs.data import as_dataset, as_targets, as_weights, is_dask, length_error
 from fastlr._inputs.folds import check_fold_count
+from fastlr._inputs.names import only_column
+from fastlr._inputs.pairing import row_index
+from fastlr._interop.shuffles import optimised_together, refuse_separate_shuffles
 from fastlr._solvers.cross_validation import contiguous_folds
 from fastlr._solvers.dataset import Dataset
 
@@ -19,7 +22,7 @@ _MERGED_AT_ONCE = 8
 
 # Gives a summary of each range of a partition's rows. Summaries add.
 Summariser = Callable[[Dataset, list[range]], list[Any]]
-# Summaries by fold, or None if the partitions of X and y turned out to differ in length.
+# Summaries by fold, or None if the partitions of X and y turned out to be cut differently.
 Summaries = dict[int, Any] | None
 
 
@@ -34,9 +37,15 @@ class _Blocks:
 
 def summarise(summariser: Summariser, X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[Any]:
     """One summary for each contiguous fold. The order of the merges depends only on the partitions."""
-    given = {"X": X, "y": y, "sample_weight": sample_weight}
     scalar = sample_weight if np.isscalar(sample_weight) else None
-    inputs = [_blocks(name, values) for name, values in given.items() if not (values is None or values is scalar)]
+    given = {"X": X, "y": y, "sample_weight": only_column(sample_weight) if scalar is None else None}
+    lazy = {name: values for name, values in given.items() if is_dask(values)}
+    frames = {name: values for name, values in lazy.items() if not isinstance(values, dask.array.Array)}
+    if len(frames) < len(lazy):
+        refuse_separate_shuffles(lazy)
+    if frames:
+        given |= optimised_together(frames)
+    inputs = [_blocks(name, values) for name, values in given.items() if values is not None]
     summaries = None
     if n_folds == 1 and all(i.lengths is None and len(i.blocks) == len(inputs[0].blocks) for i in inputs):
         # Columns of one frame line up, and to count them first would take a second pass.
@@ -54,9 +63,9 @@ def _blocks(argument: str, values: Any) -> _Blocks:
     """Left unfused, so that X and y share the tasks that read their common source."""
     if not is_dask(values):
         array = as_targets(values, argument)
-        return _Blocks(argument, [array], [len(array)])
-    if not hasattr(values, "chunks"):
-        return _Blocks(argument, values.simplify().to_delayed(optimize_graph=False), None)
+        return _Blocks(argument, [values if hasattr(values, "iloc") else array], [len(array)])
+    if not isinstance(values, dask.array.Array):
+        return _Blocks(argument, values.to_delayed(optimize_graph=False), None)
     if values.ndim not in (1, 2):
         raise ValueError(f"{argument} must be 1-D or 2-D; got shape {values.shape}.")
     rows = values.rechunk({1: -1}) if values.ndim == 2 else values
@@ -98,10 +107,10 @@ def _cut(source: _Blocks, edges: list[int], start: int, stop: int) -> Any:
         k = bisect_right(edges, start) - 1
         block, end = source.blocks[k], min(stop, edges[k + 1])
         rows = slice(start - edges[k], end - edges[k])
-        if isinstance(block, np.ndarray):
-            return block[rows]
+        if not is_dask(block):
+            return _slice(block, rows)
         is_whole = end - start == edges[k + 1] - edges[k]
-        slices.append(block if is_whole else dask.delayed(_slice)(block, rows, source.argument))
+        slices.append(block if is_whole else dask.delayed(_slice)(block, rows))
         start = end
     if not slices:
         return np.empty(0)
@@ -133,6 +142,16 @@ def _summarise_partition(
         return None
     if not n_rows:
         return {}
+    indexes = {"X": row_index(X), "y": row_index(y), "sample_weight": row_index(sample_weight)}
+    known = [(name, index) for name, index in indexes.items() if index is not None]
+    for (first, expected), (second, index) in pairwise(known):
+        if not index.equals(expected):
+            if fold_rows is None:  # The partitions have not been counted, and may only be cut differently.
+                return None
+            raise ValueError(
+                f"The index of {second} differs from that of {first} in partition {number}, so their rows may not "
+                f"match. Take both from one Dask frame, or pass {second}.values to pair the rows by position."
+            )
     fold_rows = fold_rows or {0: range(n_rows)}
     try:
         data = as_dataset(X, np.zeros(n_rows) if y is None else y)
@@ -156,9 +175,13 @@ def _length(block: Any) -> int:
     return int(block.shape[0])
 
 
-def _slice(block: Any, rows: slice, argument: str) -> NDArray[Any]:
-    return as_targets(block, argument)[rows]
+def _slice(block: Any, rows: slice) -> Any:
+    return getattr(block, "iloc", block)[rows]
 
 
-def _join(blocks: list[Any], argument: str) -> NDArray[Any]:
-    return np.concatenate([as_targets(block, argument) for block in blocks])
+def _join(blocks: list[Any], argument: str) -> Any:
+    if row_index(blocks[0]) is None:
+        return np.concatenate([as_targets(block, argument) for block in blocks])
+    import pandas
+
+    return pandas.concat(blocks)

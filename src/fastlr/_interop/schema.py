@@ -9,12 +9,14 @@ from fastlr._inputs.parameters import COUNT, FLAG, is_integer, parameter_rules
 from fastlr._interop.state import State, Unsaved, check_keys
 
 # One letter per axis, equal wherever it recurs: p features, t targets (no axis if y was 1-D), a alphas,
-# r L1 ratios, k folds, e epochs, q features and one more. Spaces separate
+# r L1 ratios, k folds, e epochs, q features and one more, 0 and 1 those lengths. Spaces separate
 # alternatives, "." is a number and "-" is None.
 _SHAPES = {
     "coef_": "tp",
     "intercept_": "t",
     "feature_names_in_": "p",
+    "feature_labels_": "p 0",
+    "target_labels_": "t 0",
     "rank_": ". -",
     "n_iter_": ". t",
     "dual_gap_": ". t",
@@ -60,13 +62,15 @@ _REQUIRED = {
 
 def check_fitted_state(fitted: State) -> None:
     """The attributes that are present must agree in shape. This holds for pickles and files alike."""
-    sizes: dict[str, int] = {}
+    sizes = {"0": 0, "1": 1}
     if "n_features_in_" in fitted:
         COUNT.check("n_features_in_", fitted["n_features_in_"])
-        sizes = {"p": fitted["n_features_in_"], "q": fitted["n_features_in_"] + 1}
+        sizes |= {"p": fitted["n_features_in_"], "q": fitted["n_features_in_"] + 1}
     is_flat = np.ndim(fitted.get("coef_", 0)) < 2
     for name, patterns in _SHAPES.items():
         choices = (patterns.replace("t", "" if is_flat else "t")).split(" ")
+        if name == "intercept_" and sizes.get("t", 1) == 1:
+            choices = [".", "1"]
         if name in fitted and not any(_fits(fitted[name], pattern, sizes) for pattern in choices):
             raise ValueError(f"The shape of its {name}, {np.shape(fitted[name])}, disagrees with the rest.")
     if "moments_" in fitted:
@@ -94,7 +98,8 @@ def check_saved_estimator(kind: type, sections: State) -> None:
 
 def check_moments(fields: State) -> None:
     """The kernels trust these shapes."""
-    check_keys(fields, {"cells", "rounding", "exponents", "n_rows", "feature_names", "flat_target"}, "Its moments")
+    required = {"cells", "rounding", "exponents", "n_rows", "feature_names", "flat_target"}
+    check_keys(fields, required, "Its moments", optional={"feature_labels", "target_labels"})
     cells, names, exponents = fields["cells"], fields["feature_names"], fields["exponents"]
     _require(_is_array(cells, np.float64) and cells.ndim == 3, "Its cells must be a 3-D array of float64.")
     planes, height, width = cells.shape
@@ -114,6 +119,10 @@ def check_moments(fields: State) -> None:
     _require(is_valid, "Its exponents must hold one binary exponent per column.")
     is_valid = names is None or (_is_array(names, object, n_features) and _are_strings(names))
     _require(is_valid, "Its feature_names must hold one string per feature.")
+    for key, count in (("feature_labels", n_features), ("target_labels", n_targets)):
+        labels = fields.get(key, np.empty(0, object))
+        is_valid = _is_array(labels, object) and labels.shape in ((0,), (count,)) and _are_strings(labels)
+        _require(is_valid, f"Its {key} must hold one string per column, or none.")
 
 
 def _fits(value: Any, pattern: str, sizes: dict[str, int]) -> bool:
@@ -128,8 +137,8 @@ def _fits(value: Any, pattern: str, sizes: dict[str, int]) -> bool:
 
 
 def _has_right_type(name: str, value: Any) -> bool:
-    if name == "feature_names_in_":
-        return isinstance(value, np.ndarray) and _are_strings(value)
+    if name in ("feature_names_in_", "feature_labels_", "target_labels_"):
+        return isinstance(value, np.ndarray) and value.ndim == 1 and _are_strings(value)
     numbers = np.asarray(value)
     kinds = "iu" if name in ("rank_", "n_iter_", "t_", "n_averaged_") else "fiu" if numbers.ndim == 0 else "f"
     return value is None or (numbers.dtype.kind in kinds and isinstance(value, np.ndarray | Real))

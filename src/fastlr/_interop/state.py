@@ -6,6 +6,7 @@ of plain values. No private name enters it, so the package can be rearranged wit
 
 import importlib
 import os
+from collections.abc import Set
 from typing import Any, Self
 
 VERSION = 1
@@ -35,7 +36,7 @@ class Saveable:
         if _public_class(type(self).__name__) is not type(self):
             raise TypeError(f"save writes only fastlr's own classes. Pickle a {type(self).__name__} instead.")
         self._check_complete()
-        write_state(state_of(self), path)
+        write_state(self._file_state(), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
         is_ours = _public_class(type(self).__name__) is type(self)
@@ -48,6 +49,9 @@ class Saveable:
     def _from_sections(cls, sections: State) -> Self:
         """Raises ValueError for sections that disagree with one another."""
         raise NotImplementedError
+
+    def _file_state(self) -> State:
+        return state_of(self)
 
     def _check_complete(self) -> None:
         """The further checks that a file must pass. A pickle may hold any object that a user has built."""
@@ -112,12 +116,12 @@ def check_version(version: object) -> None:
         )
 
 
-def check_keys(section: object, required: set[str], subject: str) -> None:
+def check_keys(section: object, required: set[str], subject: str, optional: Set[str] = frozenset()) -> None:
     if not isinstance(section, dict):
         raise ValueError(f"{subject} must be a mapping; got {type(section).__name__}.")
     if missing := required - section.keys():
         raise ValueError(f"{subject} lack {', '.join(sorted(missing))}.")
-    if unknown := section.keys() - required:
+    if unknown := section.keys() - required - optional:
         raise ValueError(f"{subject} have entries that this release does not know: {sorted(map(str, unknown))}.")
 
 

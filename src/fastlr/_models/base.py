@@ -1,16 +1,18 @@
 """What every linear estimator shares: fit, predict and score."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from fastlr._inputs.data import as_dataset, as_row, as_targets, is_dask
-from fastlr._inputs.parameters import Flag, Jobs, check_parameters
+from fastlr._inputs.data import as_dataset, as_row, is_dask, labels_of, only_target
+from fastlr._inputs.names import check_targets, name_array, target_names
+from fastlr._inputs.pairing import check_row_order
+from fastlr._inputs.parameters import Flag, Jobs, checked
 from fastlr._interop.errors import warn_column_target, warn_unconverged
 from fastlr._interop.moments import Moments
 from fastlr._kernels.predict import predict_row, predict_small
 from fastlr._models.estimator import Estimator
+from fastlr._models.protocol import with_parameters
 from fastlr._reports.metrics import r2_score
 from fastlr._solvers.dataset import Dataset, Floats
 from fastlr._solvers.prediction import predict
@@ -18,13 +20,13 @@ from fastlr._solvers.solution import Solution
 
 
 class _Fitted(Estimator):
-    """Declared apart from the dataclass, which would take these for parameters."""
+    """Declared apart, so that these are not taken for parameters."""
 
     coef_: Floats
     intercept_: Any
 
 
-@dataclass(eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class LinearModel(_Fitted):
     """A subclass declares its parameters as fields and implements `_solve`."""
 
@@ -32,6 +34,8 @@ class LinearModel(_Fitted):
     n_jobs: Jobs = None
 
     _multi_target: ClassVar[bool] = True
+    # Whether y of shape (n, 1) gives 2-D coefficients and predictions, as it does in scikit-learn's class.
+    _keeps_one_column: ClassVar[bool] = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fits the model and returns it. A failed fit leaves the model as it was.
@@ -45,11 +49,13 @@ class LinearModel(_Fitted):
         """
         if type(X) is not np.ndarray and is_dask(X):
             return self._fit_dask(X, y, sample_weight)
-        data = self._dataset(X, y, sample_weight)
-        return self._adopt(self._solve(data), data.X.names, data.y.ndim == 1)
+        solver, data = checked(self), self._dataset(X, y, sample_weight)
+        names = labels_of(data.X)
+        solution, is_flat = solver._for_columns(data.X.n_columns, names)._solve(data), data.y.ndim == 1
+        return self._adopt(solution, names, is_flat, None if is_flat else target_names(y))
 
     def predict(self, X: Any) -> Floats:
-        """The predictions for the rows of X, with a column per target if y was 2-D. Lazy for Dask X."""
+        """The predictions for the rows of X, with a column per target if `coef_` is 2-D. Lazy for Dask X."""
         try:
             predictions = predict_small(X, self.coef_, self.intercept_)
         except AttributeError:
@@ -66,8 +72,11 @@ class LinearModel(_Fitted):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for X, averaged over the targets."""
+        if (targets := getattr(self, "target_labels_", None)) is not None:
+            check_targets(target_names(y), list(targets), len(self.coef_), "y", may_rename=True)
         if is_dask(X):
             return float(self._dask_for(X).dask_r2(X, y, sample_weight, self.coef_, self.intercept_))
+        check_row_order(X=X, y=y, sample_weight=sample_weight)
         return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -81,6 +90,10 @@ class LinearModel(_Fitted):
     def _solve(self, data: Dataset, /) -> Solution:
         raise NotImplementedError
 
+    def _for_columns(self, n_columns: int, names: list[str] | None) -> Self:
+        """The checked model, with any parameter that goes by column in the order of these."""
+        return self
+
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
         raise TypeError(
             f"{type(self).__name__} reads its rows again and again, so it cannot fit a Dask collection. "
@@ -88,16 +101,15 @@ class LinearModel(_Fitted):
         )
 
     def _dataset(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
-        check_parameters(self)
-        if self._multi_target:
-            return as_dataset(X, y, sample_weight)
-        targets = as_targets(y)
-        data = as_dataset(X, targets, sample_weight, multi_target=False)
-        if targets.ndim == 2:
+        data = as_dataset(X, y, sample_weight)
+        if not self._multi_target and data.y.ndim == 2:
+            data.y = only_target(data.y)
             warn_column_target()
         return data
 
-    def _adopt(self, solution: Solution, names: list[str] | None, flat_target: bool) -> Self:
+    def _adopt(
+        self, solution: Solution, names: list[str] | None, flat_target: bool, targets: list[str] | None = None
+    ) -> Self:
         """Makes the solution the fitted state. The warning comes first, since a filter may make it an error."""
         if solution.warning:
             warn_unconverged(solution.warning)
@@ -108,8 +120,14 @@ class LinearModel(_Fitted):
             "n_features_in_": coef.shape[1],
             **solution.attributes,
         }
+        if not flat_target and len(coef) == 1:
+            # These are scikit-learn's shapes for y of one column.
+            fitted["coef_"] = coef if self._keeps_one_column else coef[0]
+            fitted["intercept_"] = solution.intercept if self.fit_intercept else solution.intercept[0]
+        if targets is not None:
+            fitted["target_labels_"] = name_array(targets)
         if solution.moments is not None:
-            fitted["moments_"] = Moments(solution.moments, names, flat_target)
+            fitted["moments_"] = Moments(solution.moments, names, flat_target, targets)
         self._replace_fit(fitted, names)
         return self
 
@@ -133,7 +151,7 @@ class LinearModel(_Fitted):
     def _predict_any_row(self, x: Any) -> float:
         self._check_fitted()
         features = as_row(x)
-        self._check_columns(features.n_columns, features.names)
+        self._check_columns(features.n_columns, labels_of(features))
         predictions = predict(features, self.coef_, self.intercept_, 1)
         if predictions.size > 1:
             raise ValueError(

@@ -1,23 +1,25 @@
 """What the estimators that choose their own penalty share."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
-from fastlr._inputs.data import as_targets, is_dask
+from fastlr._inputs.data import is_dask, labels_of
 from fastlr._inputs.folds import as_folds, check_groups
-from fastlr._inputs.parameters import check_parameters, is_integer
+from fastlr._inputs.names import only_column, target_names
+from fastlr._inputs.pairing import check_row_order
+from fastlr._inputs.parameters import checked, is_integer
 from fastlr._models.base import LinearModel
+from fastlr._models.protocol import with_parameters
 from fastlr._solvers.cross_validation import Fold
 from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 
-@dataclass(eq=False, kw_only=True)
+@with_parameters(kw_only=True)
 class CrossValidatedModel(LinearModel):
     """A subclass declares `cv` among its fields and implements `_solve_cv` and `_solve_folds`.
 
-    If it allows ``cv=None``, it implements `_solve` too, which then leaves out one row at a time.
+    If its rule lets ``cv=None`` through, it implements `_solve` too, which leaves out one row at a time.
     """
 
     if TYPE_CHECKING:
@@ -33,13 +35,15 @@ class CrossValidatedModel(LinearModel):
         if is_dask(X):
             check_groups(None, groups, 0)
             return self._fit_dask(X, y, sample_weight)
-        data = self._dataset(X, y, sample_weight)
-        if self.cv is None:
-            check_groups(self.cv, groups, data.X.n_rows)
-            solution = self._solve(data)
+        solver, data = checked(self), self._dataset(X, y, sample_weight)
+        check_row_order(X=X, y=y, groups=groups)
+        solver = solver._for_columns(data.X.n_columns, names := labels_of(data.X))
+        if solver.cv is None:
+            check_groups(None, groups, data.X.n_rows)
+            solution = solver._solve(data)
         else:
-            solution = self._solve_cv(data, as_folds(self.cv, data, groups))
-        return self._adopt(solution, data.X.names, data.y.ndim == 1)
+            solution = solver._solve_cv(data, as_folds(solver.cv, data, only_column(groups)))
+        return self._adopt(solution, names, data.y.ndim == 1, target_names(y))
 
     def _solve_cv(self, data: Dataset, folds: list[Fold]) -> Solution:
         raise NotImplementedError
@@ -51,18 +55,18 @@ class CrossValidatedModel(LinearModel):
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
         from fastlr._interop.dask import dask_fold_moments
 
-        check_parameters(self)
-        if not is_integer(self.cv):
+        solver = checked(self)
+        if not is_integer(solver.cv):
             raise ValueError(
                 "A Dask collection is read once, which allows neither leave-one-out nor a splitter. "
                 f"Pass a fold count such as cv=5; got cv={self.cv!r}."
             )
-        folds = dask_fold_moments(X, y if is_dask(y) else as_targets(y), sample_weight, int(self.cv))
+        folds = dask_fold_moments(X, y, sample_weight, solver.cv)
         first = folds[0]
         if first.n_targets > 1 and not self._multi_target:
             raise ValueError(f"y has {first.n_targets} columns, but {type(self).__name__} takes one target.")
-        solution = self._solve_folds([fold.table for fold in folds])
-        return self._adopt(solution, first.feature_names, first.flat_target or not self._multi_target)
+        solution = solver._for_columns(first.n_features, first.names)._solve_folds([fold.table for fold in folds])
+        return self._adopt(solution, first.names, first.flat_target or not self._multi_target, first.targets)
 
     def _default_requests(self, method: str) -> dict[str, bool | None]:
         from fastlr._interop.scikit_learn import splitter_uses_groups

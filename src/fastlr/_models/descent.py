@@ -1,10 +1,10 @@
 """Full-batch and stochastic gradient descent."""
 
-from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from fastlr._inputs.data import labels_of
 from fastlr._inputs.parameters import (
     COUNT,
     FLAG,
@@ -14,13 +14,13 @@ from fastlr._inputs.parameters import (
     Count,
     Flag,
     Fraction,
-    NonNegative,
-    Positive,
     Rule,
+    checked,
     is_integer,
     one_of,
 )
 from fastlr._models.base import LinearModel
+from fastlr._models.protocol import with_parameters
 from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.descent.full_batch import gradient_descent
 from fastlr._solvers.descent.state import Options, State
@@ -31,13 +31,13 @@ _SEED = Rule(
     lambda v: v is None or (v >= 0 if is_integer(v) else isinstance(v, np.random.Generator | np.random.RandomState)),
     "None, an integer of at least 0, or a NumPy Generator or RandomState",
 )
-_AVERAGE = FLAG | Rule(lambda v: COUNT.accepts(v) or (is_integer(v) and v == 0), "a number of samples")
+_AVERAGE = FLAG | Rule(lambda v: is_integer(v) and v >= 0, "a number of samples", COUNT.convert)
 _LONGEST_STREAM_HISTORY = 1000
 
 Tolerance = Annotated[float | None, NON_NEGATIVE | NONE]
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class GDRegressor(LinearModel):
     """Least squares by full-batch gradient descent on RSS/2n.
 
@@ -86,30 +86,35 @@ class GDRegressor(LinearModel):
     def _solve(self, data: Dataset) -> Solution:
         return gradient_descent(
             data,
-            None if isinstance(self.learning_rate, str) else float(self.learning_rate),
-            max_iter=int(self.max_iter),
+            None if isinstance(self.learning_rate, str) else self.learning_rate,
+            max_iter=self.max_iter,
             tol=self.tol,
             solver=self.solver,
-            fit_intercept=bool(self.fit_intercept),
+            fit_intercept=self.fit_intercept,
             n_jobs=self.n_jobs,
         )
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class SGDRegressor(LinearModel):
     """Stochastic gradient descent, one update per sample, on RSS/2n plus an optional penalty.
 
     Parameters
     ----------
-    learning_rate : {"auto", "constant", "invscaling"}, default="auto"
+    learning_rate : {"auto", "constant", "invscaling"}, default=None
         "auto" standardises the columns, keeps the steps safe, and cancels their noise so that `fit` reaches
         the optimum. The others take the textbook steps on the data as given, at the rate `eta0` or
         eta0/t^power_t for update t. If they diverge, `DivergenceError` names a rate that works.
-    eta0 : float, default=0.01
-    power_t : float, default=0.25
-    penalty : {None, "l2", "l1", "elasticnet"}, default=None
-        alpha·‖w‖²/2, alpha·‖w‖₁ or a mix of the two, on the coefficients in the units of X.
-    alpha : float, default=0.0001
+        None means "invscaling" if `eta0` or `power_t` is given, and otherwise "auto".
+    eta0 : float, default=None
+        None means 0.01.
+    power_t : float, default=None
+        None means 0.25.
+    penalty : {"auto", "l2", "l1", "elasticnet", None}, default="auto"
+        alpha·‖w‖²/2, alpha·‖w‖₁ or a mix of the two, on the coefficients in the units of X. "auto" means "l2"
+        if `alpha` is given, and otherwise no penalty.
+    alpha : float, default=None
+        None means 0.0001.
     l1_ratio : float, default=0.15
         The share of L1 in "elasticnet".
     max_iter : int, default=1000
@@ -153,11 +158,11 @@ class SGDRegressor(LinearModel):
     array([2., 3.])
     """
 
-    learning_rate: Annotated[str, one_of("auto", "constant", "invscaling")] = "auto"
-    eta0: Positive = 0.01
-    power_t: NonNegative = 0.25
-    penalty: Annotated[str | None, one_of(None, "l2", "l1", "elasticnet")] = None
-    alpha: NonNegative = 1e-4
+    learning_rate: Annotated[str | None, one_of("auto", "constant", "invscaling", None)] = None
+    eta0: Annotated[float | None, POSITIVE | NONE] = None
+    power_t: Annotated[float | None, NON_NEGATIVE | NONE] = None
+    penalty: Annotated[str | None, one_of("auto", "l2", "l1", "elasticnet", None)] = "auto"
+    alpha: Annotated[float | None, NON_NEGATIVE | NONE] = None
     l1_ratio: Fraction = 0.15
     max_iter: Count = 1000
     tol: Tolerance = 1e-4
@@ -168,36 +173,52 @@ class SGDRegressor(LinearModel):
     _multi_target: ClassVar[bool] = False
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Takes one epoch over these rows, from where the last call ended, and returns the model."""
-        data = self._dataset(X, y, sample_weight)
-        names, state = data.X.names, State(np.zeros(data.X.n_columns + 1))
-        if self.__sklearn_is_fitted__():
-            self._check_columns(data.X.n_columns, data.X.names)
-            names, state = self._fitted_names(), self._state()
-        continue_sgd(data, self._options(), state)
-        del state.losses[:-_LONGEST_STREAM_HISTORY]
-        return self._adopt(_solution(state, 1), names, True)
+        """Takes one epoch over these rows, from the current coefficients, and returns the model."""
+        solver, data = checked(self), self._dataset(X, y, sample_weight)
+        with self._lock():
+            names, state = labels_of(data.X), State(np.zeros(data.X.n_columns + 1))
+            if hasattr(self, "coef_"):
+                self._check_columns(data.X.n_columns, names)
+                names, state = self._fitted_names() or names, self._state()
+            continue_sgd(data, solver._options(), state)
+            del state.losses[:-_LONGEST_STREAM_HISTORY]
+            return self._adopt(_solution(state, 1), names, True)
 
     def _solve(self, data: Dataset) -> Solution:
-        state, warning = fit_sgd(data, self._options(), int(self.max_iter), self.tol)
+        state, warning = fit_sgd(data, self._options(), self.max_iter, self.tol)
         return _solution(state, len(state.losses), warning)
 
+    def _effective_parameters(self) -> dict[str, Any]:
+        has_schedule = self.eta0 is not None or self.power_t is not None
+        return vars(self) | {
+            "learning_rate": self.learning_rate or ("invscaling" if has_schedule else "auto"),
+            "eta0": self.eta0 or 0.01,
+            "power_t": 0.25 if self.power_t is None else self.power_t,
+            "penalty": self.penalty if self.penalty != "auto" else None if self.alpha is None else "l2",
+            "alpha": 1e-4 if self.alpha is None else self.alpha,
+        }
+
     def _options(self) -> Options:
-        alpha = float(self.alpha) if self.penalty else 0.0
-        l1_share = float(self.l1_ratio) if self.penalty == "elasticnet" else self.penalty == "l1"
+        chosen = self._effective_parameters()
+        alpha = chosen["alpha"] if chosen["penalty"] else 0.0
+        l1_share = self.l1_ratio if self.penalty == "elasticnet" else self.penalty == "l1"
         return Options(
-            eta0=None if self.learning_rate == "auto" else float(self.eta0),
-            power=float(self.power_t) if self.learning_rate == "invscaling" else 0.0,
+            eta0=None if chosen["learning_rate"] == "auto" else chosen["eta0"],
+            power=chosen["power_t"] if chosen["learning_rate"] == "invscaling" else 0.0,
             l1=alpha * l1_share,
             l2=alpha * (1 - l1_share),
             average_from=int(self.average) - 1 if self.average else None,
             seed=_seed(self.random_state) if self.shuffle else None,
-            fit_intercept=bool(self.fit_intercept),
+            fit_intercept=self.fit_intercept,
             n_jobs=self.n_jobs,
         )
 
     def _state(self) -> State:
-        fitted, answer = vars(self), np.append(self.coef_, self.intercept_)
+        fitted = vars(self)
+        answer = np.append(self.coef_, fitted.get("intercept_", 0.0)).astype(np.float64)
+        if "t_" not in fitted:
+            # Coefficients set by hand count as an update, or the automatic rate would start afresh.
+            return State(answer, updates=int(self._effective_parameters()["learning_rate"] == "auto"))
         averaging = bool(self.average and fitted["n_averaged_"])
         return State(
             current=fitted["last_iterate_"] if averaging else answer,

@@ -1,11 +1,13 @@
 """The lasso and the elastic net."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
+from typing import Self
 
 import numpy as np
 
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
-from fastlr._inputs.penalty import PenaltyFactor, as_settings
+from fastlr._inputs.penalty import PenaltyFactor, as_settings, with_ordered_factor
+from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
 from fastlr._solvers.dataset import Dataset, Floats
 from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
@@ -15,7 +17,7 @@ from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class _SparseModel(MomentModel):
     alpha: NonNegative = field(default=1.0, kw_only=False)
     positive: Flag = False
@@ -25,9 +27,12 @@ class _SparseModel(MomentModel):
     max_iter: Count = 100_000
     warm_start: Flag = False
 
+    def _for_columns(self, n_columns: int, names: list[str] | None) -> Self:
+        return with_ordered_factor(self, n_columns, names)
+
     def _solve_with(self, source: Dataset | MomentTable, l1_ratio: float) -> Solution:
         n_columns = source.n_features if isinstance(source, MomentTable) else source.X.n_columns
-        settings = as_settings(self, l1_ratio, n_columns)
+        settings = as_settings(self, l1_ratio)
         is_ridge = self.alpha == 0 or (l1_ratio == 0 and self.penalty_factor is None)
         if self.positive or not is_ridge:
             return solve_elastic_net(source, self.alpha, settings, self._start((source.n_targets, n_columns)))
@@ -43,7 +48,7 @@ class _SparseModel(MomentModel):
         return start if start.shape == shape else None
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class Lasso(_SparseModel):
     """Least squares with an L1 penalty: minimises ‖y − Xw − b‖²/2n + alpha·‖w‖₁.
 
@@ -56,8 +61,9 @@ class Lasso(_SparseModel):
         Keep the coefficients at or above zero.
     standardize : bool, default=False
         Penalise the coefficients as if every column had unit variance. `coef_` stays in the units of X.
-    penalty_factor : array of shape (n_features,), default=None
-        A multiplier of alpha for each column, used as given. 0 leaves a column unpenalised.
+    penalty_factor : array of shape (n_features,), dict or pandas Series, default=None
+        A multiplier of alpha for each column, used as given. 0 leaves a column unpenalised. A dict or a Series is
+        matched to the columns by name.
     tol : float, default=1e-10
         Stop when the duality gap is at most tol × var(y).
     max_iter : int, default=100_000
@@ -90,7 +96,7 @@ class Lasso(_SparseModel):
         return self._solve_with(source, 1.0)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class ElasticNet(_SparseModel):
     """Least squares with both penalties: minimises ‖y − Xw − b‖²/2n + alpha·(ρ‖w‖₁ + (1 − ρ)‖w‖²/2).
 

@@ -1,14 +1,14 @@
 """The lasso and the elastic net with their penalty chosen by cross-validation."""
 
-from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 
 from fastlr._inputs.folds import Alphas, ChoiceRule, Splits
 from fastlr._inputs.parameters import Count, Flag, NonNegative
-from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_settings
+from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_settings, with_ordered_factor
 from fastlr._models.cross_validated import CrossValidatedModel
+from fastlr._models.protocol import with_parameters
 from fastlr._solvers.cross_validation import Fold
 from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.lasso.selection import Search, select_on_data, select_on_moments
@@ -17,7 +17,7 @@ from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class _SparseModelCV(CrossValidatedModel):
     alphas: Alphas = 100
     eps: Eps = None
@@ -31,18 +31,21 @@ class _SparseModelCV(CrossValidatedModel):
 
     _multi_target: ClassVar[bool] = False
 
+    def _for_columns(self, n_columns: int, names: list[str] | None) -> Self:
+        return with_ordered_factor(self, n_columns, names)
+
     def _search(self) -> Search:
         return Search([1.0], self.alphas, self.eps, self.rule)
 
     def _solve_cv(self, data: Dataset, folds: list[Fold]) -> Solution:
-        return select_on_data(data, folds, self._search(), as_settings(self, 1.0, data.X.n_columns))
+        return select_on_data(data, folds, self._search(), as_settings(self, 1.0))
 
     def _solve_folds(self, tables: list[MomentTable]) -> Solution:
-        settings = as_settings(self, 1.0, tables[0].n_features)
+        settings = as_settings(self, 1.0)
         return select_on_moments(FoldMoments.of_partition(tables), self._search(), settings)
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class LassoCV(_SparseModelCV):
     """`Lasso` at the alpha with the lowest mean squared error across the folds.
 
@@ -56,7 +59,7 @@ class LassoCV(_SparseModelCV):
         The smallest automatic alpha over the largest. None is 1e-3 for standardised columns, and reaches
         further down as far as the columns' scales differ.
     cv : int, splitter or iterable of (train, test) indices, default=5
-        A count gives contiguous, unshuffled folds.
+        A count gives contiguous, unshuffled folds. None means 5.
     rule : {"min", "1se"}, default="min"
         "1se" takes the largest alpha whose error is within one standard error of the lowest.
     positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs
@@ -86,7 +89,7 @@ class LassoCV(_SparseModelCV):
     """
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class ElasticNetCV(_SparseModelCV):
     """`ElasticNet` at the alpha and L1 ratio with the lowest mean squared error across the folds.
 

@@ -1,11 +1,14 @@
 """An estimator's fitted state: how it is replaced, checked against new data, and saved."""
 
+import os
+from threading import RLock
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastlr._inputs.data import as_features
-from fastlr._inputs.names import check_columns, name_array
+from fastlr._inputs.data import as_features, labels_of
+from fastlr._inputs.names import Labels, check_columns, labelled_items, name_array
 from fastlr._interop.errors import not_fitted_error
 from fastlr._interop.schema import check_fitted_state, check_saved_estimator
 from fastlr._interop.state import Saveable, State, check_keys
@@ -14,9 +17,18 @@ from fastlr._solvers.dataset import Features
 
 _SECTIONS = {"parameters", "fitted", "settings"}
 
+# Kept outside the estimators, which are pickled and copied.
+_LOCKS: WeakKeyDictionary["Estimator", RLock] = WeakKeyDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_LOCKS.clear)
+
 
 def _is_fitted_name(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
+
+
+def _are_items(value: Any) -> bool:
+    return type(value) is list and bool(value) and all(type(item) is tuple and len(item) == 2 for item in value)
 
 
 class Estimator(Parameterised, Saveable):
@@ -33,20 +45,31 @@ class Estimator(Parameterised, Saveable):
         from fastlr._interop.export import equivalent
 
         self._check_fitted()
-        return equivalent(self)
+        return equivalent(self, self._effective_parameters())
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
+
+    def _effective_parameters(self) -> dict[str, Any]:
+        """The parameters, with the values that those left open stand for."""
+        return self.get_params()
 
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise not_fitted_error(self)
 
+    def _lock(self) -> RLock:
+        """`partial_fit` holds this from reading the fit to replacing it, so that no thread undoes another's."""
+        return _LOCKS.get(self) or _LOCKS.setdefault(self, RLock())
+
+    def _read(self, X: Any) -> Features:
+        return as_features(X)
+
     def _features(self, X: Any) -> Features:
         """X, checked against the columns that this estimator was fitted on."""
         self._check_fitted()
-        features = as_features(X)
-        self._check_columns(features.n_columns, features.names)
+        features = self._read(X)
+        self._check_columns(features.n_columns, labels_of(features))
         return features
 
     def _check_columns(self, n_columns: int, names: list[str] | None) -> None:
@@ -58,8 +81,10 @@ class Estimator(Parameterised, Saveable):
         return self.n_features_in_
 
     def _fitted_names(self) -> list[str] | None:
-        names = getattr(self, "feature_names_in_", None)
-        return None if names is None else list(names)
+        if (names := getattr(self, "feature_names_in_", None)) is not None:
+            return list(names)
+        labels = getattr(self, "feature_labels_", None)
+        return None if labels is None else Labels(labels)
 
     def _replace_fit(self, fitted: dict[str, Any], names: list[str] | None) -> None:
         """Swaps in a new fitted state in one step, so that no interrupt can leave half of each."""
@@ -67,7 +92,7 @@ class Estimator(Parameterised, Saveable):
         if "n_features_in_" in state:
             state = {name: value for name, value in state.items() if name[-1] != "_"}
         if names is not None:
-            fitted["feature_names_in_"] = name_array(names)
+            fitted["feature_labels_" if type(names) is Labels else "feature_names_in_"] = name_array(names)
         self.__dict__ = state | fitted
 
     def _sections(self) -> State:
@@ -82,7 +107,7 @@ class Estimator(Parameterised, Saveable):
 
     @classmethod
     def _from_sections(cls, sections: State) -> Self:
-        check_keys(sections, _SECTIONS | ({"other"} & sections.keys()), "Its sections")
+        check_keys(sections, _SECTIONS, "Its sections", optional={"other"})
         if not all(isinstance(section, dict) for section in sections.values()):
             raise ValueError("Its sections must be mappings.")
         defaults = default_parameters(cls)
@@ -93,11 +118,23 @@ class Estimator(Parameterised, Saveable):
         check_fitted_state(sections["fitted"])
         if type(sections["fitted"].get("intercept_")) is float:  # JSON has no NumPy scalars.
             sections["fitted"]["intercept_"] = np.float64(sections["fitted"]["intercept_"])
+        for name, value in sections["fitted"].items():
+            if isinstance(value, np.ndarray) and not value.flags.aligned:  # As it may be in a network buffer.
+                sections["fitted"][name] = value.copy()
+        if _are_items(factors := sections["parameters"].get("penalty_factor")):
+            sections["parameters"]["penalty_factor"] = dict(factors)
         estimator = cls.__new__(cls)
         estimator.__dict__ = sections.get("other", {}) | defaults | sections["parameters"] | sections["fitted"]
         if sections["settings"]:
             estimator._settings = sections["settings"]
         return estimator
+
+    def _file_state(self) -> State:
+        state = super()._file_state()
+        # A file's arrays have no labels, and its mappings reserve the key "type".
+        if items := labelled_items(state["parameters"].get("penalty_factor")):
+            state["parameters"]["penalty_factor"] = items
+        return state
 
     def _check_complete(self) -> None:
         check_saved_estimator(type(self), self._sections())

@@ -1,9 +1,10 @@
 """Ordinary least squares and ridge regression."""
 
-from dataclasses import dataclass
+from typing import ClassVar
 
 from fastlr._inputs.parameters import Flag, NonNegative
 from fastlr._models.inference import InferenceMixin
+from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
 from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.lasso.non_negative import solve_non_negative
@@ -12,7 +13,7 @@ from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
+@with_parameters(kw_only=True)
 class LinearRegression(InferenceMixin, MomentModel):
     """Ordinary least squares: minimises ‖y − Xw − b‖², with the least ‖w‖ if that leaves a choice.
 
@@ -47,6 +48,8 @@ class LinearRegression(InferenceMixin, MomentModel):
 
     positive: Flag = False
 
+    _keeps_one_column: ClassVar[bool] = True
+
     def _solve(self, source: Dataset | MomentTable) -> Solution:
         if self.positive:
             solution = solve_non_negative(
@@ -57,7 +60,7 @@ class LinearRegression(InferenceMixin, MomentModel):
         return solve_least_squares(source, 0.0, False, self.fit_intercept, self.n_jobs)
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters()
 class Ridge(MomentModel):
     """Least squares with an L2 penalty: minimises ‖y − Xw − b‖² + alpha·‖w‖².
 

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._inputs.data import as_dataset, as_features
+from fastlr._inputs.data import as_dataset, as_features, labels_of
 from fastlr._inputs.labels import group_rows, label_codes
-from fastlr._inputs.names import check_columns
+from fastlr._inputs.names import Labels, check_columns
+from fastlr._inputs.pairing import check_row_order, row_index
 from fastlr._inputs.parameters import COUNT, FLAG, JOBS, NON_NEGATIVE, NONE, POSITIVE, one_of
 from fastlr._reports.fitted import column_labels
 from fastlr._solvers.dataset import Dataset, Floats, Indices
@@ -47,11 +48,14 @@ class GroupedFit:
     n_obs: Indices
     rank: Indices
     feature_names: list[str] | None
+    _is_numbered: bool = False
 
     def predict(self, X: Any, groups: Any) -> Floats:
         """Predicts each row by the fit of its group. A label that was not fitted is an error."""
         features = as_features(X)
-        check_columns(features.n_columns, features.names, self.coef.shape[1], self.feature_names, "GroupedFit")
+        expected = Labels() if self._is_numbered else self.feature_names
+        check_columns(features.n_columns, labels_of(features), self.coef.shape[1], expected, "GroupedFit")
+        check_row_order(X=X, groups=groups)
         labels, codes = label_codes(groups, features.n_rows)
         predictions = predict_each_row(features, self.coef, self.intercept, self._places(labels)[codes], None)
         if not np.isfinite(predictions).all():
@@ -97,6 +101,8 @@ class RollingFit:
     forecast : ndarray of shape (n_rows,)
         Row t as predicted by fit t − 1, which has not seen it.
     feature_names : list of str, or None
+    index : pandas.Index or None
+        That of X, or else of y.
     """
 
     coef: Floats
@@ -105,10 +111,12 @@ class RollingFit:
     n_obs: Indices
     forecast: Floats
     feature_names: list[str] | None
+    index: Any = None
 
     def to_pandas(self) -> Any:
-        """A frame with the columns ``intercept``, ``coef_<name>``, ``r2``, ``n_obs`` and ``forecast``."""
-        return _frame(self, {"coef": self.coef}, {"r2": self.r2, "n_obs": self.n_obs, "forecast": self.forecast})
+        """A frame on `index`, with the columns ``intercept``, ``coef_<name>``, ``r2``, ``n_obs`` and ``forecast``."""
+        frame = _frame(self, {"coef": self.coef}, {"r2": self.r2, "n_obs": self.n_obs, "forecast": self.forecast})
+        return frame if self.index is None else frame.set_axis(self.index)
 
     def __repr__(self) -> str:
         return f"RollingFit(n_rows={len(self.coef)}, n_features={self.coef.shape[1]})"
@@ -157,10 +165,12 @@ def fit_grouped(
     """
     options = _options(alpha, missing, fit_intercept, n_jobs)
     data = as_dataset(X, y, sample_weight, multi_target=False)
+    check_row_order(X=X, y=y, groups=groups)
     labels, starts, order = group_rows(groups, data.X.n_rows)
     fits = solve_groups(_usable(data, missing), starts, order, options)
     errors = fits.std_err[:, :-1], fits.std_err[:, -1]
-    return GroupedFit(labels, fits.coef, fits.intercept, *errors, fits.r2, fits.n_obs, fits.rank, data.X.names)
+    columns = data.X.names, data.X.is_numbered
+    return GroupedFit(labels, fits.coef, fits.intercept, *errors, fits.r2, fits.n_obs, fits.rank, *columns)
 
 
 def fit_rolling(
@@ -206,30 +216,30 @@ def fit_rolling(
     (array([nan,  1.,  2.,  3.]), array([nan, nan,  2.,  5.]))
     """
     options = _options(alpha, missing, fit_intercept, n_jobs)
-    (COUNT | NONE).check("window", window)
-    (COUNT | NONE).check("min_periods", min_periods)
-    (POSITIVE | NONE).check("halflife", halflife)
+    window = (COUNT | NONE).check("window", window)
+    min_periods = (COUNT | NONE).check("min_periods", min_periods)
+    halflife = (POSITIVE | NONE).check("halflife", halflife)
     if window and min_periods and min_periods > window:
         raise ValueError(f"min_periods={min_periods} is more than window={window} can hold. Lower min_periods.")
     data = as_dataset(X, y, sample_weight, multi_target=False)
     n_rows, n_parameters = data.X.n_rows, data.X.n_columns + options.fit_intercept
     span = Window(
-        size=int(min(window or n_rows, n_rows)),
-        rate=min(1 / float(halflife), 1e4) if halflife else 0.0,
-        first=int(min(window - 1, n_rows)) if window and not min_periods else 0,
-        fewest=int(min(min_periods or min(n_parameters, window or n_parameters), n_rows + 1)),
+        size=min(window or n_rows, n_rows),
+        rate=min(1 / halflife, 1e4) if halflife else 0.0,
+        first=min(window - 1, n_rows) if window and not min_periods else 0,
+        fewest=min(min_periods or min(n_parameters, window or n_parameters), n_rows + 1),
     )
     fits = solve_windows(_usable(data, missing), span, options)
-    forecast = predict_each_row(data.X, fits.coef, fits.intercept, None, n_jobs)
-    return RollingFit(fits.coef, fits.intercept, fits.r2, fits.n_obs, forecast, data.X.names)
+    forecast = predict_each_row(data.X, fits.coef, fits.intercept, None, options.n_jobs)
+    index = row_index(y if row_index(X) is None else X)
+    return RollingFit(fits.coef, fits.intercept, fits.r2, fits.n_obs, forecast, data.X.names, index)
 
 
 def _options(alpha: float, missing: str, fit_intercept: bool, n_jobs: int | None) -> Options:
-    NON_NEGATIVE.check("alpha", alpha)
     _MISSING.check("missing", missing)
-    FLAG.check("fit_intercept", fit_intercept)
-    JOBS.check("n_jobs", n_jobs)
-    return Options(float(alpha), bool(fit_intercept), n_jobs)
+    return Options(
+        NON_NEGATIVE.check("alpha", alpha), FLAG.check("fit_intercept", fit_intercept), JOBS.check("n_jobs", n_jobs)
+    )
 
 
 def _usable(data: Dataset, missing: str) -> Dataset:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._inputs.data import as_dataset
+from fastlr._inputs.data import as_dataset, labels_of
 from fastlr._inputs.folds import Alphas
-from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, check_parameters
-from fastlr._inputs.penalty import Eps, PenaltyFactor, as_settings
+from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, checked
+from fastlr._inputs.penalty import Eps, PenaltyFactor, as_settings, with_ordered_factor
 from fastlr._interop.errors import warn_unconverged
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
@@ -63,7 +63,7 @@ def enet_path(
     alphas : ndarray of shape (n_alphas,)
         In decreasing order.
     coefs : ndarray of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
-    dual_gaps : ndarray of shape (n_alphas,) or (n_targets, n_alphas)
+    dual_gaps : ndarray of shape (n_alphas,), or (n_targets, n_alphas) for several targets
 
     Examples
     --------
@@ -113,12 +113,11 @@ def lasso_path(
 
 
 def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> tuple[Floats, Floats, Floats]:
-    check_parameters(parameters)
+    parameters = checked(parameters)
     data = as_dataset(X, y, sample_weight)
-    settings = as_settings(parameters, parameters.l1_ratio, data.X.n_columns)
+    settings = as_settings(with_ordered_factor(parameters, data.X.n_columns, labels_of(data.X)), parameters.l1_ratio)
     grid, paths = solve_paths(data, parameters.alphas, parameters.eps, settings)
     if warning := convergence_warning((path.relative_gaps for path in paths), settings):
         warn_unconverged(warning)
-    if data.y.ndim == 1:
-        return grid, paths[0].coef.T, paths[0].gaps
-    return grid, np.array([path.coef.T for path in paths]), np.array([path.gaps for path in paths])
+    gaps = paths[0].gaps if len(paths) == 1 else np.array([path.gaps for path in paths])
+    return grid, paths[0].coef.T if data.y.ndim == 1 else np.array([path.coef.T for path in paths]), gaps

@@ -2,8 +2,11 @@
 
 import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, TypeVar, dataclass_transform
+
+Declared = TypeVar("Declared", bound="type[Parameterised]")
 
 _ROUTED_METHODS = ("fit", "partial_fit", "score")
 _METADATA = ("sample_weight", "groups")
@@ -18,18 +21,33 @@ def _defaults(estimator_class: type) -> dict[str, Any]:
 default_parameters: Callable[[Any], dict[str, Any]] = cache(_defaults)
 
 
+@dataclass_transform(eq_default=False, field_specifiers=(field,))
+def with_parameters(*, kw_only: bool = False) -> Callable[[Declared], Declared]:
+    """Gives a class the constructor of a dataclass, without making it one.
+
+    Dask hashes and rebuilds a dataclass from its fields alone, which would lose the fit.
+    """
+
+    def declare(cls: Any) -> Any:
+        hints = inspect.get_annotations(cls)
+        body = {name: value for name, value in vars(cls).items() if name in hints} | {"__annotations__": hints}
+        cls._fields = dataclass(eq=False, repr=False, kw_only=kw_only)(type(cls.__name__, (cls._fields,), body))
+        for name in {"__init__", *hints} & vars(cls._fields).keys():
+            setattr(cls, name, getattr(cls._fields, name))
+        return cls
+
+    return declare
+
+
 class Parameterised:
-    """A subclass is a dataclass of its parameters.
+    """A subclass declares its parameters as fields, under `with_parameters`.
 
     `_settings` holds what `set_fit_request` and its like have chosen. It is replaced and never changed in
     place, so clones can share it.
     """
 
     _settings: dict[str, Any] = {}  # noqa: RUF012
-
-    def __init_subclass__(cls) -> None:
-        # `dataclass` would otherwise give each subclass a repr that lists every parameter.
-        cls.__repr__ = cls.__repr__  # type: ignore[method-assign]
+    _fields: type = object
 
     def __repr__(self) -> str:
         defaults = default_parameters(self.__class__)

@@ -1,11 +1,12 @@
 """Ridge regression that chooses its own penalty."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from typing import Self
 
 from fastlr._inputs.folds import Alphas, ChoiceRule, OptionalSplits
 from fastlr._inputs.parameters import Flag
 from fastlr._models.cross_validated import CrossValidatedModel
+from fastlr._models.protocol import with_parameters
 from fastlr._solvers.cross_validation import Fold
 from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.moments.folds import FoldMoments
@@ -15,7 +16,7 @@ from fastlr._solvers.ridge_cv.tall import Settings
 from fastlr._solvers.solution import Solution
 
 
-@dataclass(eq=False, repr=False)
+@with_parameters()
 class RidgeCV(CrossValidatedModel):
     """Ridge regression with the penalty chosen by exact leave-one-out, or by any other cross-validation.
 
@@ -80,10 +81,12 @@ class RidgeCV(CrossValidatedModel):
     def _solve_folds(self, tables: list[MomentTable]) -> Solution:
         return self._search().by_moments(FoldMoments.of_partition(tables))
 
-    def _adopt(self, solution: Solution, names: list[str] | None, flat_target: bool) -> Self:
-        if flat_target:
+    def _adopt(
+        self, solution: Solution, names: list[str] | None, flat_target: bool, targets: list[str] | None = None
+    ) -> Self:
+        if len(solution.coef) == 1:
             solution.attributes |= {name: solution.attributes[name][0] for name in ("coef_path_", "intercept_path_")}
-        return super()._adopt(solution, names, flat_target)
+        return super()._adopt(solution, names, flat_target, targets)
 
     def _search(self) -> RidgeSearch:
         return RidgeSearch(self.alphas, self.rule, Settings(self.standardize, self.fit_intercept, self.n_jobs))

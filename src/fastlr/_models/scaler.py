@@ -1,16 +1,18 @@
 """Scaling of columns to zero mean and unit variance."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._inputs.data import as_features, as_weights
-from fastlr._inputs.names import name_array
-from fastlr._inputs.parameters import Flag, Jobs, check_parameters, one_of
-from fastlr._interop.output import as_requested_output
+from fastlr._inputs.data import as_features, as_weights, labels_of
+from fastlr._inputs.names import Labels, frame_labels, name_array
+from fastlr._inputs.pairing import check_row_order
+from fastlr._inputs.parameters import Flag, Jobs, checked, one_of
+from fastlr._interop.output import as_requested_output, requested_output
 from fastlr._models.estimator import Estimator
+from fastlr._models.protocol import with_parameters
 from fastlr._solvers.columns import ColumnStatistics, column_statistics, refuse_infinity, standardised
 from fastlr._solvers.dataset import Features, Floats
 
@@ -25,7 +27,7 @@ class _Fitted(Estimator):
     n_samples_seen_: Any
 
 
-@dataclass(eq=False)
+@with_parameters()
 class StandardScaler(_Fitted):
     """Centres each column and scales it to unit variance.
 
@@ -65,14 +67,16 @@ class StandardScaler(_Fitted):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Finds each column's mean and deviation, and returns the scaler. `y` is ignored."""
-        return self._fit(as_features(X), sample_weight)
+        return self._fit(self._read(X), X, sample_weight)
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Adds rows to those seen so far, with the same result as one `fit` on them all."""
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X, y, sample_weight)
-        added = self._statistics(self._features(X), sample_weight, allow_all_zero=True)
-        return self._adopt(self._seen() + added, self._fitted_names())
+        with self._lock():
+            if not self.__sklearn_is_fitted__():
+                return self.fit(X, y, sample_weight)
+            check_row_order(X=X, sample_weight=sample_weight)
+            added = self._statistics(self._features(X), sample_weight, allow_all_zero=True)
+            return self._adopt(self._seen() + added, self._fitted_names())
 
     def transform(self, X: Any) -> Any:
         """(X − mean)/deviation, computed in float64. float32 X gives float32, and sparse X stays sparse."""
@@ -80,8 +84,8 @@ class StandardScaler(_Fitted):
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`, on the same X."""
-        features = as_features(X)
-        return self._fit(features, sample_weight)._transform(features, X)
+        features = self._read(X)
+        return self._fit(features, X, sample_weight)._transform(features, X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Scaled columns in their original units."""
@@ -100,7 +104,8 @@ class StandardScaler(_Fitted):
         fitted = self._fitted_names()
         if input_features is None:
             return name_array(fitted or (f"x{j}" for j in range(self.n_features_in_)))
-        if fitted is not None and list(input_features) != fitted:
+        # scikit-learn makes up names of its own for labels that are not strings.
+        if fitted is not None and type(fitted) is not Labels and list(input_features) != fitted:
             raise ValueError(f"input_features is not equal to feature_names_in_, which is {fitted}.")
         if len(input_features) != self.n_features_in_:
             raise ValueError(f"input_features should have length equal to {self.n_features_in_}, as X had.")
@@ -118,15 +123,24 @@ class StandardScaler(_Fitted):
 
         return scaler_tags(sparse=not self.with_mean)
 
-    def _fit(self, features: Features, sample_weight: Any) -> Self:
-        return self._adopt(self._statistics(features, sample_weight), features.names)
+    def _read(self, X: Any) -> Features:
+        """A frame that is only partly sparse is read as dense where the result has to be."""
+        features = as_features(X)
+        is_mixed = features.is_sparse and frame_labels(X) and not hasattr(X, "sparse")
+        if is_mixed and (self.with_mean or requested_output(self._settings.get("output"))):
+            return replace(features, blocks=[features.blocks[0].toarray()], is_sparse=False)
+        return features
+
+    def _fit(self, features: Features, X: Any, sample_weight: Any) -> Self:
+        check_row_order(X=X, sample_weight=sample_weight)
+        return self._adopt(self._statistics(features, sample_weight), labels_of(features))
 
     def _statistics(self, features: Features, sample_weight: Any, allow_all_zero: bool = False) -> ColumnStatistics:
-        check_parameters(self)
+        n_jobs = checked(self).n_jobs
         self._refuse_centring_sparse(features)
         if sample_weight is not None:
             sample_weight = as_weights(sample_weight, features.n_rows, allow_all_zero=allow_all_zero)
-        statistics = column_statistics(features, sample_weight, self.n_jobs, skips_nan=True)
+        statistics = column_statistics(features, sample_weight, n_jobs, skips_nan=True)
         if not (np.isfinite(statistics.variance) | (statistics.weight == 0)).all():
             refuse_infinity(features)
         return statistics

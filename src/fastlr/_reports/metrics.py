@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._inputs.data import as_targets, as_weights, length_error
+from fastlr._inputs.names import check_targets, in_order_of, target_names
+from fastlr._inputs.pairing import check_row_order
 from fastlr._kernels.column_sums import squared_errors
 from fastlr._kernels.matrix import Matrix
 from fastlr._solvers.columns import column_statistics
@@ -36,7 +38,7 @@ def mean_squared_error(
     """
     mean_square, unit = _compare(y_true, y_pred, sample_weight).mean_square()
     with np.errstate(over="ignore", under="ignore"):
-        return _average(mean_square * unit * unit, multioutput)
+        return _average(mean_square * unit * unit, multioutput, y_true)
 
 
 def root_mean_squared_error(
@@ -56,7 +58,7 @@ def root_mean_squared_error(
     3.0
     """
     mean_square, unit = _compare(y_true, y_pred, sample_weight).mean_square()
-    return _average(np.sqrt(mean_square) * unit, multioutput)
+    return _average(np.sqrt(mean_square) * unit, multioutput, y_true)
 
 
 def r2_score(
@@ -97,7 +99,7 @@ def r2_score(
     if isinstance(multioutput, str) and multioutput == "variance_weighted":
         deviations = spread.deviation
         multioutput = (deviations / deviations.max()) ** 2 if deviations.any() else "uniform_average"
-    return _average(scores, multioutput)
+    return _average(scores, multioutput, y_true)
 
 
 @dataclass(slots=True, eq=False)
@@ -132,12 +134,15 @@ def _compare(y_true: Any, y_pred: Any, sample_weight: Any) -> _Pair:
     truth, predicted = truth.reshape(n_rows, -1), predicted.reshape(n_rows, -1)
     if truth.shape != predicted.shape:
         raise ValueError(f"y_true has {truth.shape[1]} targets, but y_pred has {predicted.shape[1]}.")
+    if type(y_pred) is not np.ndarray or sample_weight is not None:
+        check_row_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
+        check_targets(target_names(y_pred), target_names(y_true), truth.shape[1], "y_pred", may_rename=True)
     return _Pair(truth, predicted, None if sample_weight is None else as_weights(sample_weight, n_rows))
 
 
-def _average(scores: Floats, multioutput: Any) -> Any:
+def _average(scores: Floats, multioutput: Any, y_true: Any) -> Any:
     if not isinstance(multioutput, str):
-        weights = np.asarray(multioutput, dtype=float)
+        weights = np.asarray(in_order_of(multioutput, len(scores), target_names(y_true), "multioutput"), dtype=float)
         if weights.shape == scores.shape and np.isfinite(weights).all() and weights.sum() > 0:
             return float(np.average(scores, weights=weights))
     elif multioutput == "raw_values":

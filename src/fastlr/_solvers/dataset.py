@@ -23,6 +23,7 @@ class Features:
     `blocks` holds the columns, left to right, in a form that `Matrix` reads in place: one 2-D array, several
     1-D or 2-D arrays (a frame), or one canonical float64 CSR or CSC matrix. `rounding` is the relative spacing
     of each column's values where a conversion has hidden it, as for float16 or sparse float32.
+    `is_numbered` marks a pandas frame with the default column labels.
     """
 
     blocks: list[Any]
@@ -31,6 +32,7 @@ class Features:
     names: list[str] | None = None
     is_sparse: bool = False
     rounding: Floats | None = None
+    is_numbered: bool = False
 
     @property
     def is_row_major(self) -> bool:
@@ -58,7 +60,12 @@ class Features:
         rows = self.row_blocks()[0]
         for entry in np.flatnonzero(~np.isfinite(rows.data))[:1]:
             row = int(np.searchsorted(rows.indptr, entry, side="right")) - 1
-            raise _non_finite_error("X", rows.data[entry], row, int(rows.indices[entry]))
+            column = int(rows.indices[entry])
+            gaps = np.bincount(rows.indices[np.isnan(rows.data)], minlength=1)
+            if is_empty := gaps.max() == self.n_rows > 1:
+                row, column = 0, int(gaps.argmax())
+            value = np.nan if is_empty else rows.data[entry]
+            raise _non_finite_error("X", value, row, self.names[column] if self.names else column, is_empty)
 
 
 @dataclass(slots=True, eq=False)
@@ -106,11 +113,26 @@ def _scan(matrix: Matrix, argument: str, names: list[str] | None) -> None:
         values = matrix.to_array(start, min(start + step, matrix.n_rows))
         if not np.isfinite(values).all():
             row, column = np.argwhere(~np.isfinite(values))[0].tolist()
+            if empty := _empty_columns(matrix, step):
+                row, column = 0, empty[0]
             label = names[column] if names else None if argument != "X" and matrix.n_columns == 1 else column
-            raise _non_finite_error(argument, values[row, column], start + row, label)
+            raise _non_finite_error(argument, values[row, column], start + row, label, bool(empty))
 
 
-def _non_finite_error(argument: str, value: float, row: int, column: str | int | None) -> ValueError:
+def _empty_columns(matrix: Matrix, step: int) -> list[int]:
+    """These are named first, since to drop the rows that they spoil would leave none."""
+    is_empty = np.full(matrix.n_columns, matrix.n_rows > 1)
+    for start in range(0, matrix.n_rows, step):
+        is_empty &= np.isnan(matrix.to_array(start, min(start + step, matrix.n_rows))).all(axis=0)
+        if not is_empty.any():
+            break
+    return np.flatnonzero(is_empty).tolist()
+
+
+def _non_finite_error(argument: str, value: float, row: int, column: str | int | None, is_empty: bool) -> ValueError:
     what = "a missing value (NaN)" if np.isnan(value) else "an infinite value (inf)"
     where = f"row {row}" if column is None else f"row {row}, column {column!r}"
+    if is_empty:
+        way_out = "Drop that column" if argument == "X" else "Check that it is the column you meant"
+        return ValueError(f"{argument} has {what} in {where}, and in every other row: the column is empty. {way_out}.")
     return ValueError(f"{argument} has {what} in {where}. Drop or impute such rows first.")

@@ -59,7 +59,17 @@ def without_missing(data: Dataset) -> Dataset:
     X, y = replace(data.X, blocks=[filled(block) for block in data.X.row_blocks()]), filled(data.y)
     if not incomplete.any():
         return data
-    return Dataset(X, y, ~incomplete if data.weights is None else np.where(incomplete, 0, data.weights))
+    weights = ~incomplete if data.weights is None else np.where(incomplete, 0, data.weights)
+    if not weights.any():
+        # Only NaN differs from itself, in dense and sparse blocks alike.
+        gaps = np.hstack([(block != block).sum(axis=0) for block in (*data.X.blocks, data.y)])
+        worst = int(gaps.argmax())
+        column = "y" if worst == X.n_columns else f"Column {X.names[worst] if X.names else worst!r} of X"
+        extent = "empty" if gaps[worst] == X.n_rows else f"missing in {gaps[worst]} of {X.n_rows} rows"
+        raise ValueError(
+            f'missing="skip" leaves no row to fit. {column} is {extent}. Drop or impute the columns with most gaps.'
+        )
+    return Dataset(X, y, weights)
 
 
 def predict_each_row(X: Features, coef: Floats, intercept: Floats, fits: Indices | None, n_jobs: int | None) -> Floats:
