@@ -11,7 +11,7 @@ from fastlr._kernels.column_sums import centre, dense_sums, sparse_sums
 from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.scaling import shift_and_divide
 from fastlr._solvers.dataset import Features, Floats
-from fastlr._solvers.threads import run_tasks
+from fastlr._solvers.threads import CELL_FLOPS, interruptible, run_tasks
 
 _TASK_CELLS = 1 << 18
 _FEWEST_TASK_ROWS = 256
@@ -124,7 +124,8 @@ def _dense_sums(
 def _sparse_sums(features: Features, weights: Floats | None, skips_nan: bool, shift: Floats, factors: Floats) -> Floats:
     X = features.blocks[0]
     count, total = (features.n_rows,) * 2 if weights is None else (int(np.count_nonzero(weights)), weights.sum())
-    return sparse_sums(X.data, X.indices, X.indptr, X.format == "csr", weights, shift, factors, skips_nan, count, total)
+    arguments = X.data, X.indices, X.indptr, X.format == "csr", weights, shift, factors, skips_nan, count, total
+    return interruptible(lambda: sparse_sums(*arguments), CELL_FLOPS * X.nnz)
 
 
 def _row_ranges(features: Features) -> list[tuple[int, int]]:

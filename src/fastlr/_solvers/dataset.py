@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._kernels.matrix import Matrix
+from fastlr._solvers.threads import CELL_FLOPS, interruptible
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -40,7 +41,9 @@ class Features:
 
     def row_blocks(self) -> list[Any]:
         """The blocks, with sparse data in CSR form."""
-        return [self.blocks[0].tocsr()] if self.is_sparse else self.blocks
+        if not self.is_sparse or self.blocks[0].format == "csr":
+            return self.blocks
+        return [interruptible(self.blocks[0].tocsr, CELL_FLOPS * self.blocks[0].nnz)]
 
     def matrix(self) -> Matrix:
         return Matrix(self.row_blocks())

@@ -11,7 +11,7 @@ from fastlr._kernels.stochastic import Field, dense_steps, permutation
 from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.state import Options, State
-from fastlr._solvers.threads import run_tasks
+from fastlr._solvers.threads import CELL_FLOPS, interruptible, run_tasks
 
 # Beyond the cache, a fully random order wastes most of each cache line. So large data is shuffled in short
 # runs of rows, and the rows of many runs are then shuffled among themselves, a window at a time.
@@ -118,5 +118,6 @@ class Epochs:
     def _steps(self, runs: Indices, slots: Indices) -> tuple[Floats, dict[str, Any]]:
         common = self.matrix, self.table, self.settings, self.state.updates, runs
         if self.very_sparse:
-            return sparse_steps(*common, self.gaps)
+            # However few the rows, the kernel copies the table, and hashed features make that long.
+            return interruptible(lambda: sparse_steps(*common, self.gaps), CELL_FLOPS * self.table.size)
         return dense_steps(*common, self.run_length, slots)

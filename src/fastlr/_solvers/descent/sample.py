@@ -14,7 +14,7 @@ from fastlr._kernels.sample_gradient import SampleGradient
 from fastlr._kernels.shared_gradient import SharedGradient
 from fastlr._solvers.columns import column_statistics
 from fastlr._solvers.dataset import COLUMN_RUN, Dataset, Features, Floats
-from fastlr._solvers.threads import cut_evenly, start, thread_count
+from fastlr._solvers.threads import CELL_FLOPS, cut_evenly, interruptible, start, thread_count
 
 _CACHED_CELLS = 1 << 17  # a megabyte, which a second-level cache holds
 _PART_CELLS = 1 << 15
@@ -83,7 +83,8 @@ class Sample:
     @cached_property
     def stored(self) -> NDArray[np.intp]:
         """How many entries each column of a sparse X stores."""
-        return np.bincount(self.blocks[0].indices, minlength=self.n_features)
+        columns = self.blocks[0].indices
+        return interruptible(lambda: np.bincount(columns, minlength=self.n_features), CELL_FLOPS * len(columns))
 
     @cached_property
     def rounding(self) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from fastlr._kernels import cholesky
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.threads import run_tasks
+from fastlr._solvers.threads import CELL_FLOPS, interruptible, run_tasks
 
 _BLOCK = 128
 _THREADED_SIZE = 400
@@ -24,7 +24,7 @@ class Cholesky(cholesky.Factor):
     __slots__ = ()
 
     def __init__(self, table: MomentTable, n_jobs: int | None) -> None:
-        super().__init__(table.cells, table.rounding)
+        interruptible(partial(super().__init__, table.cells, table.rounding), CELL_FLOPS * table.cells.size)
         p = table.n_features
         for start in range(0, p, _BLOCK):
             stop = min(start + _BLOCK, p)

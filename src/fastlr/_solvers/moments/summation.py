@@ -18,7 +18,7 @@ from fastlr._kernels.matrix import Matrix
 from fastlr._kernels.moments import ATTEMPTS, Accumulator
 from fastlr._kernels.shared_sums import SLOTS, SharedSums
 from fastlr._solvers.dataset import Floats, Indices
-from fastlr._solvers.threads import cut_evenly, run_tasks, thread_count
+from fastlr._solvers.threads import CELL_FLOPS, cut_evenly, interruptible, run_tasks, thread_count
 
 # Costs are rough processor cycles.
 _SHORTEST_TASK = 3e5  # repays waking a thread
@@ -125,7 +125,7 @@ def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float6
     """Exact sums over the non-zeros. Each thread reads every row and owns a band of the features."""
     p = rows.n_features
     # Pages that the system zeroes lazily would each fault twice: for the first read, and for the first write.
-    cells = np.full((2, p + 2, rows.data.n_columns), 0.0)
+    cells = interruptible(lambda: np.full((2, p + 2, rows.data.n_columns), 0.0), CELL_FLOPS * 2 * p * p)
     threads = thread_count(rows.n_jobs) if len(rows.span) * row_cost > 10 * _SHORTEST_TASK else 1
     edges = [round(p * (1 - (1 - band / threads) ** 0.5)) for band in range(threads)]
     bands = list(pairwise([*edges, p + 1]))
@@ -137,5 +137,5 @@ def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float6
     n_rows = 0
     for start in rows.span[::step]:
         n_rows += run_tasks(partial(add, start, min(start + step, rows.span.stop)), bands, threads)[0]
-    sparse_moments.centre(cells, target_shift)
+    interruptible(lambda: sparse_moments.centre(cells, target_shift), CELL_FLOPS * cells.size)
     return cells, n_rows

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastlr._kernels import table
 from fastlr._solvers.dataset import Floats
+from fastlr._solvers.threads import CELL_FLOPS, interruptible
 
 LARGEST_SQUARE = 32_768
 
@@ -100,9 +101,13 @@ class MomentTable:
 
     def about_origin(self) -> "MomentTable":
         """The moments as a model without an intercept sees them."""
-        return MomentTable(table.about_origin(self.cells), self.rounding, self.n_rows, self.exponents)
+        cells = interruptible(lambda: table.about_origin(self.cells), CELL_FLOPS * self.cells.size)
+        return MomentTable(cells, self.rounding, self.n_rows, self.exponents)
 
     def scaled(self, fit_intercept: bool) -> Scaled:
+        return interruptible(lambda: self._scaled(fit_intercept), CELL_FLOPS * self.cells.size)
+
+    def _scaled(self, fit_intercept: bool) -> Scaled:
         p = self.n_features
         source = self if fit_intercept else self.about_origin()
         norms, mean, spread = source.norms(), source.mean, source.std
@@ -126,6 +131,9 @@ class MomentTable:
             return np.ldexp(errors, 2 * power)
 
     def __add__(self, other: "MomentTable") -> "MomentTable":
+        return interruptible(lambda: self._plus(other), CELL_FLOPS * self.cells.size)
+
+    def _plus(self, other: "MomentTable") -> "MomentTable":
         exponents = None
         if self.exponents is None and other.exponents is None:
             cells, added = self.cells.copy(), other.cells
