@@ -15,7 +15,7 @@ from fastlr._kernels.table import with_penalty
 from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.moments.cholesky import Cholesky
 from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.threads import run_tasks
+from fastlr._solvers.threads import CELL_FLOPS, interruptible, run_tasks
 
 _SMALL = 48
 _LARGEST_PENALTY = 1e250  # already zeroes a coefficient, and leaves double-double room to multiply
@@ -69,7 +69,8 @@ def solve_normal_equations(
     """
     system = table if fit_intercept else table.about_origin()
     if penalty is not None:
-        cells = with_penalty(system.cells, stored_penalty(table, penalty, standardize))
+        plain, amounts = system.cells, stored_penalty(table, penalty, standardize)
+        cells = interruptible(lambda: with_penalty(plain, amounts), CELL_FLOPS * plain.size)
         system = MomentTable(cells, table.rounding, table.n_rows, table.exponents)
     p = table.cells.shape[1] - 2
     if p <= _SMALL and table.exponents is None:
