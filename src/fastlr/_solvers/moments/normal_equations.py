@@ -97,7 +97,8 @@ def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> I
     if factor is not None:
         root = np.vstack([factor.inverse_root(n_jobs), root])
     p, powers = table.n_features, table.powers()
-    mean, weight = system.cells[0, -2, :p], system.cells[0, -2, -1]
+    # A constant column is the redundant one, and leaves the intercept what it would be without it.
+    mean, weight = system.cells[0, -2, :p] * (system.norms()[:p] > 0), system.cells[0, -2, -1]
     noise /= np.sqrt(weight)
     if table.exponents is not None:
         root = np.ldexp(root, -powers[:p]) * 2.0 ** (-powers[-1] / 2)
