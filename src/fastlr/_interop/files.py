@@ -1,14 +1,16 @@
 """A state as a JSON file. docs/pipelines.md describes the format."""
 
 import base64
+import errno
 import hashlib
 import json
 import math
 import os
-import shutil
+import stat
+from contextlib import suppress
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,25 +22,57 @@ _MOST_LISTED_VALUES = 4096
 _STORED_TYPES = {"float64": "<f8", "int64": "<i8", "bool": "|b1"}
 _LISTED_TYPES = {"float64": float, "int64": int, "bool": bool, "str": str}
 _DTYPE_NAMES = {"f": "float64", "i": "int64", "u": "int64", "b": "bool", "O": "str", "U": "str"}
+# How the system refuses a new file in a folder, a change of owner, or a rename onto a mount point.
+_IRREPLACEABLE = errno.EACCES, errno.EPERM, errno.EINVAL, errno.EROFS, errno.EBUSY
 
 
 def write_state(state: State, path: str | os.PathLike[str]) -> None:
     document = {"format": _FORMAT} | {name: _encode(part) for name, part in state.items() if name != "other"}
     document["sha256"] = checksum(document)
-    target = Path(path).resolve()
+    content, target = (json.dumps(document, indent=1) + "\n").encode("ascii"), Path(path)
+    old = target.stat() if target.exists() else None
+    # Pipes, devices and open files that have no name can only be written through.
+    if old is None or (stat.S_ISREG(old.st_mode) and old.st_nlink):
+        try:
+            _replace(target.resolve(), content, old)
+            return
+        except FileNotFoundError:
+            raise FileNotFoundError(f"Cannot save to {os.fspath(path)!r}: its folder does not exist.") from None
+        except OSError as error:
+            if error.errno not in _IRREPLACEABLE:
+                raise
+    with target.open("wb") as file:
+        _write(file, content)
+
+
+def _replace(target: Path, content: bytes, old: os.stat_result | None) -> None:
+    """Atomically, with the old file's owner and mode."""
     draft = target.with_name(f".fastlr-{os.urandom(8).hex()}.tmp")
     try:
-        with draft.open("x", encoding="ascii") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            file.write(json.dumps(document, indent=1) + "\n")
-            file.flush()
-            os.fsync(file.fileno())
+        with draft.open("xb") as file:
+            if old is not None:
+                new = os.fstat(file.fileno())
+                if (new.st_uid, new.st_gid) != (old.st_uid, old.st_gid):
+                    os.fchown(file.fileno(), old.st_uid, old.st_gid)
+                draft.chmod(stat.S_IMODE(old.st_mode))
+            _write(file, content)
         os.replace(draft, target)
-    except FileNotFoundError:
-        raise FileNotFoundError(f"Cannot save to {os.fspath(path)!r}: its folder does not exist.") from None
     finally:
         draft.unlink(missing_ok=True)
+    # The rename survives a power cut only once its folder is synced, which some systems do not offer.
+    with suppress(OSError):
+        folder = os.open(target.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+
+
+def _write(file: BinaryIO, content: bytes) -> None:
+    file.write(content)
+    file.flush()
+    if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        os.fsync(file.fileno())
 
 
 def read_state(path: str | os.PathLike[str]) -> State:

@@ -29,7 +29,11 @@ class Saveable:
     __slots__ = ()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a JSON file that `fastlr.load` reads back exactly. A failed save leaves an older file whole."""
+        """Writes a JSON file that `fastlr.load` reads back exactly.
+
+        An older file keeps its owner and mode, and stays whole if the save fails. A pipe, or a file that cannot be
+        replaced on those terms, is written in place.
+        """
         from fastlr._interop.files import write_state
 
         if _public_class(type(self).__name__) is not type(self):
