@@ -9,10 +9,9 @@ from fastlr._inputs.parameters import COUNT, NONE, Rule, is_integer, one_of
 from fastlr._solvers.cross_validation import (
     Fold,
     Rows,
-    as_key,
     as_range_if_contiguous,
     contiguous_folds,
-    no_usable_fold_error,
+    weighty_folds,
 )
 from fastlr._solvers.dataset import Dataset
 
@@ -53,15 +52,7 @@ def as_folds(cv: Any, data: Dataset, groups: Any = None) -> list[Fold]:
         folds = [_as_fold(split, k, n_rows) for k, split in enumerate(_splits(cv, data, groups))]
     if not folds:
         raise ValueError("cv gave no folds. If it is a generator, an earlier fit used it up: pass a list.")
-    if (weights := data.weights) is not None:
-        folds = [
-            fold
-            for fold in folds
-            if weights[as_key(fold.test)].any() and any(weights[as_key(rows)].any() for rows in fold.train)
-        ]
-        if not folds:
-            raise no_usable_fold_error()
-    return folds
+    return folds if data.weights is None else weighty_folds(folds, data.weights)
 
 
 def check_fold_count(count: int, n_rows: int) -> None:
@@ -98,9 +89,10 @@ def _as_fold(split: Any, number: int, n_rows: int) -> Fold:
         train, test = split
     except (TypeError, ValueError):
         raise ValueError(f"cv must give (train, test) pairs of row indices; fold {number} is not a pair.") from None
-    return Fold(
-        (_as_rows(train, f"The training set of fold {number} of cv", n_rows),),
+    return Fold.of(
+        _as_rows(train, f"The training set of fold {number} of cv", n_rows),
         _as_rows(test, f"The test set of fold {number} of cv", n_rows),
+        n_rows,
     )
 
 

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._solvers.dataset import Floats, Indices
 
@@ -14,14 +16,23 @@ Rows = range | Indices
 class Fold:
     """The rows to fit on and the rows to score on. A row that is listed twice counts twice.
 
-    `train` is in pieces so that the rows on both sides of a contiguous fold need no index array.
+    `train` is None for all the `n_rows` outside `test`, so that many folds need no index array each.
     """
 
-    train: tuple[Rows, ...]
+    train: Rows | None
     test: Rows
+    n_rows: int
+
+    @classmethod
+    def of(cls, train: Rows, test: Rows, n_rows: int) -> "Fold":
+        if len(train) + len(test) != n_rows:
+            return cls(train, test, n_rows)
+        is_listed = np.zeros(n_rows, bool)
+        is_listed[as_key(train)] = is_listed[as_key(test)] = True
+        return cls(None if is_listed.all() else train, test, n_rows)
 
     def train_index(self) -> Indices:
-        return np.concatenate([as_index(rows) for rows in self.train])
+        return np.delete(np.arange(self.n_rows), as_key(self.test)) if self.train is None else as_index(self.train)
 
     def test_index(self) -> Indices:
         return as_index(self.test)
@@ -46,10 +57,21 @@ def contiguous_folds(n_rows: int, count: int) -> list[Fold]:
     """Unshuffled k-fold. The first folds take the spare rows, as in scikit-learn's KFold."""
     size, spare = divmod(n_rows, count)
     edges = [k * size + min(k, spare) for k in range(count + 1)]
-    return [
-        Fold(tuple(rows for rows in (range(start), range(stop, n_rows)) if rows), range(start, stop))
-        for start, stop in pairwise(edges)
+    return [Fold(None, range(start, stop), n_rows) for start, stop in pairwise(edges)]
+
+
+def weighty_folds(folds: list[Fold], weights: NDArray[Any]) -> list[Fold]:
+    """Those with rows of positive weight on both sides. The others say nothing."""
+    total = np.count_nonzero(weights)
+    kept = [
+        fold
+        for fold in folds
+        if (tested := np.count_nonzero(weights[as_key(fold.test)]))
+        and (tested < total if fold.train is None else weights[as_key(fold.train)].any())
     ]
+    if not kept:
+        raise no_usable_fold_error()
+    return kept
 
 
 def no_usable_fold_error() -> ValueError:

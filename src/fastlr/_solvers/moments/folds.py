@@ -1,12 +1,12 @@
-"""Training and held-out moments for every fold, from one pass over the rows.
+"""Training and held-out moments for every fold, as a rule from one pass over the rows.
 
-Rows that all folds treat alike form a part. Each part is read once, and every table is a sum of parts.
+Rows that all folds treat alike form a part. Every table is a sum of parts, of which few exist at a time.
 Nothing is subtracted, so an outlier leaves no trace in the folds that exclude it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
@@ -15,81 +15,118 @@ from fastlr._solvers.cross_validation import (
     Fold,
     Rows,
     as_index,
+    as_key,
     as_range_if_contiguous,
     no_usable_fold_error,
 )
 from fastlr._solvers.dataset import Dataset, Indices
 from fastlr._solvers.moments.reading import moments_of_parts
 from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.threads import cut_evenly
 
 # Tables of parts with this many rows per column take a few percent of the memory of X.
 _ROWS_PER_COLUMN = 100
+# To spare a second pass, they may take half of it.
+_FEWEST_ROWS_PER_COLUMN = 4
+_FEWEST_PARTS = 12
 _MOST_PARTS = 256
 
-
-@dataclass(slots=True, eq=False)
-class _Batch:
-    """Parts that cover every row once, and how often each (fold, part) is trained on and held out."""
-
-    parts: list[MomentTable]
-    train: Indices
-    test: Indices
+Pairs = Iterator[tuple[MomentTable, MomentTable]]
+Reader = Callable[[Sequence[Rows]], list[MomentTable]]
 
 
 @dataclass(slots=True, eq=False)
 class FoldMoments:
-    """Iterating gives (training table, held-out table) for each fold in order, formed as they are needed."""
+    """Iterating gives (training table, held-out table) for each fold in order, formed as they are needed.
 
-    batches: list[_Batch]
+    `parts` cover every row once.
+    """
+
+    parts: Sequence[MomentTable]
+    pairs: Callable[[], Pairs]
 
     @classmethod
     def of_partition(cls, tables: Sequence[MomentTable]) -> "FoldMoments":
         """Each table is held out in turn, unless it has no weight or all of it."""
-        weighty = [k for k, table in enumerate(tables) if table.weight > 0]
+        weighty = [table for table in tables if table.weight > 0]
         if len(weighty) < 2:
             raise no_usable_fold_error()
-        test = np.eye(len(tables), dtype=np.intp)[weighty]
-        return cls([_Batch(list(tables), 1 - test, test)])
+        return cls(tables, partial(_hold_out_each, weighty, []))
 
     def total(self) -> MomentTable:
         """The table of all rows, whether or not a fold uses them."""
-        return reduce(add, self.batches[0].parts)
+        return reduce(add, self.parts)
 
-    def __iter__(self) -> Iterator[tuple[MomentTable, MomentTable]]:
-        for batch in self.batches:
-            yield from zip(_sums(batch.parts, batch.train), _sums(batch.parts, batch.test), strict=True)
+    def __iter__(self) -> Pairs:
+        return self.pairs()
 
 
 def fold_moments(data: Dataset, folds: Sequence[Fold], n_jobs: int | None) -> FoldMoments:
-    """One pass, unless the folds overlap so irregularly that their parts would not fit in memory."""
-    n_rows = data.X.n_rows
-    if _is_contiguous_partition(folds, n_rows):
-        return FoldMoments.of_partition(moments_of_parts(data, [fold.test for fold in folds], n_jobs))
-    affordable = min(n_rows // (_ROWS_PER_COLUMN * data.X.n_columns), _MOST_PARTS)
-    return FoldMoments(
-        [
-            _Batch(moments_of_parts(data, parts.rows(), n_jobs), parts.train, parts.test)
-            for parts in _partitions(folds, n_rows, affordable)
-        ]
-    )
+    """One pass, unless the folds are so many, or overlap so irregularly, that their parts would fill the memory."""
+    n_rows, n_columns = data.X.n_rows, data.X.n_columns
+    read = partial(moments_of_parts, data.by_rows(), n_jobs=n_jobs)
+    most = min(max(n_rows // (_FEWEST_ROWS_PER_COLUMN * n_columns), _FEWEST_PARTS), _MOST_PARTS)
+    if (untested := _untested_rows(folds, n_rows)) is not None:
+        tests, base = [fold.test for fold in folds], read([untested]) if len(untested) else []
+        tables = read(_joined(tests, most))
+        return FoldMoments(tables + base, partial(_hold_out_within, tests, tables, base, read))
+
+    partitions = partial(_partitions, folds, n_rows, n_rows // (_ROWS_PER_COLUMN * n_columns), most)
+    first = next(partitions())
+    parts = read(first.rows())
+
+    def pairs() -> Pairs:
+        yield from first.pairs(parts)
+        for later in partitions(len(first.train)):
+            yield from later.pairs(read(later.rows()))
+
+    return FoldMoments(parts, pairs)
 
 
-def _is_contiguous_partition(folds: Sequence[Fold], n_rows: int) -> bool:
-    start = 0
+def _untested_rows(folds: Sequence[Fold], n_rows: int) -> Rows | None:
+    """None unless the folds hold out separate rows, and each trains on all its others."""
+    if any(fold.train is not None for fold in folds):
+        return None
+    is_tested = np.zeros(n_rows, bool)
     for fold in folds:
-        if not all(isinstance(rows, range) for rows in (fold.test, *fold.train)):
-            return False
-        stop = start + len(fold.test)
-        rest = tuple(rows for rows in (range(start), range(stop, n_rows)) if rows)
-        if fold.test != range(start, stop) or fold.train != rest:
-            return False
-        start = stop
-    return start == n_rows
+        is_tested[as_key(fold.test)] = True
+    is_separate = np.count_nonzero(is_tested) == sum(len(fold.test) for fold in folds)
+    return np.flatnonzero(np.logical_not(is_tested, out=is_tested)) if is_separate else None
+
+
+def _groups(tests: list[Rows], count: int) -> list[list[Rows]]:
+    return [tests[start:stop] for start, stop in cut_evenly(range(len(tests)), 1, count)]
+
+
+def _joined(tests: list[Rows], count: int) -> list[Rows]:
+    """The rows of each of at most `count` groups of test sets."""
+    if len(tests) <= count:
+        return tests
+    return [as_range_if_contiguous(np.concatenate(list(map(as_index, group)))) for group in _groups(tests, count)]
+
+
+def _hold_out_within(tests: list[Rows], tables: list[MomentTable], base: list[MomentTable], read: Reader) -> Pairs:
+    """`tables` are those of groups of the test sets. A group of several is read again, in smaller parts."""
+    for group, (rest, own) in zip(_groups(tests, len(tables)), _hold_out_each(tables, base), strict=True):
+        if len(group) == 1:
+            yield rest, own
+        else:
+            yield from _hold_out_within(group, read(_joined(group, len(tables))), [rest], read)
+
+
+def _hold_out_each(tables: list[MomentTable], base: list[MomentTable]) -> Pairs:
+    """Each table, after the sum of `base` and the others. Halving makes that k·log k merges instead of k²."""
+    if len(tables) == 1:
+        yield reduce(add, base), tables[0]
+        return
+    middle = (len(tables) + 1) // 2
+    for own, other in ((tables[:middle], tables[middle:]), (tables[middle:], tables[:middle])):
+        yield from _hold_out_each(own, [reduce(add, base + other)])
 
 
 @dataclass(slots=True, eq=False)
 class _Partition:
-    """The part of each row, and the counts of `_Batch` for the folds that have been added so far."""
+    """The part of each row, and how often each (fold, part) is trained on and held out."""
 
     labels: Indices
     train: Indices
@@ -119,23 +156,27 @@ class _Partition:
         ends = np.cumsum(np.bincount(self.labels))
         return [as_range_if_contiguous(index) for index in np.split(order, ends[:-1])]
 
+    def pairs(self, parts: list[MomentTable]) -> Pairs:
+        return zip(_sums(parts, self.train), _sums(parts, self.test), strict=True)
+
 
 def _renumber(codes: Indices) -> Indices:
     """Equal codes get equal labels, counted from 0."""
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
-def _partitions(folds: Sequence[Fold], n_rows: int, affordable: int) -> Iterator[_Partition]:
-    """Partitions that serve consecutive folds, each for as many as its number of parts allows."""
+def _partitions(folds: Sequence[Fold], n_rows: int, cheap: int, most: int, start: int = 0) -> Iterator[_Partition]:
+    """Partitions that serve consecutive folds from `start` on, each for as many as its number of parts allows."""
     current = _Partition.whole(n_rows)
-    for fold in folds:
+    for fold in folds[start:]:
         finer = current.split_by(fold)
         n_folds, n_parts = finer.train.shape
-        if n_folds > 1 and n_parts > max(affordable, 2 * n_folds + 2):
+        if n_folds > 1 and n_parts > min(max(cheap, 2 * n_folds + 2), most):
             yield current
             finer = _Partition.whole(n_rows).split_by(fold)
         current = finer
-    yield current
+    if len(current.train):
+        yield current
 
 
 def _sums(parts: list[MomentTable], counts: Indices, base: MomentTable | None = None) -> Iterator[MomentTable]:
