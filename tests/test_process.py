@@ -5,22 +5,26 @@ import gc
 import multiprocessing
 import os
 import pickle
+import platform
 import signal
 import subprocess
 import sys
 import threading
 import time
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, TimeSeriesSplit
 
 import fastlr
-from estimators import MODELS, line
+from estimators import CV_MODELS, MODELS, line
 from fastlr._kernels import TIER, TIERS
+from fastlr._solvers import threads
 from fastlr._solvers.threads import thread_count
 from hard_inputs import base_problem
 from lasso_oracle import scattered
@@ -159,6 +163,12 @@ def test_ctrl_c_is_prompt_and_spares_the_earlier_fit(make, draw):
     assert model.predict_one([1.0, 2.0]) == 3.0
 
 
+@pytest.mark.parametrize("make", [fastlr.Ridge, fastlr.Lasso])
+def test_ctrl_c_stops_a_sparse_stream_with_a_large_table(make):
+    model, chunk = make(), scattered(20_000, 7000, 100_000)
+    assert_obeys_ctrl_c(lambda: [model.partial_fit(*chunk) for _ in range(100)])
+
+
 def test_ctrl_c_stops_rolling_and_grouped_fits():
     data = endless(400_000, 90)
     assert_obeys_ctrl_c(lambda: fastlr.fit_rolling(*data, 180))
@@ -190,16 +200,70 @@ def test_no_estimator_keeps_memory(make):
     assert kept[1] - kept[0] < 10_000
 
 
+def peak_memory(call):
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 @each_model
 @pytest.mark.parametrize(("dtype", "order"), [("f8", "C"), ("f4", "F")])
 def test_a_tall_fit_allocates_under_five_percent_of_x(make, dtype, order):
     rows, targets = base_problem(600_000, 20)
     rows = np.asarray(rows, dtype, order)
-    tracemalloc.start()
-    make(n_jobs=2).fit(rows, targets)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 0.05 * rows.nbytes
+    assert peak_memory(lambda: make(n_jobs=2).fit(rows, targets)) < 0.05 * rows.nbytes
+
+
+@pytest.mark.parametrize(
+    ("make", "cv"),
+    [
+        *((make, 600) for make in CV_MODELS.values()),
+        (fastlr.RidgeCV, LeaveOneOut()),
+        (fastlr.RidgeCV, TimeSeriesSplit(550)),
+    ],
+)
+def test_a_fold_for_each_row_needs_little_memory(make, cv):
+    rows, targets = base_problem(600, 20)
+    # A table for each fold would take 4.6 MB, and a number for each pair of folds 2.9 MB.
+    assert peak_memory(lambda: make(cv=cv, n_jobs=1).set_params(alphas=[0.1]).fit(rows, targets)) < 2e6
+
+
+@pytest.mark.parametrize(
+    "cv",
+    [
+        KFold(170),
+        KFold(30, shuffle=True, random_state=0),
+        PredefinedSplit(np.arange(170) % 20 - 1),
+        TimeSeriesSplit(40),
+    ],
+)
+def test_folds_that_are_read_in_several_passes_equal_refits(cv):
+    rows, targets = base_problem(170, 4)
+    weights = np.arange(170) % 7.0
+    expected = []
+    for train, test in cv.split(rows):
+        if weights[test].any():
+            fit = fastlr.Ridge(3.0).fit(rows[train], targets[train], weights[train])
+            expected.append(np.average((fit.predict(rows[test]) - targets[test]) ** 2, weights=weights[test]))
+    model = fastlr.RidgeCV([3.0], cv=cv).fit(rows, targets, weights)
+    assert_allclose(model.mse_path_[0], expected, rtol=1e-8)
+    assert_allclose(model.coef_, fastlr.Ridge(3.0).fit(rows, targets, weights).coef_)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastlr.GDRegressor(tol=None),
+        fastlr.GDRegressor(learning_rate=0.1),
+        fastlr.SGDRegressor(random_state=0),
+        fastlr.SGDRegressor(learning_rate="invscaling", random_state=0),
+    ],
+)
+def test_a_huge_max_iter_reserves_no_history(model):
+    assert peak_memory(lambda: model.set_params(max_iter=10**9).fit(X[:200, :3], y[:200])) < 5e6
+    assert len(model.loss_history_) == model.n_iter_
 
 
 @pytest.mark.parametrize("shape", [(50_000, 40_000), (40_000, 50_000)])
@@ -229,3 +293,83 @@ def test_the_environment_selects_a_tier(tier):
     command = [sys.executable, "-c", "import fastlr; fastlr.show_config()"]
     shown = subprocess.run(command, env=os.environ | {"FASTLR_SIMD": tier}, capture_output=True, text=True, check=True)
     assert f"instruction set: {tier}" in shown.stdout
+
+
+def run(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=100)
+
+
+THREADED_FITS = """
+def fits():
+    import numpy as np, fastlr
+    X = np.random.default_rng(0).normal(size=(60_000, 20))
+    wide = X.reshape(1000, 1200)
+    for model, rows in [
+        (fastlr.LinearRegression(), X),
+        (fastlr.LassoCV(alphas=[1e-6]), X),
+        (fastlr.GDRegressor(solver="samples"), X),
+        (fastlr.RidgeCV(alphas=[1e-6]), wide),
+    ]:
+        print(model.set_params(n_jobs=2).fit(rows, rows[:, 0]).score(rows, rows[:, 0]) > 0.999)
+"""
+WITHOUT_THREADS = {
+    "in atexit": "import atexit, fastlr; atexit.register(fits)",
+    "imported in atexit": "import atexit, threading; atexit.register(fits)",
+    "after the main thread": "from threading import *; Thread(target=lambda: (main_thread().join(), fits())).start()",
+    "at the system's limit": "import threading; threading.stack_size(2**60); fits()",
+}
+
+
+@pytest.mark.parametrize("call", WITHOUT_THREADS.values(), ids=WITHOUT_THREADS)
+def test_fits_work_alone(call):
+    done = run(THREADED_FITS + call)
+    assert (done.stdout.split(), done.stderr) == (["True"] * 4, "")
+
+
+def test_work_that_no_thread_took_does_not_keep_the_data(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    threads._pool.cache_clear()
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    rows = X.copy()
+    fastlr.LinearRegression(n_jobs=2).fit(rows, y)
+    left = weakref.ref(rows)
+    del rows
+    assert left() is None
+
+
+def test_an_error_on_a_helper_thread_reaches_the_caller():
+    both_at_work = threading.Barrier(2, timeout=60)
+
+    def work(_):
+        both_at_work.wait()
+        if threading.current_thread() is not threading.main_thread():
+            raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        threads.run_tasks(work, range(2), 2)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="elsewhere the exit waits for the call")
+def test_the_process_ends_in_good_order_while_an_interrupted_call_goes_on():
+    code = """
+import _thread, atexit, signal, sys
+atexit.register(print, "handlers ran")
+import numpy as np
+from fastlr._solvers.threads import interruptible
+signal.signal(signal.SIGINT, signal.default_int_handler)
+square = np.ones((1500, 1500))
+
+def endless():
+    square @ square
+    _thread.interrupt_main()
+    while True:
+        square @ square
+
+try:
+    interruptible(endless, 1e20)
+except KeyboardInterrupt:
+    sys.exit(3)"""
+    done = run(code)
+    assert (done.returncode, done.stdout, done.stderr) == (3, "handlers ran\n", "")

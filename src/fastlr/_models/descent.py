@@ -51,7 +51,8 @@ class GDRegressor(LinearModel):
     max_iter : int, default=1000
         The most epochs.
     tol : float or None, default=1e-10
-        Stop when the gradient for standardised X and y is this small. None runs `max_iter` epochs.
+        Stop when the gradient for standardised X and y is this small. None runs `max_iter` epochs, though
+        "auto" counts no further than 100,000 once it has stopped moving.
     solver : {"auto", "samples", "moments"}, default="auto"
         "samples" reads every row in every epoch. "moments" takes the same steps from the cross-products, at
         a cost per epoch that does not depend on the number of rows. "auto" takes the cheaper. X with more

@@ -14,6 +14,7 @@ _TYPICAL_AUTO_EPOCHS = 30
 _CELLS_PER_CALL = 1 << 24  # work between two chances for Ctrl-C
 _GRADIENT_ROUNDING = 1e-13
 _POWER_ITERATIONS = 20
+_LONGEST_IDLE_HISTORY = 100_000
 
 
 def gradient_descent(
@@ -41,7 +42,7 @@ def gradient_descent(
 def _automatic_steps(loss: Quadratic, rounding: Floats, max_iter: int, tol: float | None) -> Solution:
     path = conjugate_descent(loss, rounding, max_iter, tol or 0.0)
     # Once the gradient is down to its rounding, the epochs that remain would not move.
-    epochs = max_iter if tol is None else max(1, len(path.unexplained) - 1)
+    epochs = max(1, len(path.unexplained) - 1, min(max_iter, _LONGEST_IDLE_HISTORY) if tol is None else 0)
     history = np.full(epochs, path.unexplained[-1])
     history[: len(path.unexplained)] = path.unexplained[:epochs]
     with np.errstate(over="ignore"):
