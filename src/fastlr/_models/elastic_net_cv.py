@@ -71,6 +71,8 @@ class LassoCV(_SparseModelCV):
     coef_path_ : ndarray of shape (n_features, n_alphas)
         The fit on all rows at each alpha.
     intercept_path_ : ndarray of shape (n_alphas,)
+    scale_ : ndarray of shape (n_features,)
+        Only with `standardize`: the columns' standard deviations, and 1 for a constant column.
     l1_ratio_ : float
         Always 1.
     coef_, intercept_, n_iter_, dual_gap_
@@ -102,7 +104,7 @@ class ElasticNetCV(_SparseModelCV):
     l1_ratio_ : float
     alphas_ : ndarray of shape (n_alphas,), or (n_ratios, n_alphas) for automatic grids and several ratios
     mse_path_ : ndarray of shape (n_alphas, n_folds), or (n_ratios, n_alphas, n_folds) for several ratios
-    alpha_, coef_path_, intercept_path_, coef_, intercept_, n_iter_, dual_gap_
+    alpha_, coef_path_, intercept_path_, scale_, coef_, intercept_, n_iter_, dual_gap_
         As for `LassoCV`, at `l1_ratio_`.
 
     Examples

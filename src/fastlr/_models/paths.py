@@ -112,13 +112,27 @@ def lasso_path(
     return _solve(X, y, sample_weight, parameters)
 
 
+class _StandardisedPath(tuple[Floats, Floats, Floats]):
+    """Tells `plot_path` the columns' standard deviations."""
+
+    scale_: Floats
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)  # Pickles hold no private names.
+
+
 def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> tuple[Floats, Floats, Floats]:
     check_parameters(parameters)
     data = as_dataset(X, y, sample_weight)
     settings = as_settings(parameters, parameters.l1_ratio, data.X.n_columns)
-    grid, paths = solve_paths(data, parameters.alphas, parameters.eps, settings)
+    grid, paths, scale = solve_paths(data, parameters.alphas, parameters.eps, settings)
     if warning := convergence_warning((path.relative_gaps for path in paths), settings):
         warn_unconverged(warning)
     if data.y.ndim == 1:
-        return grid, paths[0].coef.T, paths[0].gaps
-    return grid, np.array([path.coef.T for path in paths]), np.array([path.gaps for path in paths])
+        result = grid, paths[0].coef.T, paths[0].gaps
+    else:
+        result = grid, np.array([path.coef.T for path in paths]), np.array([path.gaps for path in paths])
+    if scale is not None:
+        result = _StandardisedPath(result)
+        result.scale_ = scale
+    return result

@@ -52,6 +52,8 @@ class RidgeCV(CrossValidatedModel):
     coef_path_ : array of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
         The fit on all rows at each alpha.
     intercept_path_ : array of shape (n_alphas,) or (n_targets, n_alphas)
+    scale_ : array of shape (n_features,)
+        Only with `standardize`: the columns' standard deviations, and 1 for a constant column.
 
     Examples
     --------

@@ -87,8 +87,10 @@ def fit_attributes(iterations: Indices, gaps: Floats) -> dict[str, Any]:
     return {"n_iter_": iterations, "dual_gap_": gaps}
 
 
-def solve_paths(data: Dataset, alphas: Any, eps: float | None, settings: Settings) -> tuple[Floats, list[Path]]:
-    """The grid, and each target's path over it."""
+def solve_paths(
+    data: Dataset, alphas: Any, eps: float | None, settings: Settings
+) -> tuple[Floats, list[Path], Floats | None]:
+    """The grid, each target's path over it, and what the columns were standardised by, if they were."""
     design: Design
     if uses_table(data.X):
         table = fast_moments(data, settings.n_jobs)
@@ -97,9 +99,10 @@ def solve_paths(data: Dataset, alphas: Any, eps: float | None, settings: Setting
         design = column_design(data, settings)
     problems = [Problem(design, target, settings) for target in range(data.n_targets)]
     grid = alpha_grid(problems, alphas, eps)
-    return grid, run_cancellably(
+    paths = run_cancellably(
         lambda problem, pulse: solve_path(problem, grid, pulse), problems, design.size, settings.n_jobs
     )
+    return grid, paths, problems[0].x_std
 
 
 def solve_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | None = None) -> Path:

@@ -90,10 +90,10 @@ class Problem:
         self.y_scale = float(scales.y_scale[target]) or 1.0
         self.x_scale = np.where(design.varies, scales.x_scale, 1.0)
         factor = 1.0 if settings.penalty_factor is None else settings.penalty_factor
+        self.x_std = np.where(scales.x_std > 0, scales.x_std, 1.0) if settings.standardize else None
         with np.errstate(over="ignore", under="ignore"):
             # A penalised coefficient is `unit` times a unit column's, in units of the target.
-            unit = np.where(scales.x_std > 0, scales.x_std, 1.0) if settings.standardize else 1.0
-            unit = np.minimum(unit / self.x_scale, LARGEST_RATE)
+            unit = np.minimum((1.0 if self.x_std is None else self.x_std) / self.x_scale, LARGEST_RATE)
             self.l1_rates = np.minimum(settings.l1_ratio * factor * unit / self.y_scale, LARGEST_RATE)
             self.l2_rates = np.minimum((1 - settings.l1_ratio) * factor * unit * unit, LARGEST_RATE)
         self.penalty = Penalty(self.l1_rates, self.l2_rates, settings.positive)

@@ -115,6 +115,8 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, setting
         "intercept_path_": path.intercept,
         **fit_attributes(path.iterations[chosen], path.gaps[chosen]),
     }
+    if settings.standardize:
+        attributes["scale_"] = problems[0].x_std
     warning = convergence_warning([gaps, path.relative_gaps], settings)
     return Solution(path.coef[chosen].copy(), path.intercept[chosen].copy(), attributes, warning)
 

@@ -39,6 +39,7 @@ class _Folded:
     unit: Floats
     fit: Callable[[float], Solution]
     path: Path
+    source: TableRidge | Design
     warning: str | None = None
 
 
@@ -63,13 +64,17 @@ class RidgeSearch:
         self._check_leave_one_out(n_rows, X.n_columns)
         if self.settings.standardize and _can_refit_each_row(n_rows, X.n_columns):
             folded = self._fit_folds(data, _row_folds(data))
-            return self._choose(folded.alphas, rows_as_folds_scores(folded.folds, folded.unit), folded.fit, folded.path)
+            return self._choose(
+                folded.alphas, rows_as_folds_scores(folded.folds, folded.unit), folded.fit, folded.path, folded.source
+            )
         if X.n_columns + 1 >= n_rows and not (uses_moments(X) and X.n_columns < X.n_rows):
             design = self._design(data)
             alphas = self._grid(partial(wide_spectrum, design))
             known = decompose(design, alphas)
             path = whole_path(design, wide_path(design, alphas, known), len(alphas))
-            return self._choose(alphas, leave_one_out_wide(design, alphas, known), partial(solve_design, design), path)
+            return self._choose(
+                alphas, leave_one_out_wide(design, alphas, known), partial(solve_design, design), path, design
+            )
         ridge = TableRidge(accurate_moments(data, self.settings.n_jobs), self.settings)
         alphas = self._grid(ridge.spectrum)
         scores = leave_one_out_tall(data, ridge, alphas)
@@ -77,7 +82,7 @@ class RidgeSearch:
             refuse_huge_square(n_rows)
             design = self._design(data)
             scores = leave_one_out_wide(design, alphas, decompose(design, alphas))
-        return self._choose(alphas, scores, ridge.fit, ridge.path(alphas))
+        return self._choose(alphas, scores, ridge.fit, ridge.path(alphas), ridge)
 
     def _check_leave_one_out(self, n_rows: int, n_columns: int) -> None:
         if n_rows < 2:
@@ -109,7 +114,7 @@ class RidgeSearch:
             partial(solve_design, design) if is_direct else partial(solve_sparse_design, design, n_jobs=settings.n_jobs)
         )
         return _Folded(
-            alphas, errors, variance, unit, fit, path, None if sparse_path.converged else unconverged_warning()
+            alphas, errors, variance, unit, fit, path, design, None if sparse_path.converged else unconverged_warning()
         )
 
     def _fit_tables(self, moments: FoldMoments) -> _Folded:
@@ -118,7 +123,9 @@ class RidgeSearch:
         alphas = self._grid(ridge.spectrum)
         unit = np.ldexp(1.0, target_powers(total))
         errors = held_out_errors(moments, total, alphas, self.settings)
-        return _Folded(alphas, errors, (total.std[total.n_features :] / unit) ** 2, unit, ridge.fit, ridge.path(alphas))
+        return _Folded(
+            alphas, errors, (total.std[total.n_features :] / unit) ** 2, unit, ridge.fit, ridge.path(alphas), ridge
+        )
 
     def _design(self, data: Dataset) -> Design:
         return make_design(
@@ -138,12 +145,18 @@ class RidgeSearch:
 
     def _choose_by_r2(self, folded: _Folded) -> Solution:
         solution = self._choose(
-            folded.alphas, fold_scores(folded.folds, folded.variance, folded.unit), folded.fit, folded.path
+            folded.alphas,
+            fold_scores(folded.folds, folded.variance, folded.unit),
+            folded.fit,
+            folded.path,
+            folded.source,
         )
         solution.warning = solution.warning or folded.warning
         return solution
 
-    def _choose(self, alphas: Floats, scores: Scores, fit: Callable[[float], Solution], path: Path) -> Solution:
+    def _choose(
+        self, alphas: Floats, scores: Scores, fit: Callable[[float], Solution], path: Path, source: TableRidge | Design
+    ) -> Solution:
         best = choose_alpha(alphas, scores.loss, scores.standard_error, self.rule)
         solution = fit(float(alphas[best]))
         coef, intercept = path
@@ -156,6 +169,8 @@ class RidgeSearch:
             "coef_path_": coef.transpose(0, 2, 1),
             "intercept_path_": intercept,
         }
+        if self.settings.standardize:
+            solution.attributes["scale_"] = source.scale
         return solution
 
 

@@ -34,6 +34,12 @@ class TableRidge:
         self._bands: list[Band] = []
         self.products = self.system.cells[0, : table.n_features, table.n_features : -1]
 
+    @property
+    def scale(self) -> Floats:
+        """What standardising divides the columns by."""
+        std = self.table.std[: self.table.n_features]
+        return np.where(std > 0, std, 1.0)
+
     def bands(self, alphas: Floats) -> list[Band]:
         """Worked out once, since every call has the same grid."""
         self._bands = self._bands or list(bands(alphas, self._whiten))

@@ -45,6 +45,11 @@ class Design:
         """The columns' lengths in the units that the penalty sees."""
         return self.norm * self.gain
 
+    @property
+    def scale(self) -> Floats:
+        """What the penalty divides the columns of X by."""
+        return 1 / np.where(self.gain > 0, self.gain * self.factor, 1.0)
+
     def damping(self, alpha: float) -> float:
         """The square root of the penalty, which is comparable with `size`."""
         return float(np.sqrt(alpha) / np.sqrt(self.weight_unit))
