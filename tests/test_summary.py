@@ -102,6 +102,8 @@ def test_hard_inputs_match_exact_arithmetic(kind):
         model.summary().table["std_err"], exact.classical, rtol=1e-7 if kind == "very nearly collinear" else 1e-10
     )
     rtol = {"nearly collinear": 1e-7, "very nearly collinear": 1e-4, "powers of the year": 1e-7}.get(kind, 1e-10)
+    if kind == "one outlier":  # That row alone sets the slope.
+        exact.white[1] = np.nan
     assert_allclose(model.summary(X, y, cov_type="HC0").table["std_err"], exact.white, rtol=rtol)
 
 
@@ -143,8 +145,8 @@ def test_dependent_columns_are_named_and_spoil_no_other(kind, cov_type):
     X = DEPENDENT[kind](X)
     design = sm.add_constant(X, has_constant="add")
     design /= np.where(design.any(axis=0), np.abs(design).max(axis=0), 1)
-    rank = np.linalg.matrix_rank(design)
-    is_free = np.array([np.linalg.matrix_rank(np.delete(design, j, 1)) < rank for j in range(design.shape[1])])
+    rank, is_free = np.linalg.matrix_rank(design), is_identified(design)
+    is_free[0] |= kind == "constant"
     ranks = [np.linalg.matrix_rank(design[:, : j + 1]) for j in range(design.shape[1])]
     is_basic = np.diff(ranks, prepend=0) > 0
     summary, expected = summarise(X, y, cov_type), summarise(X[:, is_basic[1:]], y, cov_type)
@@ -280,21 +282,100 @@ def test_models_without_standard_errors_say_why():
         LinearRegression().fit(*base_problem(20, 300)).summary()
 
 
-def test_data_other_than_the_fit_s_is_refused(rng):
+@pytest.mark.parametrize("cov_type", ["classical", "HC1"])
+def test_data_other_than_the_fit_s_is_refused(rng, cov_type):
     X, y = base_problem()
-    model = LinearRegression().fit(X, y, rng.uniform(1, 2, 200))
-    for data in ((X, y), (X[:100], y[:100]), (X, y[::-1])):
+    weights = rng.uniform(1, 2, 200)
+    model = LinearRegression().fit(X, y, weights)
+    for *data, other in ((X, y, None), (X, y, 2 * weights), (X[:100], y[:100], weights[:100]), (X, y[::-1], weights)):
         with pytest.raises(ValueError, match=r"not the data.*sample_weight"):
-            model.summary(*data, cov_type="HC1")
+            model.summary(*data, cov_type=cov_type, sample_weight=other)
     X[7, 1] = np.nan
     with pytest.raises(ValueError, match="row 7, column 1"):
-        model.summary(X, y, cov_type="HC1")
+        model.summary(X, y, cov_type=cov_type)
 
 
-def test_hc3_names_a_row_of_leverage_one():
+@pytest.mark.parametrize("constant", [1.0, -3e9, np.resize([0.3, 0.1 + 0.2], 200)], ids=["1", "large", "rounded"])
+@pytest.mark.parametrize("p", [3, 60])
+def test_a_constant_column_is_redundant_and_the_intercept_is_reported(constant, p):
+    X, y = base_problem(200, p)
+    summary, expected = (
+        summarise(pd.DataFrame(X).add_prefix("x").assign(const=constant), y, "classical"),
+        reference(X, y),
+    )
+    assert_allclose(summary.table["coef"], [*expected.params, 0], rtol=1e-8)
+    assert_allclose(summary.table["std_err"], [*expected.bse, np.nan], rtol=1e-8)
+    assert "const. A constant column repeats the intercept" in summary.table.notes[0]
+    assert "dummies" not in repr(summary)
+
+
+def test_a_constant_column_does_not_hide_a_full_set_of_dummies():
     X, y = base_problem()
-    with pytest.raises(ValueError, match="row 17 has leverage 1"):
-        summarise(np.column_stack([X, np.arange(200) == 17]), y, "HC3")
+    notes = summarise(np.column_stack([DEPENDENT["every dummy"](X), np.ones(200)]), y, "classical").table.notes
+    assert [note.split(".")[0] for note in notes[:2]] == [
+        "Not identified: x8",
+        "Not identified: intercept, x3, x4, x5, x6, x7",
+    ]
+
+
+def is_identified(design):
+    rank = np.linalg.matrix_rank(design)
+    return np.array([np.linalg.matrix_rank(np.delete(design, j, 1)) < rank for j in range(design.shape[1])])
+
+
+LEVELS = np.append(0, 1 + np.arange(199) % 3)
+CLUSTERS = options("cluster", 200)["groups"]
+THIN_TERMS = {
+    "a level of one row": LEVELS[:, None] == [0, 1, 2],
+    "a reference of one row": LEVELS[:, None] == [1, 2, 3],
+    "two lone rows": np.eye(200)[:, [5, 90]] * [1e-6, 1e6],
+    "one treated cluster": CLUSTERS == 3,
+    "one control cluster": CLUSTERS != 3,
+    "a slope within one cluster": (CLUSTERS == 3) * np.cos(np.arange(200)),
+    "an effect for each cluster": CLUSTERS[:, None] == np.arange(1, 25),
+}
+
+
+@pytest.mark.parametrize("cov_type", ROBUST)
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("kind", THIN_TERMS)
+def test_terms_that_rest_on_one_row_or_cluster(kind, fit_intercept, cov_type, rng):
+    X, y = base_problem()
+    X, weights = np.column_stack([X, THIN_TERMS[kind]]), rng.uniform(1, 2, 200) * (np.arange(200) != 2)
+    summary = summarise(X, y, cov_type, weights, fit_intercept)
+
+    kept = weights > 0
+    design = (sm.add_constant(X) if fit_intercept else X)[kept] * weights[kept, None] ** 0.5
+    units = CLUSTERS[kept] if cov_type == "cluster" else np.arange(199)
+    sizes = np.abs(design).max(axis=0)
+    has_error = np.ones(len(sizes), bool)
+    for rest in (design[units != unit] / sizes for unit in np.unique(units)):
+        has_error &= np.linalg.matrix_rank(rest) == len(sizes) or is_identified(rest)
+    groups = {"groups": units} if cov_type == "cluster" else {}
+    fit = reference(
+        X[kept], y[kept], "HC0" if cov_type in ("HC2", "HC3") else cov_type, weights[kept], fit_intercept, **groups
+    )
+    pulls = np.linalg.pinv(design / sizes) / sizes[:, None]
+    slack = np.maximum(1 - (design * pulls.T).sum(axis=1), 1e-6)
+    adjusted = np.sqrt(pulls**2 @ (fit.wresid**2 / slack ** (2 if cov_type == "HC3" else 1)))
+    expected = adjusted if cov_type in ("HC2", "HC3") else fit.bse
+    assert_allclose(summary.table["std_err"], np.where(has_error, expected, np.nan), rtol=1e-6)
+    assert_array_equal(np.isnan(summary.table["p"]), ~has_error)
+    if not has_error.all():
+        assert np.isnan(summary.f)
+        assert f"No standard error for {', '.join(summary.table['term'][~has_error][:8])}" in summary.table.notes[0]
+        assert f"single {'cluster' if cov_type == 'cluster' else 'row'}" in summary.table.notes[0]
+
+
+@pytest.mark.parametrize("cov_type", ["HC1", "HC3", "cluster"])
+@pytest.mark.parametrize("kind", [kind for kind in FULL_RANK if kind != "one outlier"])
+def test_a_lone_row_is_found_among_hard_columns(kind, cov_type):
+    X, y = base_problem()
+    X = FULL_RANK[kind](X)
+    errors = summarise(np.column_stack([X, np.arange(200) == 17]), y, cov_type).table["std_err"]
+    assert np.isnan(errors).tolist() == [False] * 4 + [True]
+    if cov_type == "HC3":
+        assert_allclose(errors[:4], summarise(np.delete(X, 17, 0), np.delete(y, 17), "HC3").table["std_err"], rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -310,6 +391,8 @@ def test_hc3_names_a_row_of_leverage_one():
         ({"cov_type": "HAC"}, "needs lags="),
         ({"cov_type": "HAC", "lags": -1}, "lags must be"),
         ({"cov_type": "HAC", "lags": 200}, "lags must be less"),
+        ({"y": None}, "both X and y"),
+        ({"X": None, "y": None, "sample_weight": np.ones(200)}, "sample_weight to fit"),
         ({"target": 1}, "target must be"),
     ],
 )

@@ -24,13 +24,14 @@ class InferenceMixin:
         """Standard errors, t tests and confidence intervals, with R², F, AIC and BIC.
 
         Weights are precisions, and rows of weight 0 count for nothing. A coefficient that dependent columns leave
-        undetermined has NaN inference and is named in the notes. Tests use Student's t under every covariance,
+        undetermined has NaN inference and is named in the notes. Under the robust covariances so has one that rests
+        on a single row or cluster, and there is then no F test. Tests use Student's t under every covariance,
         with one degree of freedom less than there are clusters when clustered.
 
         Parameters
         ----------
         X, y : optional
-            The training data, which every `cov_type` but "classical" reads.
+            The training data, which every `cov_type` but "classical" needs. Other data or weights are refused.
         cov_type : {"classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}
             "classical" assumes independent errors of one variance. The HC kinds allow unequal variances, and
             "HC3" is the safest of them. "cluster" also allows correlation within groups, and "HAC" (Newey-West,

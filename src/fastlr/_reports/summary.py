@@ -20,6 +20,7 @@ from fastlr._reports.table import Table, format_number, list_names
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.inference import sandwich
 from fastlr._solvers.inference.classical import Errors, Regression, mean_variances
+from fastlr._solvers.inference.rows import require_fitted_rows
 from fastlr._solvers.prediction import predict
 
 _COV_TYPES = one_of("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -90,10 +91,13 @@ def summarize(
     LEVEL.check("level", level)
     _check_covariance_options(cov_type, data, groups, lags)
     fit = regression_of(model, basis_of(model, "summary"), target)
-    if cov_type == "classical":
+    if data[0] is None:
         return _report(model, fit, fit.classical_errors(), cov_type, level)
-    rows = training_data(model, *data, f"summary(cov_type={cov_type!r})")
-    if cov_type == "cluster":
+    rows = training_data(model, *data, f"summary(X, y, cov_type={cov_type!r})")
+    if cov_type == "classical":
+        require_fitted_rows(fit, rows)
+        errors = fit.classical_errors()
+    elif cov_type == "cluster":
         errors = sandwich.clustered_errors(fit, rows, label_codes(groups, rows.X.n_rows)[1])
     elif lags is not None:
         errors = sandwich.autocorrelated_errors(fit, rows, int(lags))
@@ -114,19 +118,25 @@ def _check_covariance_options(cov_type: str, data: tuple[Any, Any, Any], groups:
             raise ValueError(f"{name} is for cov_type={owner!r}, but cov_type is {cov_type!r}.")
     if lags is not None:
         _LAGS.check("lags", lags)
-    if cov_type != "classical" and (data[0] is None or data[1] is None):
-        raise ValueError(f"{cov_type} errors need the training data: summary(X, y, cov_type={cov_type!r}).")
+    if data[0] is None or data[1] is None:
+        if cov_type != "classical":
+            raise ValueError(f"{cov_type} errors need the training data: summary(X, y, cov_type={cov_type!r}).")
+        if any(part is not None for part in data):
+            raise ValueError(
+                "summary describes the fit as it was made, and only checks data against it. Pass both X and y, "
+                "or no data at all. To weight the rows, pass sample_weight to fit."
+            )
 
 
 def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: float) -> Summary:
     from scipy.special import fdtrc, stdtr
 
     shown = slice(0 if fit.basis.fit_intercept else 1, None)
-    terms = np.array(["intercept", *feature_labels(model)], dtype=object)[shown]
+    terms = np.array(["intercept", *feature_labels(model)], dtype=object)
     coef, std_err = np.ldexp(fit.parameters, fit.parameter_powers)[shown], errors.std_err[shown]
     t = np.full(len(coef), np.nan) if fit.is_perfect else coef / std_err
     margin = _t_quantile(level, errors.df) * std_err
-    columns = {"term": terms, "coef": coef, "std_err": std_err, "t": t, "p": 2 * stdtr(errors.df, -np.abs(t))}
+    columns = {"term": terms[shown], "coef": coef, "std_err": std_err, "t": t, "p": 2 * stdtr(errors.df, -np.abs(t))}
     columns |= {"ci_low": coef - margin, "ci_high": coef + margin}
 
     rows_per_df = (fit.n_rows - fit.has_constant) / fit.df_resid if fit.df_resid > 0 else np.nan
@@ -140,8 +150,7 @@ def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: f
         "aic": deviance + 2 * fit.basis.size,
         "bic": deviance + float(np.log(fit.n_rows)) * fit.basis.size,
     }
-    notes = _notes(fit, errors, terms, fit.identified[shown], np.isnan(std_err))
-    table = Table(columns, _title(fit, errors, cov_type, level, statistics), notes)
+    table = Table(columns, _title(fit, errors, cov_type, level, statistics), _notes(fit, errors, terms, cov_type))
     return Summary(
         table,
         **statistics,
@@ -164,30 +173,53 @@ def _title(fit: Regression, errors: Errors, cov_type: str, level: float, statist
     )
 
 
-def _notes(fit: Regression, errors: Errors, terms: Any, identified: Any, lacks_error: Any) -> list[str]:
-    notes = []
-    if not identified.all():
-        notes.append(
-            f"Not identified: {list_names(terms[~identified])}. These terms depend on one another, so other "
-            "values fit equally well. Drop a redundant column, such as one level of a full set of dummies."
-        )
+def _notes(fit: Regression, errors: Errors, terms: Any, cov_type: str) -> list[str]:
+    notes = [] if fit.identified.all() else _dependencies(fit, terms)
     if fit.df_resid <= 0:
         notes.append(_no_freedom(fit))
     elif fit.has_flat_target:
         notes.append("y is constant, so there is nothing to explain and no noise to test against.")
     elif fit.is_perfect:
         notes.append(f"{PERFECT_FIT}, so there is no noise to test against.")
-    elif (vanishing := lacks_error & identified).any():
-        notes.append(
-            f"No standard error for {list_names(terms[vanishing])}: the residuals that would show it cancel, as "
-            "when a term rests on a single row or is a cluster's own mean."
-        )
-    elif np.isnan(errors.f) and fit.df_model > 0:
-        notes.append("No F test: too few clusters or rows inform some terms to test them all at once.")
+    elif cov_type != "classical":
+        notes += _missing_errors(fit, errors, terms, "cluster" if cov_type == "cluster" else "row")
     if not fit.has_constant:
         notes.append("With no intercept, R² and F measure the fit against zero; score() uses the mean of y.")
     if not fit.is_perfect:
         notes.append("p is the chance of a t at least this far from 0 if the term's true coefficient were 0.")
+    return notes
+
+
+def _dependencies(fit: Regression, terms: Any) -> list[str]:
+    is_constant = np.append(False, fit.basis.system.norms()[: len(terms) - 1] == 0)
+    cause = "constant column repeats the intercept" if fit.basis.fit_intercept else "column of zeros explains nothing"
+    dependent = (
+        "These terms depend on one another, so other values fit equally well. Drop a redundant column, such as "
+        "one level of a full set of dummies."
+    )
+    return [
+        f"Not identified: {list_names(terms[chosen])}. {reason}"
+        for chosen, reason in (
+            (is_constant, f"A {cause}, so it is redundant and gets a coefficient of 0. Drop it."),
+            (~fit.identified & ~is_constant, dependent),
+        )
+        if chosen.any()
+    ]
+
+
+def _missing_errors(fit: Regression, errors: Errors, terms: Any, unit: str) -> list[str]:
+    is_vanishing = np.isnan(errors.std_err) & fit.identified & np.logical_not(errors.lone)
+    is_vanishing[0] &= fit.basis.fit_intercept
+    notes = [
+        f"No standard error for {list_names(terms[chosen])}: {reason}."
+        for chosen, reason in (
+            (errors.lone, f"each rests on a single {unit}, whose residuals cannot show its own noise"),
+            (is_vanishing, "the residuals that would show it cancel"),
+        )
+        if np.any(chosen)
+    ]
+    if np.isnan(errors.f) and fit.df_model > 0:
+        notes.append(f"No F test: too few {unit}s inform some terms to test them all at once.")
     return notes
 
 

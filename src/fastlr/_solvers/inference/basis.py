@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from fastlr._kernels.projection import Projection
-from fastlr._solvers.dataset import Features, Floats, Indices
+from fastlr._solvers.dataset import EPSILON, Features, Floats, Indices
 from fastlr._solvers.moments.normal_equations import NormalFit, invert, solve_normal_equations
 from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import run_tasks
@@ -20,6 +20,8 @@ from fastlr._solvers.threads import run_tasks
 _BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 256
 _TASK_PRODUCTS = 10_000_000
+_LEVERAGE_ROUNDING = 1e-9
+HIGH_LEVERAGE = 0.999
 
 
 class Basis:
@@ -51,6 +53,12 @@ class Basis:
     def has_constant(self) -> bool:
         """Whether there is an intercept, or the columns hold one of their own, such as a full set of dummies."""
         return self.fit_intercept or solve_normal_equations(self.table, True, n_jobs=self.n_jobs).rank < self.size
+
+    @cached_property
+    def full_leverage(self) -> float:
+        """Above this, a leverage cannot be told from 1. Its rounding grows with the condition of X."""
+        condition = np.abs(self.inverse.root * self.system.norms()[: self.table.n_features]).max(initial=0)
+        return max(1 - max(16 * EPSILON * float(condition), _LEVERAGE_ROUNDING), HIGH_LEVERAGE)
 
     def centred(self, directions: Floats) -> Floats:
         """Columns over the features, with the row added that takes out the rest of the mean."""

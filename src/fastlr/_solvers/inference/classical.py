@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._solvers.dataset import Features, Floats
 from fastlr._solvers.inference.basis import Basis, Projector, squared_lengths
@@ -13,11 +14,15 @@ ROUNDING = 4 * 2.0**-52
 
 @dataclass(slots=True, eq=False)
 class Errors:
-    """Standard errors, the intercept's first; the F statistic; and the degrees of freedom for t and F."""
+    """Standard errors, the intercept's first; the F statistic; and the degrees of freedom for t and F.
+
+    `lone` marks the terms that have no estimate without some one row or cluster, where that denies them an error.
+    """
 
     std_err: Floats
     f: float
     df: int
+    lone: NDArray[np.bool_] | bool
 
 
 class Regression:
@@ -91,9 +96,11 @@ class Regression:
             f = (1 / self.unexplained - 1) * self.df_resid / self.df_model
         return self.errors(self.stored_sigma * self.unit_errors, f, self.df_resid)
 
-    def errors(self, stored_errors: Floats, f: float, df: int) -> Errors:
-        std_err = np.ldexp(np.where(self.identified, stored_errors, np.nan), self.parameter_powers)
-        return Errors(std_err, float(f), df)
+    def errors(self, stored_errors: Floats, f: float, df: int, lone: NDArray[np.bool_] | bool = False) -> Errors:
+        std_err = np.ldexp(
+            np.where(self.identified & np.logical_not(lone), stored_errors, np.nan), self.parameter_powers
+        )
+        return Errors(std_err, float(f), df, self.identified & lone)
 
     def prediction_errors(self, variances: Floats) -> Floats:
         """Standard errors of predictions whose variances are these multiples of σ²."""

@@ -7,13 +7,11 @@ import numpy as np
 
 from fastlr._kernels.influence import deletion_measures
 from fastlr._solvers.dataset import Dataset, Floats, Indices
-from fastlr._solvers.inference.basis import Basis, Projector
+from fastlr._solvers.inference.basis import HIGH_LEVERAGE, Basis, Projector
 from fastlr._solvers.inference.classical import ROUNDING, Regression
 from fastlr._solvers.moments.normal_equations import solve_normal_equations
 from fastlr._solvers.moments.reading import accurate_moments
 
-# Closer to 1 than this, a leverage cannot be told from 1.
-_FULL_LEVERAGE = 1e-9
 # A row that leaves less than this share of the RSS to the others cannot be subtracted from it accurately.
 _DOMINANT = 1e-4
 
@@ -82,9 +80,16 @@ def _other_data_error(evidence: str) -> ValueError:
     )
 
 
-def leverages(lengths: Floats) -> Floats:
+def require_fitted_rows(fit: Regression, data: Dataset) -> None:
+    """Refuses rows or weights other than those of the fit."""
+    for _ in FittedRows(fit, data, lengths_only=True):
+        pass
+
+
+def leverages(lengths: Floats, basis: Basis) -> Floats:
     """From the squared lengths of rows' weighted coordinates, in place."""
-    lengths[lengths > 1 - _FULL_LEVERAGE] = 1.0
+    if lengths.max() > HIGH_LEVERAGE:
+        lengths[lengths > basis.full_leverage] = 1.0
     return lengths
 
 
@@ -93,7 +98,7 @@ def design_leverages(basis: Basis, data: Dataset) -> Floats:
     if not basis.size:
         return np.zeros(data.X.n_rows)
     lengths = Projector(basis, data.X, basis.axes)(slice(0, data.X.n_rows), summed=basis.size)[0]
-    return leverages(lengths * basis.stored_weights(1.0 if data.weights is None else data.weights))
+    return leverages(lengths * basis.stored_weights(1.0 if data.weights is None else data.weights), basis)
 
 
 def measure_influence(fit: Regression, data: Dataset, n_jobs: int | None) -> tuple[Floats, Floats, Floats]:
@@ -105,7 +110,7 @@ def measure_influence(fit: Regression, data: Dataset, n_jobs: int | None) -> tup
     dominant: list[int] = []
     for block, lengths, residuals in rows:
         where = rows.positions(block)
-        leverage[where] = h = leverages(lengths)
+        leverage[where] = h = leverages(lengths, fit.basis)
         studentized[where], cooks[where], found = deletion_measures(h, residuals, norm, df, fit.basis.size, _DOMINANT)
         dominant += [block.start + position for position in found]
     for position in dominant:
