@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse, stats
+from scipy import signal, sparse, stats
 from sklearn import metrics
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -179,6 +179,58 @@ def test_diagnose_names_what_is_wrong(rng):
         (rng.exponential(size=2000), "a long tail above"),
     ):
         assert advice in repr(diagnose(LinearRegression().fit(X, y + noise), X, y + noise))
+
+
+def verdicts(residuals):
+    model = LinearRegression()
+    model.coef_, model.intercept_ = np.zeros(1), 0.0
+    table = diagnose(model, np.cos(np.arange(len(residuals)))[:, None], residuals).table
+    return dict(zip(table["statistic"], table["meaning"], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("statistic", "finding", "change"),
+    [
+        ("mean", "run low", lambda e: e + 0.03),
+        ("skewness", "long tail above", lambda e: e + 0.03 * (e * e - 1)),
+        ("kurtosis", "heavy tails", lambda e: e + 0.015 * e**3),
+        ("durbin_watson", "err alike", lambda e: signal.lfilter([1], [1, -0.12], e)),
+        ("durbin_watson", "opposite ways", lambda e: signal.lfilter([1], [1, 0.03], e)),
+        ("shapiro_p", "another test", lambda e: np.append(e, e**3)),
+    ],
+)
+def test_mild_faults_on_many_rows_are_not_denied(rng, statistic, finding, change):
+    noise = rng.standard_normal(50_000)
+    assert verdicts(noise)[statistic].startswith("no evidence")
+    assert finding in verdicts(change(noise))[statistic]
+
+
+@pytest.mark.parametrize("n", [20, 60, 3000])
+def test_verdicts_on_the_shape_follow_scipy_s_tests(rng, n):
+    for draw in (rng.normal, rng.uniform, rng.logistic, rng.gumbel) * 8:
+        found = verdicts(residuals := draw(size=n))
+        for statistic, test in (("skewness", stats.skewtest), ("kurtosis", stats.kurtosistest)):
+            assert found[statistic].startswith("no evidence") == (test(residuals).pvalue >= 0.05)
+
+
+@pytest.mark.parametrize(
+    ("index", "names"),
+    [
+        (pd.RangeIndex(1199, 999, -1), ("1194", "1182")),
+        (pd.Index([f"<b>{i}" for i in range(200)]), ("<b>5", "<b>17")),
+        (pd.date_range("2020-01-01", periods=200), ("2020-01-06", "2020-01-18")),
+        (pd.MultiIndex.from_product([["a", "b"], range(100)]), ("('a', 5)", "('a', 17)")),
+    ],
+)
+def test_influence_keeps_a_pandas_index_and_names_rows_by_it(index, names):
+    X, y = base_problem()
+    X, y[5] = np.column_stack([X, np.arange(200) == 17]), 100
+    for table in (influence_of_fit(pd.DataFrame(X, index), y), influence_of_fit(X, pd.Series(y, index))):
+        pd.testing.assert_frame_equal(table.to_pandas(), influence_of_fit(X, y).to_pandas().set_axis(index))
+        assert table.notes[-2].endswith(f"in row {names[0]}.")
+        assert f"leverage 1: {names[1]}." in table.notes[-1]
+        assert repr(table).splitlines()[6].startswith(names[0])
+        assert "<b>" not in table._repr_html_()
 
 
 def test_diagnose_does_not_test_rounding_error():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._reports.fitted import PERFECT_FIT, check_target_count, choose_target, rows_in_memory
+from fastlr._reports.fitted import PERFECT_FIT, check_target_count, choose_target, pandas_index, rows_in_memory
 from fastlr._reports.residual_plot import plot_residuals
 from fastlr._reports.table import Table
 from fastlr._solvers.dataset import Dataset, Floats, Indices
@@ -39,6 +39,8 @@ class Diagnostics:
         The same, as ``statistic``, ``value`` and ``meaning``.
     rows, fitted, residuals, leverage : ndarray
         For the rows of positive weight. `leverage` is that of X, and None if X is too wide to have any.
+    index : pandas.Index or None
+        The data's own, in which `rows` are positions. It names the rows in the plot.
 
     Examples
     --------
@@ -60,13 +62,14 @@ class Diagnostics:
     fitted: Floats
     residuals: Floats
     leverage: Floats | None
+    index: Any = None
 
     def plot(self, axes: Any = None) -> Any:
         """Draws residuals against fitted values, a Q-Q plot, scale-location and leverage; returns the figure.
 
         `axes` are four Matplotlib axes to draw on. Beyond 5,000 rows, shading shows where the rows are dense.
         """
-        return plot_residuals(self.fitted, self.residuals, self.leverage, self.rows, axes)
+        return plot_residuals(self.fitted, self.residuals, self.leverage, self.rows, self.index, axes)
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -136,6 +139,7 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
         fitted=fitted[kept],
         residuals=residuals[kept],
         leverage=None if leverage is None else leverage[kept],
+        index=pandas_index(X, y),
     )
 
 
@@ -188,36 +192,49 @@ def _test(
 
 
 def _meanings(statistics: dict[str, float], spread: float, count: int) -> list[str]:
-    """A statistic is remarked on if it is both too large for chance and large enough to matter."""
+    """Whatever a test rejects is remarked on, as slight if it is small. No test can prove the opposite."""
 
-    def verdict(value: float, matters: float, chance: float, below: str, within: str, above: str) -> str:
-        limit = max(matters, 2 * chance / np.sqrt(count))
-        return "not defined" if np.isnan(value) else below if value < -limit else above if value > limit else within
+    def verdict(value: float, p: float, matters: float, below: str, above: str, passed: str) -> str:
+        if np.isnan(value):
+            return "not defined"
+        if not p < _SIGNIFICANT:
+            return f"no evidence {passed}"
+        return ("slight, but beyond chance: " if abs(value) < matters else "") + (below if value < 0 else above)
 
-    def test(p: float, failed: str, passed: str) -> str:
-        return "not defined" if np.isnan(p) else failed if p < _SIGNIFICANT else passed
+    def normality(p: float) -> str:
+        if np.isnan(p):
+            return "not defined"
+        if p < _SIGNIFICANT:
+            return "not normal: prediction intervals may miss their level"
+        is_rejected = any(other < _SIGNIFICANT for other in (shapiro, jarque_bera, skewness_p, kurtosis_p))
+        return "misses what another test of the shape finds" if is_rejected else "no evidence against normality"
 
     mean, skewness, kurtosis, shapiro, jarque_bera, durbin_watson, breusch_pagan = statistics.values()
-    normality = "not normal: prediction intervals may miss their level", "no evidence against normality"
+    if np.isnan(skewness):
+        return ["", *["not defined"] * len(_TESTS)]
+    skewness_p, kurtosis_p = residual_tests.skewness_p(skewness, count), residual_tests.kurtosis_p(kurtosis, count)
+    mean_p = residual_tests.normal_p(mean / spread * count**0.5)
+    correlation = 1 - durbin_watson / 2
     return [
-        verdict(mean, spread / 20, spread, "predictions run high", "no overall bias", "predictions run low")
-        if not np.isnan(skewness)
-        else "",
-        verdict(skewness, 0.5, 6**0.5, "a long tail below the fit", "about symmetric", "a long tail above the fit"),
-        verdict(kurtosis, 1, 24**0.5, "light tails", "tails like a normal's", "heavy tails: look for outliers"),
-        test(shapiro, *normality),
-        test(jarque_bera, *normality),
+        verdict(mean, mean_p, spread / 20, "predictions run high", "predictions run low", "of an overall bias"),
+        verdict(skewness, skewness_p, 0.5, "a long tail below the fit", "a long tail above the fit", "of skew"),
+        verdict(kurtosis, kurtosis_p, 1, "light tails", "heavy tails: look for outliers", "of unusual tails"),
+        normality(shapiro),
+        normality(jarque_bera),
         verdict(
-            durbin_watson - 2,
-            0.3,
-            2,
-            'neighbouring rows err alike: use cov_type="HAC" or "cluster"',
-            "neighbouring rows err independently",
+            correlation,
+            residual_tests.normal_p(correlation * count**0.5),
+            0.05,
             'neighbouring rows err in opposite ways: use cov_type="HAC"',
+            'neighbouring rows err alike: use cov_type="HAC" or "cluster"',
+            "that neighbouring rows' errors are related",
         ),
-        test(
+        verdict(
             breusch_pagan,
+            breusch_pagan,
+            0,
+            "",
             'the spread changes with X: use cov_type="HC3"',
-            "no evidence that the spread changes",
+            "that the spread changes in line with X",
         ),
     ]

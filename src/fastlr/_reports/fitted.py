@@ -83,6 +83,11 @@ def rows_in_memory(X: Any, y: Any, sample_weight: Any, caller: str) -> Dataset:
     return as_dataset(X, y, sample_weight)
 
 
+def pandas_index(*inputs: Any) -> Any:
+    """That of the first input that has one."""
+    return next((values.index for values in inputs if hasattr(values, "iloc")), None)
+
+
 def training_data(model: Any, X: Any, y: Any, sample_weight: Any, caller: str) -> Dataset:
     data = rows_in_memory(X, y, sample_weight, caller)
     model._check_columns(data.X.n_columns, data.X.names)

@@ -24,6 +24,8 @@ _MOST_COEFFICIENTS = 30
 def plot_path(model: Any, ax: Any = None, *, target: int | None = None) -> Any:
     """Draws the coefficients against the penalty, and names the ten that are largest at the chosen α.
 
+    A fit with ``standardize=True`` is drawn as its penalty sees it: per standard deviation of each column.
+
     Parameters
     ----------
     model : RidgeCV, LassoCV or ElasticNetCV, or the result of `lasso_path` or `enet_path`
@@ -44,7 +46,8 @@ def plot_path(model: Any, ax: Any = None, *, target: int | None = None) -> Any:
     else:
         paths = _attribute(model, "coef_path_", "plot_path", "RidgeCV, LassoCV or ElasticNetCV")
         alphas, chosen, names = _at_chosen_ratio(model, model.alphas_, 1), model.alpha_, feature_labels(model)
-    paths = paths.reshape(-1, *paths.shape[-2:])
+    scale = getattr(model, "scale_", None)
+    paths = (paths if scale is None else paths * scale[:, None]).reshape(-1, *paths.shape[-2:])
     order = np.argsort(alphas)
     alphas, paths = alphas[order], paths[choose_target(target, len(paths))][:, order]
     reach = np.abs(paths).max(axis=1)
@@ -64,7 +67,7 @@ def plot_path(model: Any, ax: Any = None, *, target: int | None = None) -> Any:
     ax.axhline(0, color="0.4", linewidth=0.6)
     left_out = np.count_nonzero(reach) > len(ranked)
     extent = f" (the largest {len(ranked)} of {len(paths):,})" if left_out else ""
-    ax.set(title=f"Coefficient paths{extent}", ylabel="Coefficient")
+    ax.set(title=f"Coefficient paths{extent}", ylabel="Coefficient" if scale is None else "Standardised coefficient")
     return ax
 
 

@@ -1,10 +1,12 @@
 """The four-panel residual plot."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 
-from fastlr._reports.axes import ACCENT, GUIDE, MAIN, pyplot
+from fastlr._reports.axes import ACCENT, GUIDE, MAIN, plain_label, pyplot
+from fastlr._reports.table import list_names, row_names
 from fastlr._solvers.dataset import Floats, Indices
 
 # Beyond this many rows, dots hide one another and draw slowly, so the panels show counts on a grid.
@@ -14,15 +16,25 @@ _TREND_BINS = 25
 _ROWS_PER_TREND_BIN = 15
 _QUANTILES = 600
 _ROWS_NAMED = 3
+_LABEL_HEIGHT = 0.07  # of the panel
 
 
-def plot_residuals(fitted: Floats, residuals: Floats, leverage: Floats | None, rows: Indices, axes: Any = None) -> Any:
-    """Draws on four axes and returns their figure. `rows` are the positions in the user's data."""
+def plot_residuals(
+    fitted: Floats, residuals: Floats, leverage: Floats | None, rows: Indices, index: Any, axes: Any
+) -> Any:
+    """Draws on four axes and returns their figure. `rows` are the positions in the user's data and its `index`."""
     if axes is None:
         _, axes = pyplot().subplots(2, 2, figsize=(10, 7.5), layout="constrained")
     if np.size(axes) != 4:
         raise ValueError(f"axes must hold four Matplotlib axes, as from plt.subplots(2, 2); got {np.size(axes)}.")
     top_left, top_right, bottom_left, bottom_right = np.ravel(axes)
+    n_parameters, lone = 0.0, rows[:0]
+    if leverage is not None:
+        n_parameters, lone = leverage.sum(), rows[leverage == 1]
+        # A row that the fit passes through whatever its y says nothing of the noise, and often lies far out.
+        is_shown = (leverage < 1) | (np.abs(residuals) > 1e-6 * np.abs(residuals).max())
+        if len(lone) and is_shown.any():
+            fitted, residuals, leverage, rows = (values[is_shown] for values in (fitted, residuals, leverage, rows))
     standardized = _standardize(residuals, leverage)
 
     _draw_with_trend(top_left, fitted, residuals)
@@ -38,7 +50,11 @@ def plot_residuals(fitted: Floats, residuals: Floats, leverage: Floats | None, r
         _draw_with_trend(bottom_right, rows.astype(np.float64), standardized)
         bottom_right.set(title="Residuals in row order (X is too wide for leverage)", xlabel="Row")
     else:
-        _draw_leverage(bottom_right, leverage, standardized, rows)
+        free = leverage < 1
+        _draw_leverage(bottom_right, leverage[free], standardized[free], rows[free], index, n_parameters)
+        if len(lone):
+            names = list_names([plain_label(name) for name in row_names(index, lone)], _ROWS_NAMED)
+            bottom_right.set_xlabel(f"Leverage\n{textwrap.fill(f'Not shown, with leverage 1: row {names}', 55)}")
     bottom_right.axhline(0, **GUIDE)
     bottom_right.set_ylabel("Standardised residual")
     for ax in np.ravel(axes):  # Long tick labels would run into each other.
@@ -100,19 +116,37 @@ def _draw_quantiles(ax: Any, standardized: Floats) -> None:
     ax.set(title="Normal Q-Q", xlabel="Normal quantile", ylabel="Standardised residual")
 
 
-def _draw_leverage(ax: Any, leverage: Floats, standardized: Floats, rows: Indices) -> None:
+def _draw_leverage(
+    ax: Any, leverage: Floats, standardized: Floats, rows: Indices, index: Any, n_parameters: float
+) -> None:
     """Names the rows with the largest Cook's distance, and draws the curve on which it is 0.5."""
     _draw_cloud(ax, leverage, standardized)
-    pull = standardized**2 * leverage / np.where(leverage < 1, 1 - leverage, np.inf)
-    named = min(_ROWS_NAMED, len(pull))
-    for i in np.argpartition(pull, -named)[-named:]:
-        point = (leverage[i], standardized[i])
-        ax.annotate(f"row {rows[i]}", point, (-4, 3), textcoords="offset points", ha="right", fontsize="small")
     ax.set(title="Residuals against leverage", xlabel="Leverage", xlim=ax.get_xlim(), ylim=ax.get_ylim())
+    if count := min(_ROWS_NAMED, len(rows)):
+        named = np.argpartition(standardized**2 * leverage / (1 - leverage), -count)[-count:]
+        named = named[np.argsort(standardized[named])]
+        _name_points(ax, np.column_stack([leverage[named], standardized[named]]), row_names(index, rows[named]))
     grid = np.linspace(0, np.clip(ax.get_xlim()[1], 1e-12, 1), 200)[1:]
-    # Leverages add up to the number of parameters.
-    curve = np.sqrt(0.5 * leverage.sum() * (1 - grid) / grid)
+    curve = np.sqrt(0.5 * n_parameters * (1 - grid) / grid)
     if curve[-1] < np.abs(ax.get_ylim()).max():
         ax.plot(grid, -curve, color=ACCENT, linestyle=":")
         ax.plot(grid, curve, color=ACCENT, linestyle=":", label="Cook's distance 0.5")
-        ax.legend(fontsize="small", loc="lower right")
+        ax.legend(fontsize="small", loc="best")
+
+
+def _name_points(ax: Any, points: Floats, names: list[str]) -> None:
+    """`points` are in rising order. Each label gets a height of its own, on the side that has more room."""
+    across, up = ax.transLimits.transform(points).T
+    steps = _LABEL_HEIGHT * np.arange(len(points))
+    heights = np.minimum(np.maximum.accumulate(up - steps), 1 - _LABEL_HEIGHT / 2 - steps[-1]) + steps
+    for point, name, x, y in zip(points, names, across, heights, strict=True):
+        ax.annotate(
+            f"row {plain_label(name)}",
+            point,
+            (x - 0.04 if x > 0.5 else x + 0.04, y),
+            textcoords="axes fraction",
+            ha="right" if x > 0.5 else "left",
+            va="center",
+            fontsize="small",
+            arrowprops={"arrowstyle": "-", "color": "0.4", "linewidth": 0.6, "relpos": (float(x > 0.5), 0.5)},
+        )

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._reports.fitted import PERFECT_FIT, basis_of, regression_of, training_data
-from fastlr._reports.table import Table, format_number, list_names
+from fastlr._reports.fitted import PERFECT_FIT, basis_of, pandas_index, regression_of, training_data
+from fastlr._reports.table import Table, format_number, list_names, row_names
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.inference.classical import Regression
 from fastlr._solvers.inference.rows import measure_influence
@@ -26,7 +26,8 @@ def influence(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: 
     -------
     Table
         A row for each row of X: its ``leverage`` (the diagonal of the hat matrix), its residual ``studentized``
-        by the fit without it, and its ``cooks_distance``. A row of weight 0 has 0, NaN and 0.
+        by the fit without it, and its ``cooks_distance``. A row of weight 0 has 0, NaN and 0. A pandas index is
+        kept, and names the rows.
 
     Examples
     --------
@@ -39,10 +40,11 @@ def influence(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: 
     data = training_data(model, X, y, sample_weight, "influence")
     leverage, studentized, cooks = measure_influence(fit, data, model.n_jobs)
     columns = {"leverage": leverage, "studentized": studentized, "cooks_distance": cooks}
-    return Table(columns, notes=_notes(fit, leverage, cooks))
+    index = pandas_index(X, y)
+    return Table(columns, notes=_notes(fit, leverage, cooks, index), index=index)
 
 
-def _notes(fit: Regression, leverage: Floats, cooks: Floats) -> list[str]:
+def _notes(fit: Regression, leverage: Floats, cooks: Floats, index: Any) -> list[str]:
     notes = [
         f"Leverage is how unusual a row's X is; the average is {format_number(fit.basis.size / fit.n_rows)}.",
         "A studentized residual beyond ±3 marks an unusual y.",
@@ -54,12 +56,12 @@ def _notes(fit: Regression, leverage: Floats, cooks: Floats) -> list[str]:
         row = int(np.fmax(cooks, 0.0).argmax())
     notes.append(
         "Cook's distance is how far the fit moves without the row; look at rows above 0.5. "
-        f"The largest is {format_number(cooks[row])}, in row {row}."
+        f"The largest is {format_number(cooks[row])}, in row {row_names(index, [row])[0]}."
     )
     if fit.df_resid == 1:
         notes.append("Without any one row the fit is perfect, so residuals cannot be studentized.")
     if leverage.max() == 1:
-        alone = np.flatnonzero(leverage == 1)
+        alone = row_names(index, np.flatnonzero(leverage == 1))
         notes.append(
             f"Rows of leverage 1: {list_names(alone)}. The fit passes through each whatever its y, as for the "
             "only row of a category or an extreme X, so their other two columns are NaN."

@@ -27,6 +27,8 @@ class Table:
         Shown above the table.
     notes : sequence of str
         Shown below the table, one paragraph each.
+    index : pandas.Index, optional
+        Labels of the rows, which are shown and which `to_pandas` keeps.
 
     Examples
     --------
@@ -40,13 +42,18 @@ class Table:
     array([ 1.25, 12.5 ])
     """
 
-    def __init__(self, columns: Mapping[str, ArrayLike], title: str = "", notes: Sequence[str] = ()) -> None:
+    index: Any = None
+
+    def __init__(
+        self, columns: Mapping[str, ArrayLike], title: str = "", notes: Sequence[str] = (), index: Any = None
+    ) -> None:
         self._columns = {name: np.asarray(values) for name, values in columns.items()}
         shapes = {name: values.shape for name, values in self._columns.items()}
         if len(set(shapes.values())) != 1 or any(len(shape) != 1 for shape in shapes.values()):
             raise ValueError(f"A Table needs 1-D columns of one length; got the shapes {shapes}.")
-        self.title = title
-        self.notes = list(notes)
+        if index is not None and len(index) != len(self):
+            raise ValueError(f"A Table of {len(self)} rows needs as many labels in its index; got {len(index)}.")
+        self.title, self.notes, self.index = title, list(notes), index
 
     @property
     def columns(self) -> list[str]:
@@ -68,7 +75,7 @@ class Table:
         """A copy as a ``pandas.DataFrame``."""
         import pandas as pd
 
-        return pd.DataFrame(self._columns)
+        return pd.DataFrame(self._columns, index=self.index)
 
     def to_string(self, max_rows: int | None = None) -> str:
         """Aligned text. With more than `max_rows` rows, only the two ends are shown."""
@@ -101,15 +108,27 @@ class Table:
 
     def _cells(self, max_rows: int | None) -> list[tuple[list[str], bool]]:
         """Each column as text, header first, and whether it holds numbers."""
-        columns = [(name, values, values.dtype.kind in "fiub") for name, values in self._columns.items()]
-        if max_rows is None or len(self) <= max_rows:
-            return [([name, *_texts(values)], is_numeric) for name, values, is_numeric in columns]
-        end = max(1, min(_END_ROWS, max_rows // 2))
-        columns.insert(0, ("row", np.arange(len(self)), True))
-        return [
-            ([name, *_texts(values[:end]), "...", *_texts(values[-end:])], is_numeric)
-            for name, values, is_numeric in columns
+        is_cut = max_rows is not None and len(self) > max_rows
+        end = max(1, min(_END_ROWS, (max_rows or 0) // 2))
+        shown = np.r_[:end, len(self) - end : len(self)] if is_cut else np.arange(len(self))
+        columns = [
+            ([name, *_texts(values[shown])], values.dtype.kind in "fiub") for name, values in self._columns.items()
         ]
+        if is_cut or self.index is not None:
+            columns.insert(0, (["row", *row_names(self.index, shown)], self.index is None))
+        for cells, _ in columns if is_cut else ():
+            cells.insert(1 + end, "...")
+        return columns
+
+
+def row_names(index: Any, positions: ArrayLike) -> list[str]:
+    """Rows as the user knows them: by their labels in a pandas index, or else by position."""
+    positions = np.asarray(positions, dtype=np.intp)
+    if index is None:
+        return _texts(positions)
+    labels = index[positions]
+    # pandas leaves the time out of dates that have none.
+    return _texts(np.fromiter(labels.astype(str) if labels.dtype.kind == "M" else labels.tolist(), object))
 
 
 def format_number(value: float) -> str:
@@ -117,10 +136,10 @@ def format_number(value: float) -> str:
     return f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value + 0.0:.4g}"
 
 
-def list_names(names: Sequence[Any] | NDArray[Any]) -> str:
+def list_names(names: Sequence[Any] | NDArray[Any], most: int = _MOST_NAMES) -> str:
     """The first few names and a count of the rest, for a note."""
-    listed = ", ".join(map(str, names[:_MOST_NAMES]))
-    return listed if len(names) <= _MOST_NAMES else f"{listed} and {len(names) - _MOST_NAMES:,} more"
+    listed = ", ".join(map(str, names[:most]))
+    return listed if len(names) <= most else f"{listed} and {len(names) - most:,} more"
 
 
 def _texts(values: NDArray[Any]) -> list[str]:

@@ -1,5 +1,7 @@
 """Statistics of residuals: their shape, their autocorrelation, and whether their spread depends on X."""
 
+import math
+
 import numpy as np
 
 from fastlr._solvers.dataset import Floats
@@ -16,6 +18,31 @@ def skewness_and_kurtosis(residuals: Floats) -> tuple[float, float]:
     squares = deviations * deviations
     variance = squares.mean()
     return float((squares * deviations).mean() / variance**1.5), float((squares * squares).mean() / variance**2 - 3)
+
+
+def skewness_p(skewness: float, n: int) -> float:
+    """D'Agostino's test."""
+    if n < 8:
+        return np.nan
+    spread = (6 * (n - 2) / ((n + 1) * (n + 3))) ** 0.5
+    beta = 3 * (n * n + 27 * n - 70) * (n + 1) * (n + 3) / ((n - 2) * (n + 5) * (n + 7) * (n + 9))
+    w = (2 * beta - 2) ** 0.5 - 1
+    return normal_p(np.arcsinh(skewness / spread * ((w - 1) / 2) ** 0.5) / (np.log(w) / 2) ** 0.5)
+
+
+def kurtosis_p(kurtosis: float, n: int) -> float:
+    """Anscombe and Glynn's test."""
+    if n < 8:
+        return np.nan
+    x = (kurtosis + 6 / (n + 1)) / (24 * n * (n - 2) * (n - 3) / ((n + 1) ** 2 * (n + 3) * (n + 5))) ** 0.5
+    skew = 6 * (n * n - 5 * n + 2) / ((n + 7) * (n + 9)) * (6 * (n + 3) * (n + 5) / (n * (n - 2) * (n - 3))) ** 0.5
+    a = 6 + 8 / skew * (2 / skew + (1 + 4 / skew**2) ** 0.5)
+    ratio = (1 + x * (2 / (a - 4)) ** 0.5) / (1 - 2 / a)
+    return normal_p((1 - 2 / (9 * a) - ratio ** (-1 / 3)) * (4.5 * a) ** 0.5) if ratio > 0 else 0.0
+
+
+def normal_p(z: float) -> float:
+    return math.erfc(abs(z) / 2**0.5)
 
 
 def jarque_bera_p(skewness: float, kurtosis: float, count: int) -> float:
