@@ -6,6 +6,7 @@ are eliminated that way.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,11 +69,14 @@ def solve_normal_equations(
     `standardize` multiplies each penalty by its feature's variance. `factor` is the table's own, if at hand.
     """
     system = table if fit_intercept else table.about_origin()
-    if penalty is not None:
-        plain, amounts = system.cells, stored_penalty(table, penalty, standardize)
-        cells = interruptible(lambda: with_penalty(plain, amounts), CELL_FLOPS * plain.size)
-        system = MomentTable(cells, table.rounding, table.n_rows, table.exponents)
     p = table.cells.shape[1] - 2
+    if penalty is not None:
+        amounts = stored_penalty(table, penalty, standardize)
+        if p <= _SMALL:
+            cells = with_penalty(system.cells, amounts)
+        else:
+            cells = interruptible(partial(with_penalty, system.cells, amounts), CELL_FLOPS * system.cells.size)
+        system = MomentTable(cells, table.rounding, table.n_rows, table.exponents)
     if p <= _SMALL and table.exponents is None:
         coef, intercept, leftovers, rank = sweep.solve(system.cells, table.rounding)
         return NormalFit(coef, intercept, rank, np.sqrt(leftovers))
