@@ -112,12 +112,25 @@ def lasso_path(
     return _solve(X, y, sample_weight, parameters)
 
 
+class _StandardisedPath(tuple[Floats, Floats, Floats]):
+    """Tells `plot_path` the columns' standard deviations."""
+
+    scale_: Floats
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)  # Pickles hold no private names.
+
+
 def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> tuple[Floats, Floats, Floats]:
     parameters = checked(parameters)
     data = as_dataset(X, y, sample_weight)
     settings = as_settings(with_ordered_factor(parameters, data.X.n_columns, labels_of(data.X)), parameters.l1_ratio)
-    grid, paths = solve_paths(data, parameters.alphas, parameters.eps, settings)
+    grid, paths, scale = solve_paths(data, parameters.alphas, parameters.eps, settings)
     if warning := convergence_warning((path.relative_gaps for path in paths), settings):
         warn_unconverged(warning)
     gaps = paths[0].gaps if len(paths) == 1 else np.array([path.gaps for path in paths])
-    return grid, paths[0].coef.T if data.y.ndim == 1 else np.array([path.coef.T for path in paths]), gaps
+    result = grid, paths[0].coef.T if data.y.ndim == 1 else np.array([path.coef.T for path in paths]), gaps
+    if scale is not None:
+        result = _StandardisedPath(result)
+        result.scale_ = scale
+    return result

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from fastlr._kernels.elimination import Elimination, normal_residuals
 from fastlr._kernels.least_norm import LeastNorm
-from fastlr._kernels.table import noise_levels, with_penalty
+from fastlr._kernels.table import noise_levels
 from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.memory import refuse_huge_square
 from fastlr._solvers.moments.cholesky import Cholesky
@@ -76,8 +76,7 @@ def solve_normal_equations(
     system = table if fit_intercept else table.about_origin()
     rounding, freedom = table.rounding if penalty is None else None, table.n_rows - fit_intercept
     if penalty is not None:
-        cells = with_penalty(system.cells, stored_penalty(table, penalty, standardize))
-        system = MomentTable(cells, table.rounding, table.n_rows, table.exponents)
+        system = system.penalised(stored_penalty(table, penalty, standardize))
     _, height, width = table.cells.shape
     p = height - 2
     if p <= _SMALL and table.exponents is None:
@@ -117,7 +116,7 @@ def _damped(system: MomentTable, is_coarse: bool, n_jobs: int | None) -> tuple[F
     norms, offsets = np.sqrt(cells[0, -1, :p]), cells[0, -2, :p] * cells[0, -2, -1] ** 0.5
     noise = noise_levels(offsets, norms, system.rounding if is_coarse else None)
     penalty = np.where(norms > noise, np.square(noise * (INPUT_DAMPING if is_coarse else 1.0)), _LARGEST_PENALTY)
-    damped = MomentTable(with_penalty(cells, penalty), system.rounding, system.n_rows)
+    damped = system.penalised(penalty)
     factor = _usable_factor(damped, None, None, _REFINABLE, n_jobs)
     solver = _eliminate(LeastNorm, damped, None, 0, factor, n_jobs, margin=0.25)
     coef, intercept, _, passed = solver.finish(None)
@@ -145,7 +144,8 @@ def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> I
     if factor is not None:
         root = np.vstack([factor.inverse_root(n_jobs), root])
     p, powers = table.n_features, table.powers()
-    mean, weight = system.cells[0, -2, :p], system.cells[0, -2, -1]
+    # A constant column is the redundant one, and leaves the intercept what it would be without it.
+    mean, weight = system.cells[0, -2, :p] * (system.norms()[:p] > 0), system.cells[0, -2, -1]
     noise /= np.sqrt(weight)
     if table.exponents is not None:
         root = np.ldexp(root, -powers[:p]) * 2.0 ** (-powers[-1] / 2)

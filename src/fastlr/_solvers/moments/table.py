@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fastlr._kernels import table
 from fastlr._solvers.dataset import EPSILON, Floats
 from fastlr._solvers.precision import is_constant
+from fastlr._solvers.threads import CELL_FLOPS, interruptible
 
 
 @dataclass(slots=True, eq=False)
@@ -99,11 +100,20 @@ class MomentTable:
         """The moments of the same values, had they come as float64. Penalised fits take them so."""
         return replace(self, rounding=np.full(self.n_features, EPSILON))
 
+    def penalised(self, amounts: Floats | float) -> "MomentTable":
+        """With `amounts`, in the units of `cells`, added to the features' sums of squares."""
+        cells = interruptible(lambda: table.with_penalty(self.cells, amounts), CELL_FLOPS * self.cells.size)
+        return MomentTable(cells, self.rounding, self.n_rows, self.exponents)
+
     def about_origin(self) -> "MomentTable":
         """The moments as a model without an intercept sees them."""
-        return MomentTable(table.about_origin(self.cells), self.rounding, self.n_rows, self.exponents)
+        cells = interruptible(lambda: table.about_origin(self.cells), CELL_FLOPS * self.cells.size)
+        return MomentTable(cells, self.rounding, self.n_rows, self.exponents)
 
     def scaled(self, fit_intercept: bool) -> Scaled:
+        return interruptible(lambda: self._scaled(fit_intercept), CELL_FLOPS * self.cells.size)
+
+    def _scaled(self, fit_intercept: bool) -> Scaled:
         p = self.n_features
         source = self if fit_intercept else self.about_origin()
         norms, mean, spread = source.norms(), source.mean, source.std
@@ -134,6 +144,9 @@ class MomentTable:
         return float(1 - error[0] / stored.std[p] ** 2 if stored.std[p] else error[0] == 0)
 
     def __add__(self, other: "MomentTable") -> "MomentTable":
+        return interruptible(lambda: self._plus(other), CELL_FLOPS * self.cells.size)
+
+    def _plus(self, other: "MomentTable") -> "MomentTable":
         exponents = None
         if self.exponents is None and other.exponents is None:
             cells, added = self.cells.copy(), other.cells

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastlr._kernels.elimination import normal_residuals
 from fastlr._kernels.gate import is_marginal
-from fastlr._kernels.table import noise_levels, with_penalty
+from fastlr._kernels.table import noise_levels
 from fastlr._solvers.blas import multiply
 from fastlr._solvers.dataset import EPSILON, Floats, Indices
 from fastlr._solvers.moments.folds import FoldMoments
@@ -41,6 +41,12 @@ class TableRidge:
         self.system = table if settings.fit_intercept else table.about_origin()
         self._bands: list[Band] = []
         self.products = self.system.cells[0, : table.n_features, table.n_features : -1]
+
+    @property
+    def scale(self) -> Floats:
+        """What standardising divides the columns by."""
+        std = self.table.std[: self.table.n_features]
+        return np.where(std > 0, std, 1.0)
 
     def bands(self, alphas: Floats) -> list[Band]:
         """Worked out once, since every call has the same grid."""
@@ -145,7 +151,7 @@ class TableRidge:
         return self._root(penalty), np.sqrt(penalty)
 
     def _root(self, penalty: Floats | float) -> Floats:
-        system = MomentTable(with_penalty(self.system.cells, penalty), self.table.rounding, self.table.n_rows)
+        system = replace(self.system.penalised(penalty), exponents=None)
         return invert(system.as_float64(), True, self.settings.n_jobs).root
 
 

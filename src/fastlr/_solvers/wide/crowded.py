@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastlr._kernels.table import with_penalty
 from fastlr._solvers.blas import eigen, multiply
 from fastlr._solvers.dataset import EPSILON, Dataset, Features, Floats, Indices
 from fastlr._solvers.moments.cholesky import WELL_CONDITIONED, Cholesky
@@ -30,7 +29,7 @@ class CollinearBlock:
 
         matrix, table = design.matrix, self.table
         pull = np.minimum(damping * design.inverse_gain[self.columns], 1e125)
-        penalised = replace(table, cells=with_penalty(table.cells, stored_penalty(table, pull**2, False)))
+        penalised = table.penalised(stored_penalty(table, pull**2, False))
         root = invert(penalised.as_float64(), True).root
         # The rotation keeps the penalty diagonal.
         shares, rotation = eigen(multiply(root * pull, (root * pull).T))

@@ -57,6 +57,11 @@ class Design:
     def at_input_precision(self) -> "Design":
         return replace(self, noise=self.input_noise, gain=np.where(self.norm > self.input_noise, self.gain, 0.0))
 
+    @property
+    def scale(self) -> Floats:
+        """What the penalty divides the columns of X by."""
+        return 1 / np.where(self.gain > 0, self.gain * self.factor, 1.0)
+
     def damping(self, alpha: float) -> float:
         """The square root of the penalty, which is comparable with `size`."""
         return float(np.sqrt(alpha) / np.sqrt(self.weight_unit))
