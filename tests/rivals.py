@@ -3,6 +3,7 @@
 Run this file for a long search: ``python tests/rivals.py FIRST_SEED COUNT``.
 """
 
+import pickle
 import sys
 import warnings
 from contextlib import suppress
@@ -72,6 +73,11 @@ def _stream(task, X, y, w):
     return _line(model)
 
 
+def _table(task, X, y, w):
+    """A pickle holds only the table, however few the rows."""
+    return _line(task.model().fit_moments(pickle.loads(pickle.dumps(fastlr.Moments.from_data(X, y, w)))))
+
+
 def _dask(task, X, y, w):
     import dask
     import dask.array as da
@@ -117,7 +123,7 @@ def _path(task, X, y, w):
 
 
 def interfaces(task):
-    ways = {"array": _fit(np.asarray), "stream": _stream, "dask": _dask, "frame": _fit(pd.DataFrame)}
+    ways = {"array": _fit(np.asarray), "stream": _stream, "table": _table, "dask": _dask, "frame": _fit(pd.DataFrame)}
     if task.data.X.dtype != np.float16:
         ways["sparse"] = _fit(sparse.csr_array)
     if not (task.l1 or task.positive):

@@ -18,6 +18,11 @@ def row_index(values: Any) -> Any:
     return row_index(values.to_native()) if type(values).__module__.startswith("narwhals.") else None
 
 
+def first_index(*arguments: Any) -> Any:
+    """The pandas index of the first argument that has one, or None."""
+    return next((index for values in arguments if (index := row_index(values)) is not None), None)
+
+
 def check_row_order(**arguments: Any) -> None:
     """Refuses any two arguments, as the user gave them, whose indexes hold the same labels in another order."""
     indexes = [(name, index) for name, values in arguments.items() if (index := row_index(values)) is not None]

@@ -11,6 +11,8 @@ from fastlr._inputs.parameters import JOBS
 from fastlr._interop.schema import check_moments
 from fastlr._interop.state import Saveable, State, check_keys
 from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._solvers.least_squares import is_wide
+from fastlr._solvers.moments.kept_rows import copy_of, stacked
 from fastlr._solvers.moments.reading import accurate_moments
 from fastlr._solvers.moments.table import MomentTable
 
@@ -43,12 +45,13 @@ class Moments(Saveable):
     array([2.])
     """
 
-    __slots__ = ("flat_target", "names", "table", "targets")
+    __slots__ = ("_table", "flat_target", "names", "source", "targets")
 
     def __init__(
-        self, table: MomentTable, names: list[str] | None, flat_target: bool, targets: list[str] | None = None
+        self, source: Dataset | MomentTable, names: list[str] | None, flat_target: bool, targets: list[str] | None = None
     ) -> None:
-        self.table = table
+        self.source = source
+        self._table = source if isinstance(source, MomentTable) else None
         self.names = names
         self.flat_target = flat_target
         self.targets = targets
@@ -64,12 +67,20 @@ class Moments(Saveable):
         return moments_of(as_dataset(X, y), X, y, sample_weight, n_jobs)
 
     @property
+    def table(self) -> MomentTable:
+        """Formed on first use where the source is a copy of the rows, which is never saved."""
+        if self._table is None:
+            assert isinstance(self.source, Dataset)
+            self._table = accurate_moments(self.source, None)
+        return self._table
+
+    @property
     def feature_names(self) -> list[str] | None:
         return self.names or None
 
     @property
     def n_rows(self) -> int:
-        return self.table.n_rows
+        return self.source.n_rows
 
     @property
     def weight(self) -> float:
@@ -77,11 +88,11 @@ class Moments(Saveable):
 
     @property
     def n_features(self) -> int:
-        return self.table.n_features
+        return self.source.n_features
 
     @property
     def n_targets(self) -> int:
-        return self.table.n_targets
+        return self.source.n_targets
 
     @property
     def x_mean(self) -> Floats:
@@ -107,7 +118,13 @@ class Moments(Saveable):
             raise ValueError(f"y has {other.n_targets} targets, but the rows before had {self.n_targets}.")
         check_targets(other.targets, self.targets, self.n_targets, "y")
         names, targets = _first_known(self.names, other.names), _first_known(self.targets, other.targets)
-        return Moments(self.table + other.table, names, self.flat_target and other.flat_target, targets)
+        first, second = self.source, other.source
+        total: Dataset | MomentTable
+        if isinstance(first, Dataset) and isinstance(second, Dataset) and is_wide(self.n_rows + other.n_rows, self.n_features):
+            total = stacked(first, second)
+        else:
+            total = self.table + other.table
+        return Moments(total, names, self.flat_target and other.flat_target, targets)
 
     def __radd__(self, other: object) -> "Moments":
         """`sum` starts from 0."""
@@ -147,7 +164,8 @@ def moments_of(data: Dataset, X: Any, y: Any, sample_weight: Any, n_jobs: int | 
         check_row_order(X=X, y=y, sample_weight=sample_weight)
         data.weights = as_weights(sample_weight, data.X.n_rows, allow_all_zero=True)
     is_flat = data.y.ndim == 1
-    return Moments(accurate_moments(data, n_jobs), labels_of(data.X), is_flat, None if is_flat else target_names(y))
+    keeps_rows = is_wide(data.n_rows, data.n_features) and (data.weights is None or data.weights.any())
+    return Moments(copy_of(data) if keeps_rows else accurate_moments(data, n_jobs), labels_of(data.X), is_flat, None if is_flat else target_names(y))
 
 
 def _first_known(names: list[str] | None, others: list[str] | None) -> list[str] | None:

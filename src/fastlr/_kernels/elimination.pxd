@@ -15,7 +15,7 @@ cdef struct Place:
 
 cdef class Elimination:
     cdef readonly Py_ssize_t rank
-    cdef readonly bint is_coarse  # whether it was the input's rounding, and not float64's, that set the rank
+    cdef bint is_coarse  # whether it was the input's rounding, and not float64's, that set the rank
     cdef public double margin
     cdef Py_ssize_t features, targets, settled
     cdef Table table

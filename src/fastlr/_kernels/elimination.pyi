@@ -5,7 +5,6 @@ _Floats = NDArray[np.float64]
 
 class Elimination:
     rank: int
-    is_coarse: bool
     margin: float
     def __init__(self, features: int, targets: int, settled: int = 0) -> None: ...
     def resume(

@@ -30,7 +30,7 @@ cpdef bint is_marginal(double terms, double noise, double total) noexcept nogil:
 
     `terms` is Σ (coef·column's norm)², and `noise` is Σ (coef·column's noise)².
     """
-    return terms > 10 * total and noise > 1e-8 * total
+    return terms > 10 * total and noise > 1e-12 * total
 
 
 cpdef bint is_signal(

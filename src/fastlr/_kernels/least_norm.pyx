@@ -68,7 +68,7 @@ cdef class LeastNorm(Elimination):
         self.is_marginal = False
         for t in range(self.targets):
             objective[t] = UNSOLVED
-            self.is_marginal |= self.leans_on_noise(t)
+            self.is_marginal |= not self.is_coarse and self.leans_on_noise(t)
         while unsolved and candidate <= BASIC:
             if candidate != BASIC:
                 for j in range(p):

@@ -62,6 +62,8 @@ cdef inline double* log_weight(Table table) noexcept nogil:
 
 cdef inline double noise_level(double offset, double spread, double rounding) noexcept nogil:
     """The size below which a change to a column means nothing: its input's rounding, and that of arithmetic on it."""
+    # Arithmetic is seldom done in float16, so its values are off by one rounding, which is half their spacing.
+    rounding = min(rounding, 1.0 / 2048)
     return (rounding + DBL_EPSILON) * offset + (rounding + 64 * DBL_EPSILON) * spread
 
 

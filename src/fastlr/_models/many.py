@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from fastlr._inputs.data import as_dataset, as_features, labels_of
 from fastlr._inputs.labels import group_rows, label_codes
 from fastlr._inputs.names import Labels, check_columns
-from fastlr._inputs.pairing import check_row_order, row_index
+from fastlr._inputs.pairing import check_row_order, first_index
 from fastlr._inputs.parameters import COUNT, FLAG, JOBS, NON_NEGATIVE, NONE, POSITIVE, one_of
+from fastlr._interop.errors import warn_unconverged
 from fastlr._reports.fitted import column_labels
 from fastlr._solvers.dataset import Dataset, Floats, Indices
 from fastlr._solvers.many.fits import Options, predict_each_row, without_missing
@@ -96,8 +97,9 @@ class RollingFit:
     ----------
     coef : ndarray of shape (n_rows, n_features)
     intercept, r2 : ndarray of shape (n_rows,)
-    n_obs : ndarray of int
-        The window's rows of positive weight.
+    n_obs, rank : ndarray of int
+        The window's rows of positive weight, and its independent columns without the intercept. Below n_features,
+        the window cannot identify every slope, and `coef` is the least-norm choice. It is 0 where there is no fit.
     forecast : ndarray of shape (n_rows,)
         Row t as predicted by fit t − 1, which has not seen it.
     feature_names : list of str, or None
@@ -109,13 +111,17 @@ class RollingFit:
     intercept: Floats
     r2: Floats
     n_obs: Indices
+    rank: Indices
     forecast: Floats
     feature_names: list[str] | None
     index: Any = None
 
     def to_pandas(self) -> Any:
-        """A frame on `index`, with the columns ``intercept``, ``coef_<name>``, ``r2``, ``n_obs`` and ``forecast``."""
-        frame = _frame(self, {"coef": self.coef}, {"r2": self.r2, "n_obs": self.n_obs, "forecast": self.forecast})
+        """A frame on `index`, with the columns ``intercept``, ``coef_<name>``, ``r2``, ``n_obs``, ``forecast`` and
+        ``rank``.
+        """
+        statistics = {"r2": self.r2, "n_obs": self.n_obs, "forecast": self.forecast, "rank": self.rank}
+        frame = _frame(self, {"coef": self.coef}, statistics)
         return frame if self.index is None else frame.set_axis(self.index)
 
     def __repr__(self) -> str:
@@ -168,6 +174,8 @@ def fit_grouped(
     check_row_order(X=X, y=y, groups=groups)
     labels, starts, order = group_rows(groups, data.X.n_rows)
     fits = solve_groups(_usable(data, missing), starts, order, options)
+    if fits.warning:
+        warn_unconverged(f"In at least one group: {fits.warning}")
     errors = fits.std_err[:, :-1], fits.std_err[:, -1]
     columns = data.X.names, data.X.is_numbered
     return GroupedFit(labels, fits.coef, fits.intercept, *errors, fits.r2, fits.n_obs, fits.rank, *columns)
@@ -230,9 +238,12 @@ def fit_rolling(
         fewest=min(min_periods or min(n_parameters, window or n_parameters), n_rows + 1),
     )
     fits = solve_windows(_usable(data, missing), span, options)
+    if fits.warning:
+        warn_unconverged(f"In at least one window: {fits.warning}")
     forecast = predict_each_row(data.X, fits.coef, fits.intercept, None, options.n_jobs)
-    index = row_index(y if row_index(X) is None else X)
-    return RollingFit(fits.coef, fits.intercept, fits.r2, fits.n_obs, forecast, data.X.names, index)
+    return RollingFit(
+        fits.coef, fits.intercept, fits.r2, fits.n_obs, fits.rank, forecast, data.X.names, first_index(X, y)
+    )
 
 
 def _options(alpha: float, missing: str, fit_intercept: bool, n_jobs: int | None) -> Options:

@@ -15,6 +15,7 @@ from fastlr._models.estimator import Estimator
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.columns import ColumnStatistics, column_statistics, refuse_infinity, standardised
 from fastlr._solvers.dataset import Features, Floats
+from fastlr._solvers.precision import is_constant
 
 _OUTPUTS = one_of("default", "pandas", "polars", None)
 
@@ -49,7 +50,7 @@ class StandardScaler(_Fitted):
     mean_correction_ : array of shape (n_features,), or None
         What rounding left out of `mean_`. It keeps `partial_fit` right on columns with a large offset.
     scale_ : array of shape (n_features,), or None
-        The standard deviation, or 1 for a constant column.
+        The standard deviation, or 1 for a column that is constant up to float64's rounding.
     n_samples_seen_ : number, or array of shape (n_features,) if NaN makes the columns differ
 
     Examples
@@ -157,7 +158,7 @@ class StandardScaler(_Fitted):
             "mean_": statistics.mean if needs_mean else None,
             "mean_correction_": statistics.mean_low if needs_mean else None,
             "var_": variance if self.with_std else None,
-            "scale_": np.where(deviation == 0, 1.0, deviation) if self.with_std else None,
+            "scale_": np.where(is_constant(statistics.mean, deviation), 1.0, deviation) if self.with_std else None,
             "n_samples_seen_": seen,
             "n_features_in_": len(weight),
         }
@@ -171,8 +172,9 @@ class StandardScaler(_Fitted):
         mean, mean_low = (zeros, zeros) if self.mean_ is None else (self.mean_, self.mean_correction_)
         if self.scale_ is None:
             return ColumnStatistics(zeros + self.n_samples_seen_, mean, mean_low, zeros, zeros + 1)
-        varies = (self.var_ != 0) | (self.scale_ != 1)
-        return ColumnStatistics(zeros + self.n_samples_seen_, mean, mean_low, zeros + varies, self.scale_)
+        # `var_` may have left float64's range, so it serves only where `scale_` may stand for a constant.
+        variance = np.where(self.scale_ == 1, self.var_, 1.0)
+        return ColumnStatistics(zeros + self.n_samples_seen_, mean, mean_low, variance, self.scale_)
 
     def _transform(self, features: Features, X: Any) -> Any:
         shift, scale = self._shift_and_scale(features)

@@ -51,8 +51,8 @@ class MomentModel(LinearModel):
     def _fit_moments(self, solver: Self, moments: Moments) -> Self:
         if not moments.n_rows:
             raise all_zero_weights_error()
-        solution = solver._for_columns(moments.n_features, moments.names)._solve(moments.table)
-        solution.moments = moments.table
+        solution = solver._for_columns(moments.n_features, moments.names)._solve(moments.source)
+        solution.moments = solution.moments or moments.source
         return self._adopt(solution, moments.names, moments.flat_target, moments.targets)
 
     def _seen_moments(self) -> Moments | None:

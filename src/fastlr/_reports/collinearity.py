@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._inputs.data import as_features, as_weights, is_dask
+from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import JOBS
 from fastlr._reports.fitted import column_labels
 from fastlr._reports.table import Table, list_names
@@ -37,7 +38,7 @@ def vif(X: Any, *, sample_weight: Any = None, n_jobs: int | None = None) -> Tabl
     >>> vif([[1, 1, 2], [2, 0, 4], [3, 4, 6], [4, 3, 8]])["vif"]
     array([inf,  2., inf])
     """
-    JOBS.check("n_jobs", n_jobs)
+    n_jobs = JOBS.check("n_jobs", n_jobs)
     if is_dask(X):
         from fastlr._interop.dask import dask_moments
 
@@ -45,6 +46,7 @@ def vif(X: Any, *, sample_weight: Any = None, n_jobs: int | None = None) -> Tabl
         names, factors = moments.feature_names, inflation_from_moments(moments.table, n_jobs)
     else:
         features = as_features(X)
+        check_row_order(X=X, sample_weight=sample_weight)
         weights = None if sample_weight is None else as_weights(sample_weight, features.n_rows)
         data = Dataset(features, np.broadcast_to(0.0, features.n_rows), weights)
         names, factors = features.names, inflation_factors(data, n_jobs)

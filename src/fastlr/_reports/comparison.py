@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._inputs.pairing import check_row_order
 from fastlr._reports.metrics import r2_score, root_mean_squared_error
 from fastlr._reports.table import Table
 
@@ -35,6 +36,7 @@ def compare(models: Mapping[str, Any], X_train: Any, y_train: Any, X_test: Any, 
     array([0.  , 3.04])
     """
     _check_models(models)
+    check_row_order(X_test=X_test, y_test=y_test)
     rows = []
     for name, model in models.items():
         start = perf_counter()

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._reports.fitted import PERFECT_FIT, check_target_count, choose_target, pandas_index, rows_in_memory
+from fastlr._inputs.pairing import first_index
+from fastlr._reports.fitted import PERFECT_FIT, check_target_count, choose_target, rows_in_memory
 from fastlr._reports.residual_plot import plot_residuals
 from fastlr._reports.table import Table
 from fastlr._solvers.dataset import Dataset, Floats, Indices
@@ -139,7 +140,7 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
         fitted=fitted[kept],
         residuals=residuals[kept],
         leverage=None if leverage is None else leverage[kept],
-        index=pandas_index(X, y),
+        index=first_index(X, y),
     )
 
 

@@ -26,7 +26,7 @@ def column_labels(names: Any, count: int) -> list[str]:
 
 
 def feature_labels(model: Any) -> list[str]:
-    return column_labels(getattr(model, "feature_names_in_", None), model.n_features_in_)
+    return column_labels(model._fitted_names() or None, model.n_features_in_)
 
 
 def require_fitted(model: Any, caller: str) -> None:
@@ -81,11 +81,6 @@ def rows_in_memory(X: Any, y: Any, sample_weight: Any, caller: str) -> Dataset:
     if is_dask(X):
         raise TypeError(f"{caller} reads the rows in this process. Pass X.compute() and y.compute().")
     return as_dataset(X, y, sample_weight)
-
-
-def pandas_index(*inputs: Any) -> Any:
-    """That of the first input that has one."""
-    return next((values.index for values in inputs if hasattr(values, "iloc")), None)
 
 
 def training_data(model: Any, X: Any, y: Any, sample_weight: Any, caller: str) -> Dataset:

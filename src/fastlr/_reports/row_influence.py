@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._reports.fitted import PERFECT_FIT, basis_of, pandas_index, regression_of, training_data
+from fastlr._inputs.pairing import first_index
+from fastlr._reports.fitted import PERFECT_FIT, basis_of, regression_of, training_data
 from fastlr._reports.table import Table, format_number, list_names, row_names
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.inference.classical import Regression
@@ -40,7 +41,7 @@ def influence(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: 
     data = training_data(model, X, y, sample_weight, "influence")
     leverage, studentized, cooks = measure_influence(fit, data, model.n_jobs)
     columns = {"leverage": leverage, "studentized": studentized, "cooks_distance": cooks}
-    index = pandas_index(X, y)
+    index = first_index(X, y)
     return Table(columns, notes=_notes(fit, leverage, cooks, index), index=index)
 
 

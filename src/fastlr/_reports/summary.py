@@ -7,6 +7,7 @@ import numpy as np
 
 from fastlr._inputs.data import as_weights, is_dask
 from fastlr._inputs.labels import label_codes
+from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Rule, is_integer, one_of
 from fastlr._reports.fitted import (
     LEVEL,
@@ -88,7 +89,7 @@ def summarize(
     target: int | None,
 ) -> Summary:
     """`data` is the user's X, y and sample_weight."""
-    LEVEL.check("level", level)
+    level = LEVEL.check("level", level)
     _check_covariance_options(cov_type, data, groups, lags)
     fit = regression_of(model, basis_of(model, "summary"), target)
     if data[0] is None:
@@ -98,6 +99,7 @@ def summarize(
         require_fitted_rows(fit, rows)
         errors = fit.classical_errors()
     elif cov_type == "cluster":
+        check_row_order(X=data[0], y=data[1], groups=groups)
         errors = sandwich.clustered_errors(fit, rows, label_codes(groups, rows.X.n_rows)[1])
     elif lags is not None:
         errors = sandwich.autocorrelated_errors(fit, rows, int(lags))
@@ -237,7 +239,7 @@ def _t_quantile(level: float, df: int) -> float:
 
 
 def intervals(model: Any, X: Any, level: float, kind: str, sample_weight: Any) -> tuple[Floats, Floats]:
-    LEVEL.check("level", level)
+    level = LEVEL.check("level", level)
     one_of("prediction", "confidence").check("kind", kind)
     if is_dask(X):
         raise TypeError("predict_interval reads the rows in this process. Pass X.compute().")
@@ -247,6 +249,7 @@ def intervals(model: Any, X: Any, level: float, kind: str, sample_weight: Any) -
         raise ValueError(_no_freedom(fits[0]))
     features = model._features(X)
     centre = predict(features, model.coef_, model.intercept_, model.n_jobs)
+    check_row_order(X=X, sample_weight=sample_weight)
     weights = 1.0 if sample_weight is None else as_weights(sample_weight, features.n_rows)
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         variances = mean_variances(basis, features)

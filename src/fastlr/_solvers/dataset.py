@@ -83,6 +83,14 @@ class Dataset:
     weights: NDArray[Any] | None = None
 
     @property
+    def n_rows(self) -> int:
+        return self.X.n_rows
+
+    @property
+    def n_features(self) -> int:
+        return self.X.n_columns
+
+    @property
     def n_targets(self) -> int:
         return 1 if self.y.ndim == 1 else self.y.shape[1]
 

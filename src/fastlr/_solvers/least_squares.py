@@ -4,6 +4,7 @@ from typing import Any
 
 from fastlr._solvers.dataset import Dataset, Features
 from fastlr._solvers.moments.cholesky import Cholesky
+from fastlr._solvers.moments.kept_rows import copy_of
 from fastlr._solvers.moments.normal_equations import solve_normal_equations
 from fastlr._solvers.moments.reading import factored_moments
 from fastlr._solvers.moments.table import MomentTable
@@ -16,6 +17,10 @@ _ALWAYS_MOMENTS = 64
 LARGEST_SPARSE_TABLE = 4_096
 # Up to this size a factorisation takes over when the iterations on sparse X do not converge.
 LARGEST_RESCUE = 10_000
+
+
+def is_wide(n_rows: int, n_columns: int) -> bool:
+    return n_columns > _ALWAYS_MOMENTS and n_columns > n_rows
 
 
 def uses_moments(X: Features) -> bool:
@@ -48,7 +53,7 @@ def solve_least_squares(
     fit = solve_normal_equations(
         table, fit_intercept, alpha or None, standardize=standardize, n_jobs=n_jobs, factor=factor
     )
-    return Solution(fit.coef, fit.intercept, {} if alpha else {"rank_": fit.rank}, None if fit.passed else gate_warning(False), table)
+    return Solution(fit.coef, fit.intercept, {} if alpha else {"rank_": fit.rank}, gate_warning(fit.passed), table)
 
 
 def _solve_without_table(
@@ -70,5 +75,7 @@ def _solve_without_table(
         if not solution.warning or side > LARGEST_RESCUE:
             return solution
     elif X.is_sparse and alpha > 0 and (certified := try_iterative(data, **options)):
+        # The documented size keeps its moments, for `partial_fit`.
+        certified.moments = copy_of(data) if uses_moments(X) else None
         return certified
     return solve_wide(data, **options) if X.n_columns > X.n_rows else None

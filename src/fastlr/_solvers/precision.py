@@ -8,8 +8,6 @@ from fastlr._solvers.dataset import EPSILON, Floats
 
 # A damped answer has more than the least norm, so it replaces a sound one only for this share of y's variation.
 WORTH_DAMPING = 1e-4
-# A small float's own rounding is damped this much harder, or a fit would gain by it.
-INPUT_DAMPING = 3.0
 
 
 def is_constant(mean: Floats, deviation: Floats) -> NDArray[np.bool_]:

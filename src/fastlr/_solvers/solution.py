@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fastlr._solvers.dataset import Floats
+from fastlr._solvers.dataset import Dataset, Floats
 
 if TYPE_CHECKING:
     from fastlr._solvers.moments.table import MomentTable
@@ -14,14 +14,15 @@ class Solution:
     """`coef` is (targets, features) and `intercept` is (targets,), both in the user's units.
 
     `attributes` are further fitted attributes, under their public names. `warning` is the text of a
-    ConvergenceWarning for the estimator to raise. `moments` is the table of all the rows, where the solver formed one.
+    ConvergenceWarning for the estimator to raise. `moments` is the table of all the rows, where the solver formed one,
+    or a copy of them from which to form it.
     """
 
     coef: Floats
     intercept: Floats
     attributes: dict[str, Any] = field(default_factory=dict)
     warning: str | None = None
-    moments: "MomentTable | None" = None
+    moments: "MomentTable | Dataset | None" = None
 
 
 def gate_warning(passed: bool) -> str | None:

@@ -49,7 +49,7 @@ class _Standardised:
             centre[:-1] *= (2 * sample.stored > sample.n_rows) & (np.abs(mean) > std)[:-1]
         self.centre, self.y_centre = centre[:-1], float(centre[-1])
         self.y_scale = float(np.hypot(std[-1], mean[-1] - centre[-1])) or 1.0
-        data_scale = standard_scale(sample, mean[:-1], std[:-1], self.centre)
+        data_scale = standard_scale(mean[:-1], std[:-1], self.centre)
         # An L2 penalty adds to a column's curvature, so it counts as spread.
         self.scale = np.hypot(data_scale, options.l2**0.5)
         epochs.centre(self.centre)

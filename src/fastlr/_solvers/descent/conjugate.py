@@ -10,14 +10,17 @@ from typing import Literal
 
 import numpy as np
 
+from fastlr._kernels.gate import is_signal
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.descent.quadratic import Quadratic
+from fastlr._solvers.descent.sample import Sample
 
 # Curvatures are relative to that of one standardised column. Below this, steps amplify rounding errors.
 _FLAT = 1e-9
 # A direction this flat, whose slope the columns' own rounding explains, is a dependency among them.
 _DEPENDENT = 1e-5
 _ROUNDING_SLOPE = 1e-14
+_NEGLIGIBLE = 1e-4  # of y's variance
 
 
 @dataclass(slots=True, eq=False)
@@ -30,9 +33,9 @@ class Path:
     ending: Literal["converged", "collinear", "unfinished"]
 
 
-def conjugate_descent(loss: Quadratic, rounding: Floats, max_iter: int, tol: float) -> Path:
-    """Stops once the gradient's norm is at most `tol`. `rounding` is the relative spacing of each column."""
-    noise = float(np.linalg.norm(rounding * np.hypot(1.0, loss.centre / loss.scale)))
+def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float) -> Path:
+    """Stops once the gradient's norm is at most `tol`."""
+    noise = float(np.linalg.norm(sample.rounding * np.hypot(1.0, loss.centre / loss.scale)))
     u, downhill, direction = np.zeros(len(loss.xy)), loss.xy.copy(), loss.xy
     unexplained = [1.0]
     squared = float(downhill @ downhill)
@@ -42,7 +45,11 @@ def conjugate_descent(loss: Quadratic, rounding: Floats, max_iter: int, tol: flo
         change = loss.product(direction)
         curvature, length = float(direction @ change), float(direction @ direction)
         if curvature < _DEPENDENT * length and slope <= noise * sqrt(unexplained[-1]):
-            break
+            # Within the input's rounding, a direction is a dependency unless it explains more than noise would.
+            left = unexplained[-1]
+            gain = min(squared * squared / max(curvature, _ROUNDING_SLOPE * length), left)
+            if gain < _NEGLIGIBLE or not is_signal(1 - left, len(u), gain, 1, left - gain, max(sample.n_rows - len(u), 1), 1):
+                break
         if curvature < _FLAT * length:
             return Path(u, unexplained, slope, "collinear")
         step = squared / curvature

@@ -36,11 +36,11 @@ def gradient_descent(
     if rate is not None:
         return _fixed_steps(sample, by_moments, rate, max_iter, tol, fit_intercept)
     loss = (from_moments if by_moments else from_samples)(sample, fit_intercept)
-    return _automatic_steps(loss, sample.rounding, max_iter, tol)
+    return _automatic_steps(loss, sample, max_iter, tol)
 
 
-def _automatic_steps(loss: Quadratic, rounding: Floats, max_iter: int, tol: float | None) -> Solution:
-    path = conjugate_descent(loss, rounding, max_iter, tol or 0.0)
+def _automatic_steps(loss: Quadratic, sample: Sample, max_iter: int, tol: float | None) -> Solution:
+    path = conjugate_descent(loss, sample, max_iter, tol or 0.0)
     # Once the gradient is down to its rounding, the epochs that remain would not move.
     epochs = max(1, len(path.unexplained) - 1, min(max_iter, _LONGEST_IDLE_HISTORY) if tol is None else 0)
     history = np.full(epochs, path.unexplained[-1])

@@ -12,6 +12,7 @@ import numpy as np
 from fastlr._solvers.dataset import Floats
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.moments.reading import fast_moments
+from fastlr._solvers.precision import is_constant
 
 # Rough costs in nanoseconds. Only their ratios matter.
 _CELL_COST = 0.3
@@ -49,10 +50,10 @@ def moments_are_cheaper(sample: Sample, epochs: int) -> bool:
     return p <= sample.n_rows and forming < _CELL_COST * saved_cells
 
 
-def standard_scale(sample: Sample, mean: Floats, std: Floats, centre: Floats) -> Floats:
+def standard_scale(mean: Floats, std: Floats, centre: Floats) -> Floats:
     """The root mean square of X's columns about `centre`; infinite where it is no more than their rounding."""
     scale = np.hypot(std, mean - centre)
-    scale[scale <= 0.5 * sample.rounding * np.abs(mean)] = np.inf
+    scale[is_constant(centre, scale)] = np.inf
     return scale
 
 
@@ -60,7 +61,7 @@ def from_samples(sample: Sample, fit_intercept: bool) -> Quadratic:
     spread, p = sample.spread, sample.n_features
     mean = spread.mean
     centre, offset = (mean, spread.offset) if fit_intercept else (np.zeros(p + 1), np.zeros(p + 1))
-    scale = standard_scale(sample, mean[:p], spread.std[:p], centre[:p])
+    scale = standard_scale(mean[:p], spread.std[:p], centre[:p])
     y_scale = float(np.hypot(spread.std[p], mean[p] - centre[p]))
     gradient = sample.gradient(spread.origin if fit_intercept else None)
 

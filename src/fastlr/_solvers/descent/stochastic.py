@@ -59,7 +59,7 @@ def _shortfall_warning(sample: Sample, options: Options, answer: Floats, epochs:
     loss = from_moments(sample, options.fit_intercept)
     if not loss.y_scale:
         return None
-    best = conjugate_descent(loss, sample.rounding, _CHECK_EPOCHS, _CHECK_TOL)
+    best = conjugate_descent(loss, sample, _CHECK_EPOCHS, _CHECK_TOL)
     if best.ending == "collinear":
         return COLLINEAR
     u = answer[:-1] * loss.spread / loss.y_scale

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastlr._kernels.table import noise_levels
 from fastlr._solvers.dataset import EPSILON, Dataset, Floats
 from fastlr._solvers.inference.basis import squared_lengths
 from fastlr._solvers.least_squares import LARGEST_SPARSE_TABLE, uses_moments
@@ -41,14 +42,15 @@ def _inflation_of_wide(data: Dataset) -> Floats:
     weights = np.ones(len(values)) if data.weights is None else data.weights / np.float64(data.weights.max())
     values, weights = values[weights > 0], weights[weights > 0] / weights.sum()
     values = np.ldexp(values, -np.frexp(np.abs(values).max(axis=0))[1])
-    noise = data.X.column_rounding() * np.sqrt(weights @ values**2)
+    mean = weights @ values
     for _ in range(2):  # The second round takes out the rounding of the first mean.
         values -= weights @ values
     values *= np.sqrt(weights)[:, None]
     norms = np.sqrt(squared_lengths(values))
+    noise = noise_levels(mean, norms, data.X.column_rounding())
     scale = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > noise)
     vectors, singular, _ = np.linalg.svd((values * scale).T, full_matrices=False)
-    is_kept = singular > np.linalg.norm(noise * scale) + 64 * EPSILON * singular[0]
+    is_kept = singular > np.linalg.norm(noise * scale)
     rows = vectors.T[is_kept]
     is_free = squared_lengths(rows) > 1 - 1024 * EPSILON
     return np.where(is_free, np.maximum(squared_lengths(rows / singular[is_kept, None]), 1.0), np.inf)

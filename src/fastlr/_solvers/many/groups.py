@@ -10,6 +10,7 @@ from fastlr._solvers.dataset import Dataset, Indices
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import Regression
 from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
+from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.threads import run_tasks
 
 # Costs are rough processor cycles.
@@ -47,7 +48,7 @@ def _solve_small(data: Dataset, starts: Indices, order: Indices | None, chosen: 
 
 def _solve_alone(data: Dataset, group: int, fits: Fits, options: Options) -> None:
     fit = fits.solve_alone(group, data, options.alpha, options.n_jobs)
-    if fit.moments is not None and not options.alpha:
+    if isinstance(fit.moments, MomentTable) and not options.alpha:
         basis = Basis(fit.moments, options.fit_intercept, options.n_jobs)
         errors = Regression(basis, 0, fit.coef[0], fit.intercept[0]).classical_errors().std_err
         fits.std_err[group] = *errors[1:], errors[0] if options.fit_intercept else np.nan

@@ -19,7 +19,7 @@ from fastlr._solvers.dataset import Floats, Indices
 from fastlr._solvers.memory import refuse_huge_square
 from fastlr._solvers.moments.cholesky import Cholesky
 from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.precision import INPUT_DAMPING, WORTH_DAMPING, predict_rounding
+from fastlr._solvers.precision import WORTH_DAMPING, predict_rounding
 from fastlr._solvers.threads import run_tasks
 
 Kernel = TypeVar("Kernel", bound=Elimination)
@@ -96,7 +96,7 @@ def solve_normal_equations(
         if passed:
             break
     if solver.is_marginal or not passed:
-        *damped, is_sound = _damped(system, solver.is_coarse, n_jobs)
+        *damped, is_sound = _damped(system, n_jobs)
         gain = _cost(system, coef) - _cost(system, damped[0])
         is_better = ~(gain <= WORTH_DAMPING * passed * system.cells[0, -1, p:-1])
         for values, others in zip((coef, intercept, objective), damped, strict=True):
@@ -110,12 +110,12 @@ def solve_normal_equations(
     return NormalFit(coef, intercept, solver.rank, residual_norm, passed)
 
 
-def _damped(system: MomentTable, is_coarse: bool, n_jobs: int | None) -> tuple[Floats, Floats, Floats, bool]:
+def _damped(system: MomentTable, n_jobs: int | None) -> tuple[Floats, Floats, Floats, bool]:
     """Coefficients, intercepts and objectives in the table's units, and whether they passed the gate."""
     p, cells = system.n_features, system.cells
     norms, offsets = np.sqrt(cells[0, -1, :p]), cells[0, -2, :p] * cells[0, -2, -1] ** 0.5
-    noise = noise_levels(offsets, norms, system.rounding if is_coarse else None)
-    penalty = np.where(norms > noise, np.square(noise * (INPUT_DAMPING if is_coarse else 1.0)), _LARGEST_PENALTY)
+    noise = noise_levels(offsets, norms)
+    penalty = np.where(norms > noise, noise**2, _LARGEST_PENALTY)
     damped = system.penalised(penalty)
     factor = _usable_factor(damped, None, None, _REFINABLE, n_jobs)
     solver = _eliminate(LeastNorm, damped, None, 0, factor, n_jobs, margin=0.25)

@@ -12,6 +12,9 @@ from fastlr._solvers.memory import usable_memory
 from fastlr._solvers.precision import WORTH_DAMPING
 from fastlr._solvers.wide.design import Design
 
+# The share of y's variation by which the last resort may miss its minimum, at the very limit of float64.
+_LARGEST_LOSS = 1e-3
+
 
 @dataclass(slots=True, eq=False)
 class Answer:
@@ -51,25 +54,25 @@ def judge(design: Design, y: Floats, u: Floats, damping: Floats | float, least: 
     return Verdict(cost, passed, np.fromiter(map(is_marginal, terms, noise, total), bool))
 
 
-def gated(design: Design, answer: Answer, damping: float, noise_factor: float = 1.0) -> Answer:
+def gated(design: Design, answer: Answer, damping: float, damps_marginal: bool = True) -> Answer:
     """The answer, with the last resort's solution for each target that needs it, if that fits in memory."""
     verdict = judge(design, design.targets, answer.u, damping, answer.least)
+    stands = verdict.is_final if damps_marginal else verdict.passed
     # The decomposition holds about five dense copies of X.
-    if verdict.is_final.all() or 40 * design.n_rows * len(design.gain) > usable_memory():
+    if stands.all() or 40 * design.n_rows * len(design.gain) > usable_memory():
         return replace(answer, passed=verdict.passed.all())
-    u, least = _damped(design, damping, noise_factor)
+    u, least = _damped(design, damping)
     other = judge(design, design.targets, u, damping, least)
     is_better = ~(verdict.cost - other.cost <= WORTH_DAMPING * verdict.passed * squared_lengths(design.targets))
-    # Beside the damped minimum, a small excess is the rounding of `predict`.
-    passed = verdict.passed | (other.cost <= least + WORTH_DAMPING * squared_lengths(design.targets))
+    passed = verdict.passed | (other.cost <= least + _LARGEST_LOSS * squared_lengths(design.targets))
     return replace(answer, u=np.where(is_better, u, answer.u), passed=passed.all())
 
 
-def _damped(design: Design, damping: float, noise_factor: float) -> tuple[Floats, Floats]:
+def _damped(design: Design, damping: float) -> tuple[Floats, Floats]:
     """Adds each column's noise to its penalty, which holds back what float64 cannot evaluate. Returns u and the
     minimum, from a singular value decomposition of the columns in units of that penalty.
     """
-    unit = np.hypot(damping * design.inverse_gain, noise_factor * design.noise)
+    unit = np.hypot(damping * design.inverse_gain, design.noise)
     scale = np.divide(1.0, unit, out=np.zeros_like(unit), where=design.gain > 0)
     left, lengths, right = singular_decomposition(design.matrix.to_array(scale))
     parts, left_out = multiply(left.T, design.targets), 1 / (lengths**2 + 1)

@@ -12,7 +12,6 @@ from fastlr._kernels.gate import is_signal
 from fastlr._solvers.blas import Factor, factorise, multiply, plus_diagonal
 from fastlr._solvers.dataset import EPSILON, Dataset, Floats
 from fastlr._solvers.memory import refuse_huge_square
-from fastlr._solvers.precision import INPUT_DAMPING
 from fastlr._solvers.solution import Solution, gate_warning
 from fastlr._solvers.wide.design import Design, make_design
 from fastlr._solvers.wide.gate import Answer, gated, squared_lengths
@@ -93,7 +92,7 @@ def fit_design(design: Design, alpha: float) -> Answer:
     clear = _solve(coarse, row_system(coarse, 0.0), 0.0)
     if _has_signal_beyond(design, clear, answer):
         return gated(design, answer, 0.0)
-    return gated(coarse, clear, 0.0, INPUT_DAMPING)
+    return gated(coarse, clear, 0.0, damps_marginal=False)
 
 
 def _has_signal_beyond(design: Design, clear: Answer, whole: Answer) -> bool:
