@@ -133,7 +133,7 @@ def test_results_as_frames():
     fits = fit_grouped(frame, y, np.where(X[:, 0] > 0, "high", "low"))
     assert fits.to_pandas().loc["low", "coef_r2"] == fits.coef[1, 1]
     assert fits.to_pandas().columns.is_unique
-    assert fit_rolling(frame, y, 20).to_pandas().shape == (200, 7)
+    assert fit_rolling(frame, y, 20).to_pandas().shape == (200, 8)
     with pytest.raises(ValueError, match="same order"):
         fits.predict(frame.iloc[:, ::-1], ["low"] * 200)
     with pytest.raises(ValueError, match="label middle, which has no fit"):

@@ -129,17 +129,23 @@ LONG_FITS = {
 
 
 def seconds_to_obey_ctrl_c(call):
-    sent = []
-    timer = threading.Timer(0.3, lambda: (sent.append(time.monotonic()), _thread.interrupt_main()))
+    sent, obeyed = [], threading.Event()
+
+    def press():
+        """Again and again, because Python drops an interrupt that lands in a finaliser."""
+        while not obeyed.wait(2 if sent else 0.3):
+            sent.append(time.monotonic())
+            _thread.interrupt_main()
+
     # A process that a script starts in the background ignores the signal.
     earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        timer.start()
+        threading.Thread(target=press).start()
         with pytest.raises(KeyboardInterrupt):
             call()
         return time.monotonic() - sent[0]
     finally:
-        timer.cancel()
+        obeyed.set()
         signal.signal(signal.SIGINT, earlier)
 
 

@@ -4,6 +4,7 @@ import copy
 import json
 import os
 import pickle
+import warnings
 import pickletools
 from pathlib import Path
 
@@ -167,7 +168,9 @@ def test_edits_with_a_mended_checksum_never_give_a_broken_model(name, scratch):
             parent[key] = edit
             scratch.write_text(json.dumps(document | {"sha256": checksum(document)}))
             if (loaded := loaded_or_refused(scratch)) is not None and (key, edit) != ("fitted", {}):
-                model = fastlr.Ridge().fit_moments(loaded) if name == "Moments" else loaded
+                with warnings.catch_warnings(action="ignore", category=fastlr.ConvergenceWarning):
+                    # Moments that no rows could have given may fail the gate.
+                    model = fastlr.Ridge().fit_moments(loaded) if name == "Moments" else loaded
                 assert model.n_features_in_ == len(getattr(model, "coef_", range(3))) == 3
                 assert name == "StandardScaler" or model.predict(X.to_numpy()).shape == (40,)
         parent[key] = original

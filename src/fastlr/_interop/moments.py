@@ -48,7 +48,11 @@ class Moments(Saveable):
     __slots__ = ("_table", "flat_target", "names", "source", "targets")
 
     def __init__(
-        self, source: Dataset | MomentTable, names: list[str] | None, flat_target: bool, targets: list[str] | None = None
+        self,
+        source: Dataset | MomentTable,
+        names: list[str] | None,
+        flat_target: bool,
+        targets: list[str] | None = None,
     ) -> None:
         self.source = source
         self._table = source if isinstance(source, MomentTable) else None
@@ -120,7 +124,11 @@ class Moments(Saveable):
         names, targets = _first_known(self.names, other.names), _first_known(self.targets, other.targets)
         first, second = self.source, other.source
         total: Dataset | MomentTable
-        if isinstance(first, Dataset) and isinstance(second, Dataset) and is_wide(self.n_rows + other.n_rows, self.n_features):
+        if (
+            isinstance(first, Dataset)
+            and isinstance(second, Dataset)
+            and is_wide(self.n_rows + other.n_rows, self.n_features)
+        ):
             total = stacked(first, second)
         else:
             total = self.table + other.table
@@ -165,7 +173,12 @@ def moments_of(data: Dataset, X: Any, y: Any, sample_weight: Any, n_jobs: int | 
         data.weights = as_weights(sample_weight, data.X.n_rows, allow_all_zero=True)
     is_flat = data.y.ndim == 1
     keeps_rows = is_wide(data.n_rows, data.n_features) and (data.weights is None or data.weights.any())
-    return Moments(copy_of(data) if keeps_rows else accurate_moments(data, n_jobs), labels_of(data.X), is_flat, None if is_flat else target_names(y))
+    return Moments(
+        copy_of(data) if keeps_rows else accurate_moments(data, n_jobs),
+        labels_of(data.X),
+        is_flat,
+        None if is_flat else target_names(y),
+    )
 
 
 def _first_known(names: list[str] | None, others: list[str] | None) -> list[str] | None:

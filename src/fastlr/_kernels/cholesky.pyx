@@ -94,26 +94,43 @@ cdef class Factor:
                 self.factor.data, self.factor.stride, no_lookahead(),
             )
 
-    def invert(self, double[:, ::1] out, Py_ssize_t left):
-        """Fills GROUP_COLUMNS columns of R⁻ᵀ from `left` on. `out` is zero, and shaped as `upper` is."""
-        cdef Py_ssize_t i, k, bottom, top = left, size = self.factor.size, stride = self.factor.stride
-        cdef Py_ssize_t right = min(left + GROUP, size)
-        cdef Panel above = Panel(row(self.factor, left), stride, STRIP), done = Panel(&out[left, 0], stride, STRIP)
+    def substitute(self, double[:, ::1] out, bint inverts, Py_ssize_t left):
+        """Replaces GROUP_COLUMNS columns of `out`, from `left` on, by G⁻¹ times them. Its shape is padded.
+
+        If it `inverts`, `out` is zero and gets those columns of R⁻ᵀ.
+        """
+        cdef Py_ssize_t i, k, bottom, size = self.factor.size, stride = out.shape[1], first = left if inverts else 0
+        cdef Py_ssize_t top = first, right = min(left + GROUP, size if inverts else stride)
+        cdef double[::1] strip = np.zeros(0 if inverts else padded(size) * STRIP)
         with nogil:
-            for i in range(left, right):
+            for i in range(left, right if inverts else left):
                 out[i, i] = 1.0
             while top < size:
                 bottom = min(top + STRIP, size)
                 add_products(
-                    above, done, top - left, Region(top, bottom, left, min(right, top), False), -1.0,
+                    Panel(row(self.factor, first), self.factor.stride, STRIP), Panel(&out[first, 0], stride, STRIP),
+                    top - first, Region(top, bottom, left, min(right, top) if inverts else right, False), -1.0,
                     &out[0, 0], stride, no_lookahead(),
                 )
                 for i in range(top, bottom):
                     for k in range(top, i):
                         axpy(-row(self.factor, k)[i], &out[k, left], &out[i, left], right - left)
-                    for k in range(left, right):
-                        out[i, k] /= row(self.factor, i)[i]
+                    divide_row(&out[i, left], row(self.factor, i)[i], right - left)
                 top = bottom
+            while top and not inverts:
+                bottom, top = top, (top - 1) // STRIP * STRIP
+                if bottom < size:
+                    for i in range(top, bottom):
+                        for k in range(bottom, size):
+                            strip[(k - bottom) * STRIP + i - top] = row(self.factor, i)[k]
+                    add_products(
+                        Panel(&strip[0], STRIP, 0), Panel(&out[bottom, 0], stride, STRIP), size - bottom,
+                        Region(top, bottom, left, right, False), -1.0, &out[0, 0], stride, no_lookahead(),
+                    )
+                for i in range(bottom - 1, top - 1, -1):
+                    for k in range(i + 1, bottom):
+                        axpy(-row(self.factor, i)[k], &out[k, left], &out[i, left], right - left)
+                    divide_row(&out[i, left], row(self.factor, i)[i], right - left)
 
     def stands_clear_of(self, const double[::1] rounding):
         """Whether the input's rounding, or float64's if it is None, can account for no combination of those kept."""
@@ -146,6 +163,12 @@ cdef class Factor:
 
 cdef inline double* row(Triangle factor, Py_ssize_t i) noexcept nogil:
     return factor.data + i * factor.stride
+
+
+cdef inline void divide_row(double* values, double pivot, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(count):
+        values[k] /= pivot
 
 
 cdef Triangle triangle_of(const double[:, ::1] factor, Py_ssize_t size) noexcept:

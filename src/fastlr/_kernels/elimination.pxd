@@ -9,13 +9,13 @@ cdef struct Place:
     Py_ssize_t slot  # its row in `coefs`, and in the arrays of `resume`
     Py_ssize_t depth  # the leading places that it has been regressed on
     dd leftover  # its residual sum of squares on the basic features
+    double faint_leftover  # the same on the features that only the input's rounding made dependent too
     double noise
     bint is_dependent
 
 
 cdef class Elimination:
     cdef readonly Py_ssize_t rank
-    cdef bint is_coarse  # whether it was the input's rounding, and not float64's, that set the rank
     cdef public double margin
     cdef Py_ssize_t features, targets, settled
     cdef Table table
@@ -36,6 +36,7 @@ cdef class Elimination:
     cdef void regress(self, Py_ssize_t place) noexcept nogil
     cdef double noise_of(self, Py_ssize_t place) noexcept nogil
     cdef void pivot_on(self, Py_ssize_t place) noexcept nogil
-    cdef bint has_signal_beyond(self, Py_ssize_t clear, Py_ssize_t freedom) noexcept nogil
+    cdef void start_row(self, Py_ssize_t place, Py_ssize_t k) noexcept nogil
+    cdef int has_faint_signal(self, Py_ssize_t freedom) except -1 nogil
     cdef void drop_stray_entries(self, Py_ssize_t place) noexcept nogil
     cdef void write_variances(self, double* variances) noexcept nogil

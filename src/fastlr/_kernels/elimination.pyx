@@ -26,11 +26,15 @@ from fastlr._kernels.double_double cimport (
     widen,
 )
 from fastlr._kernels.gate cimport is_signal
-from fastlr._kernels.table cimport column_noise, means, products, squared_residuals, squares, view, weight
+from fastlr._kernels.simd cimport axpy
+from fastlr._kernels.table cimport column_noise, means, products, squared_residuals, squares, varies, view, weight
 
 import numpy as np
 
 cnp.import_array()
+
+# Below this share of its first residual, what a float64 factor leaves of a feature is rounding.
+cdef double FAINTEST = 1e-9
 
 
 cdef class Elimination:
@@ -103,23 +107,16 @@ cdef class Elimination:
 
     cdef int decide(self, Table table, const double* rounding, Py_ssize_t freedom) except -1 nogil:
         """Directions within the input's `rounding` are null unless they carry signal. Those within float64's are."""
-        cdef Py_ssize_t u, clear
-        cdef bint has_small_floats = False
-        self.table, self.is_coarse = table, False
+        cdef Py_ssize_t u
+        cdef bint is_coarse = False
+        self.table = table
         self.begin(rounding)
         self.pivot_while_clear()
-        clear = self.rank
-        for u in range(self.features if rounding and clear < self.features else 0):
-            has_small_floats |= rounding[u] > DBL_EPSILON
-        if has_small_floats:
-            for u in range(self.features):
-                self.places[u].noise = column_noise(table, self.places[u].column, DBL_EPSILON)
-                self.places[u].is_dependent = False
+        for u in range(self.features if rounding and self.rank < self.features else 0):
+            is_coarse |= rounding[u] > DBL_EPSILON
+        if is_coarse and self.has_faint_signal(freedom):
+            self.begin(NULL)
             self.pivot_while_clear()
-            if self.rank > clear and not self.has_signal_beyond(clear, freedom):
-                self.begin(rounding)
-                self.pivot_while_clear()
-                self.is_coarse = True
         for u in range(self.rank, self.features + self.targets):
             if u < self.features:
                 self.drop_stray_entries(u)
@@ -132,6 +129,7 @@ cdef class Elimination:
         cdef Py_ssize_t u, j, p = self.features
         cdef Place* place
         cdef Planes fit, rest
+        cdef double spacing
         self.rank = self.settled
         for u in range(p + self.targets):
             place = self.places + u
@@ -140,10 +138,12 @@ cdef class Elimination:
             place.depth, place.is_dependent = self.settled, False
             place.leftover = get(squares(self.table), place.column)
             if u < p:
-                place.noise = column_noise(self.table, place.column, rounding[place.column] if rounding else DBL_EPSILON)
+                spacing = rounding[place.column] if rounding else DBL_EPSILON
+                place.noise = column_noise(self.table, place.column, spacing)
                 self.inverse_diagonal[u] = self.settled_inverse_diagonal[u] if u < self.settled else 0.0
             if u >= self.settled > 0:
-                fit, rest = advanced(self.settled_coefs, place.slot * p), advanced(self.settled_products, place.slot * p)
+                fit = advanced(self.settled_coefs, place.slot * p)
+                rest = advanced(self.settled_products, place.slot * p)
                 place.leftover = subtract(place.leftover, inner(fit, rest, p))
                 for j in range(self.settled):
                     put(self.coef(u), j, get(fit, self.places[j].column))
@@ -199,26 +199,12 @@ cdef class Elimination:
         return min(total, self.margin * sqrt(squared))
 
     cdef void pivot_on(self, Py_ssize_t place) noexcept nogil:
-        cdef Py_ssize_t t, u, k = self.rank, end = self.features + self.targets
-        cdef Planes earlier, row = self.multipliers_of(k)
+        cdef Py_ssize_t t, u, k = self.rank
         cdef dd factor
-        self.places[k], self.places[place] = self.places[place], self.places[k]
-        cdef Place* pivot = self.places + k
-        for u in range(k + 1, end):
-            if self.settled:
-                put(row, u, get(self.settled_products, self.places[u].slot * self.features + pivot.column))
-            else:
-                put(row, u, get(products(self.table, pivot.column), self.places[u].column))
-        for t in range(self.settled, k):
-            earlier = self.multipliers_of(t)
-            factor = get(earlier, place)
-            put(earlier, place, get(earlier, k))
-            put(earlier, k, factor)
-            if factor.hi != 0:
-                factor = negated(multiply(factor, self.places[t].leftover))
-                add_multiple(factor, advanced(earlier, k + 1), advanced(row, k + 1), end - k - 1)
-        cdef dd inverse = divide(widen(1.0), pivot.leftover)
-        for u in range(k + 1, end):
+        self.start_row(place, k)
+        cdef Planes row = self.multipliers_of(k)
+        cdef dd inverse = divide(widen(1.0), self.places[k].leftover)
+        for u in range(k + 1, self.features + self.targets):
             factor = multiply(get(row, u), inverse)
             self.places[u].leftover = multiply_add(negated(factor), get(row, u), self.places[u].leftover)
             put(row, u, factor)
@@ -228,15 +214,55 @@ cdef class Elimination:
         self.inverse_diagonal[k] = inverse.hi
         self.rank += 1
 
-    cdef bint has_signal_beyond(self, Py_ssize_t clear, Py_ssize_t freedom) noexcept nogil:
-        cdef Py_ssize_t u, t
-        cdef double faint, rest, explained
-        for u in range(self.features, self.features + self.targets):
-            faint, rest = 0.0, max(self.places[u].leftover.hi, 0.0)
-            for t in range(clear, self.rank):
-                faint += self.multipliers_of(t).hi[u] * self.places[t].leftover.hi * self.multipliers_of(t).hi[u]
-            explained = max(squares(self.table).hi[u] - faint - rest, 0.0)
-            if is_signal(explained, clear, faint, self.rank - clear, rest, max(freedom - self.rank, 0), self.targets):
+    cdef void start_row(self, Py_ssize_t place, Py_ssize_t k) noexcept nogil:
+        """Moves a feature to place k, and fills row k with its residual products on the basic features."""
+        cdef Py_ssize_t t, u, end = self.features + self.targets
+        cdef Planes earlier, row = self.multipliers_of(k)
+        cdef dd factor
+        self.places[k], self.places[place] = self.places[place], self.places[k]
+        for u in range(k + 1, end):
+            if self.settled:
+                put(row, u, get(self.settled_products, self.places[u].slot * self.features + self.places[k].column))
+            else:
+                put(row, u, get(products(self.table, self.places[k].column), self.places[u].column))
+        for t in range(self.settled, k):
+            earlier = self.multipliers_of(t)
+            factor = get(earlier, place)
+            put(earlier, place, get(earlier, k))
+            put(earlier, k, factor)
+            if factor.hi != 0 and t < self.rank:
+                factor = negated(multiply(factor, self.places[t].leftover))
+                add_multiple(factor, advanced(earlier, k + 1), advanced(row, k + 1), end - k - 1)
+
+    cdef int has_faint_signal(self, Py_ssize_t freedom) except -1 nogil:
+        """Whether the dependent features' residuals explain more of any target than noise would.
+
+        They are of the size of the input's rounding, so their own Cholesky factor needs only float64.
+        """
+        cdef Py_ssize_t t, u, k = self.rank, p = self.features, end = self.features + self.targets
+        cdef double* row
+        cdef double least, scale, clear, faint, rest
+        for u in range(k, end):
+            self.places[u].faint_leftover = self.places[u].leftover.hi
+        for u in range(self.rank, p):
+            least = 2 * self.margin * column_noise(self.table, self.places[u].column, DBL_EPSILON)
+            if not self.places[u].faint_leftover > max(least * least, FAINTEST * self.places[u].leftover.hi):
+                continue
+            self.start_row(u, k)
+            row = self.multipliers_of(k).hi
+            for t in range(self.rank, k):
+                axpy(-self.multipliers_of(t).hi[k], self.multipliers_of(t).hi + k + 1, row + k + 1, end - k - 1)
+            scale = 1 / sqrt(self.places[k].faint_leftover)
+            for t in range(k + 1, end):
+                row[t] *= scale
+                self.places[t].faint_leftover -= row[t] * row[t]
+            k += 1
+            self.pulse.beat(<double>k * end)
+        for u in range(p, end if k > self.rank else p):
+            rest = max(self.places[u].faint_leftover, 0.0)
+            faint = max(self.places[u].leftover.hi - rest, 0.0)
+            clear = max(squares(self.table).hi[u] - faint - rest, 0.0)
+            if is_signal(clear, self.rank, faint, k - self.rank, rest, max(freedom - k, 0), self.targets):
                 return True
         return False
 
@@ -277,7 +303,8 @@ cdef class Elimination:
                     variances[self.places[j].column] = NAN
             if u < self.rank:
                 variances[p] += at_mean.hi * at_mean.hi / self.places[u].leftover.hi
-            elif fabs(at_mean.hi) > 16 * self.noise_of(u) / sqrt(total):
+            # A constant column is the redundant one, and leaves the intercept what it would be without it.
+            elif fabs(at_mean.hi) > 16 * self.noise_of(u) / sqrt(total) and varies(self.table, self.places[u].column):
                 variances[p] = NAN
 
 

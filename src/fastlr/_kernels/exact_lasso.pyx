@@ -31,7 +31,7 @@ from fastlr._kernels.double_double cimport (
 )
 from fastlr._kernels.lasso_penalty cimport pull
 from fastlr._kernels.pulse cimport Pulse
-from fastlr._kernels.table cimport Table, column_noise, products, squared_residuals, squares, view
+from fastlr._kernels.table cimport Table, column_noise, products, squared_residuals, squares, varies, view
 
 import numpy as np
 
@@ -69,7 +69,7 @@ cdef class ExactSolver:
         self.lower = self.arena.planes(p * (p - 1) // 2)
         for j in range(p):
             self.noise[j] = column_noise(self.table, j, DBL_EPSILON)
-            if start[j] != 0 and self.varies(j):
+            if start[j] != 0 and varies(self.table, j):
                 self.coef.hi[j], self.signs[j] = start[j], copysign(1.0, start[j])
 
     def solve(self, double[::1] l1, double[::1] l2, Py_ssize_t most_steps):
@@ -100,7 +100,7 @@ cdef class ExactSolver:
             blur = 2 * self.moved()
             for j in range(p):
                 out[0, j] = self.coef.hi[j]
-                out[1, j] = self.gradient.hi[j] - self.proximal_pull(j).hi if self.varies(j) else 0.0
+                out[1, j] = self.gradient.hi[j] - self.proximal_pull(j).hi if varies(self.table, j) else 0.0
                 if not self.signs[j]:
                     out[1, j] = copysign(max(fabs(out[1, j]) - blur * self.noise[j], 0.0), out[1, j])
             for i in range(self.size):
@@ -130,7 +130,7 @@ cdef class ExactSolver:
         for j in range(self.table.features):
             terms += fabs(self.coef.hi[j]) * sqrt(squares(self.table).hi[j])
         for j in range(self.table.features):
-            if not (self.signs[j] or self.is_barred[j]) and self.varies(j):
+            if not (self.signs[j] or self.is_barred[j]) and varies(self.table, j):
                 slope, norm = self.imbalance(j), sqrt(squares(self.table).hi[j])
                 excess = (pull(slope.hi, self.positive) - self.l1[j]) + copysign(1.0, slope.hi) * slope.lo
                 excess = (excess - blur * self.noise[j]) / norm - GRADIENT_ROUNDING * terms
@@ -191,9 +191,6 @@ cdef class ExactSolver:
         for j in range(self.table.features):
             total += (self.noise[j] * subtract(get(self.coef, j), get(self.centre, j)).hi) ** 2
         return sqrt(total)
-
-    cdef inline bint varies(self, Py_ssize_t j) noexcept nogil:
-        return squares(self.table).hi[j] > self.noise[j] * self.noise[j]
 
     # The factor
 

@@ -21,7 +21,7 @@ from fastlr._kernels.double_double cimport (
     widen,
 )
 from fastlr._kernels.gate cimport accepts, is_marginal
-from fastlr._kernels.table cimport means, squared_residuals, squares, weight
+from fastlr._kernels.table cimport column_noise, means, squared_residuals, squares, weight
 
 cnp.import_array()
 
@@ -68,7 +68,7 @@ cdef class LeastNorm(Elimination):
         self.is_marginal = False
         for t in range(self.targets):
             objective[t] = UNSOLVED
-            self.is_marginal |= not self.is_coarse and self.leans_on_noise(t)
+            self.is_marginal |= self.leans_on_noise(t)
         while unsolved and candidate <= BASIC:
             if candidate != BASIC:
                 for j in range(p):
@@ -94,7 +94,7 @@ cdef class LeastNorm(Elimination):
         cdef Py_ssize_t j
         for j in range(self.rank):
             terms += coef[j] * squares(self.table).hi[self.places[j].column] * coef[j]
-            noise += (coef[j] * self.places[j].noise) ** 2
+            noise += (coef[j] * column_noise(self.table, self.places[j].column, DBL_EPSILON)) ** 2
         return is_marginal(terms, noise, squares(self.table).hi[self.features + target])
 
     cdef int build_basis(self) except -1 nogil:

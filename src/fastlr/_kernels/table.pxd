@@ -72,6 +72,10 @@ cdef inline double column_noise(Table table, Py_ssize_t column, double rounding)
     return noise_level(fabs(means(table).hi[column]) * sqrt(weight(table).hi), centred, rounding)
 
 
+cdef inline bint varies(Table table, Py_ssize_t column) noexcept nogil:
+    return sqrt(squares(table).hi[column]) > column_noise(table, column, DBL_EPSILON)
+
+
 cdef inline void copy_table(Table target, Table source) noexcept nogil:
     memcpy(target.cells.hi, source.cells.hi, 2 * plane_size(source.features, source.columns) * sizeof(double))
 

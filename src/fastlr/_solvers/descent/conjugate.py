@@ -48,7 +48,9 @@ def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float
             # Within the input's rounding, a direction is a dependency unless it explains more than noise would.
             left = unexplained[-1]
             gain = min(squared * squared / max(curvature, _ROUNDING_SLOPE * length), left)
-            if gain < _NEGLIGIBLE or not is_signal(1 - left, len(u), gain, 1, left - gain, max(sample.n_rows - len(u), 1), 1):
+            if gain < _NEGLIGIBLE or not is_signal(
+                1 - left, len(u), gain, 1, left - gain, max(sample.n_rows - len(u), 1), 1
+            ):
                 break
         if curvature < _FLAT * length:
             return Path(u, unexplained, slope, "collinear")

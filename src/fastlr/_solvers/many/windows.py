@@ -123,7 +123,7 @@ def _solve_one_by_one(data: Dataset, window: Window, ends: Indices, fits: Fits, 
             has_weight = source.n_rows > 0
         else:
             source = weighted(np.arange(start, end + 1))
-            has_weight = source.weights is None or source.weights.any()
+            has_weight = source.weights is None or bool(source.weights.any())
         if has_weight:
             fits.solve_alone(end, source, alpha, options.n_jobs)
         else:  # every weight has decayed to nothing

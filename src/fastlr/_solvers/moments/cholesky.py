@@ -11,6 +11,7 @@ from fastlr._solvers.threads import CELL_FLOPS, interruptible, run_tasks
 
 _BLOCK = 128
 _THREADED_SIZE = 400
+_MANY_VECTORS = 6  # from which solving them side by side is faster
 # Beyond this, float64 moments leave the coefficients fewer than 13 digits.
 WELL_CONDITIONED = 1e3
 
@@ -22,11 +23,11 @@ class Cholesky(cholesky.Factor):
     `closest_fit` is the least share of its terms that a target's RSS keeps after cancellation.
     """
 
-    __slots__ = ()
+    __slots__ = ("n_jobs",)
 
     def __init__(self, table: MomentTable, n_jobs: int | None, smallest_pivot: float = 1e-4) -> None:
         interruptible(partial(super().__init__, table.cells, smallest_pivot), CELL_FLOPS * table.cells.size)
-        p = table.n_features
+        self.n_jobs, p = n_jobs, table.n_features
         for start in range(0, p, _BLOCK):
             stop = min(start + _BLOCK, p)
             self.factor_rows(start, stop)
@@ -37,10 +38,15 @@ class Cholesky(cholesky.Factor):
 
     def solve(self, products: Floats) -> Floats:
         """For each row of cross-products with the features, the coefficients; zero on those set aside."""
-        coef = np.multiply(products, self.inverse_norms, order="C")
-        step = max(1, 10**8 // self.upper.size)
-        for start in range(0, len(coef), step):
-            cholesky.solve(self.upper, coef[start : start + step])
+        count, p = products.shape
+        if count < _MANY_VECTORS:
+            coef = np.multiply(products, self.inverse_norms, order="C")
+            cholesky.solve(self.upper, coef)
+        else:
+            columns = np.zeros((len(self.upper), -(-count // 8) * 8))
+            np.multiply(products.T, self.inverse_norms[:, None], out=columns[:p, :count])
+            self._substitute(columns, count, inverts=False)
+            coef = np.ascontiguousarray(columns[:p, :count].T)
         coef *= self.inverse_norms
         return coef
 
@@ -49,9 +55,12 @@ class Cholesky(cholesky.Factor):
         estimate = cholesky.estimate_inverse_diagonal(self.upper, len(self.pivots))
         return np.maximum(estimate, 1.0) * self.inverse_norms**2
 
-    def inverse_root(self, n_jobs: int | None) -> Floats:
+    def inverse_root(self) -> Floats:
         """A matrix with a row for each kept feature, whose square MᵀM is the inverse."""
         p, inverse = len(self.pivots), np.zeros(self.upper.shape)
-        groups = range(0, p, cholesky.GROUP_COLUMNS)
-        run_tasks(partial(self.invert, inverse), groups, n_jobs if p > _THREADED_SIZE else 1)
+        self._substitute(inverse, p, inverts=True)
         return (np.delete(inverse[:p, :p], self.aside, axis=0) if self.aside else inverse[:p, :p]) * self.inverse_norms
+
+    def _substitute(self, columns: Floats, count: int, inverts: bool) -> None:
+        n_jobs = self.n_jobs if count * len(self.pivots) ** 2 > _THREADED_SIZE**3 else 1
+        run_tasks(partial(self.substitute, columns, inverts), range(0, count, cholesky.GROUP_COLUMNS), n_jobs)

@@ -1,6 +1,7 @@
 """Rows stand in for their table of moments while they are smaller than it, and quicker to solve."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,6 +24,7 @@ def copy_of(data: Dataset) -> Dataset:
 def stacked(first: Dataset, second: Dataset) -> Dataset:
     """Of two copies. It is sparse if either is."""
     parts, is_sparse = (first, second), first.X.is_sparse or second.X.is_sparse
+    values: Any
     if is_sparse:
         from scipy import sparse
 

@@ -142,7 +142,7 @@ def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> I
     solver = _eliminate(Elimination, system, table.rounding, table.n_rows - fit_intercept, factor, n_jobs)
     root, null_vectors, noise = solver.directions()
     if factor is not None:
-        root = np.vstack([factor.inverse_root(n_jobs), root])
+        root = np.vstack([factor.inverse_root(), root])
     p, powers = table.n_features, table.powers()
     # A constant column is the redundant one, and leaves the intercept what it would be without it.
     mean, weight = system.cells[0, -2, :p] * (system.norms()[:p] > 0), system.cells[0, -2, -1]
@@ -174,7 +174,7 @@ def _usable_factor(
 ) -> Cholesky | None:
     """A float64 factor that settles most of the features, if there is one."""
     p, varies = system.n_features, system.cells[0, -1] > 0
-    if p <= _SMALL or system.n_rows < p / 2 and rounding is not None:
+    if p <= _SMALL or (system.n_rows < p / 2 and rounding is not None):
         return None
     factor = factor or Cholesky(system, n_jobs)
     if np.count_nonzero(varies[factor.aside]) > _MOST_ASIDE * p:

@@ -139,6 +139,7 @@ class _Reader:
         shifted = replace(self.rows, data=Matrix([shift_columns(X, shift), *self.blocks[1:]]))
         table.cells = sum_sparse_rows(shifted, row_cost, np.array(targets[heaviest]))[0]
         translate(table.cells, shift)
+        table.rounding = np.where(shift != 0, self.rounding, table.rounding)
         return table
 
     def _rescale(self) -> None:

@@ -140,7 +140,9 @@ class MomentTable:
         """Of the first target, for a fit that passes through the means, or else through the origin."""
         p, powers = self.n_features, self.powers()
         stored = replace(self, exponents=None)
-        error = stored.mean_squared_error(np.ldexp(coef, powers[:p] - powers[p])[None], stored.mean_parts * fit_intercept)
+        error = stored.mean_squared_error(
+            np.ldexp(coef, powers[:p] - powers[p])[None], stored.mean_parts * fit_intercept
+        )
         return float(1 - error[0] / stored.std[p] ** 2 if stored.std[p] else error[0] == 0)
 
     def __add__(self, other: "MomentTable") -> "MomentTable":

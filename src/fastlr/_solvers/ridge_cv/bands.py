@@ -31,8 +31,8 @@ class Band:
     filters: Floats
 
     def solve(self, right: Floats) -> Floats:
-        """The solutions for one right-hand side, with a column for each penalty."""
-        return multiply(self.basis, self.filters * (right @ self.basis)[:, None])
+        """The solutions with a column for each penalty, for one right-hand side or a column of them for each."""
+        return multiply(self.basis, self.filters * multiply(self.basis.T, right.reshape(len(right), -1)))
 
 
 def bands(alphas: Floats, whiten: Callable[[float], tuple[Floats, Floats]]) -> Iterator[Band]:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from fastlr._kernels.elimination import normal_residuals
 from fastlr._kernels.gate import is_marginal
 from fastlr._kernels.table import noise_levels
-from fastlr._solvers.blas import multiply
 from fastlr._solvers.dataset import EPSILON, Floats, Indices
 from fastlr._solvers.moments.folds import FoldMoments
 from fastlr._solvers.moments.normal_equations import invert, solve_normal_equations, stored_penalty
@@ -111,7 +110,7 @@ class TableRidge:
             fit, residuals = np.zeros((2, 2, count, p))
             normal_residuals(cells, np.full(count, column, np.intp), fit, current, residuals, 0, count)
             slopes = (residuals[0] - penalties * current) + residuals[1]
-            steps = multiply(multiply(slopes, band.basis) * band.filters[:, waiting].T, band.basis.T)
+            steps = replace(band, filters=band.filters[:, waiting]).solve(slopes.T).T
             solutions[waiting] += steps
             size = np.maximum(np.abs(current * norms).max(axis=1), y_norm)
             is_moving = ~(np.abs(steps * norms).max(axis=1) <= _PATH_ERROR * size)
@@ -121,7 +120,9 @@ class TableRidge:
         noise = noise_levels(cells[0, -2, :p] * cells[0, -2, -1] ** 0.5, norms)
         terms, blur = np.square(solutions * norms).sum(axis=1), np.square(solutions * noise).sum(axis=1)
         is_doubtful = terms > y_norm**2
-        is_doubtful[is_doubtful] = [is_marginal(*pair, y_norm**2) for pair in zip(terms[is_doubtful], blur[is_doubtful], strict=True)]
+        is_doubtful[is_doubtful] = [
+            is_marginal(*pair, y_norm**2) for pair in zip(terms[is_doubtful], blur[is_doubtful], strict=True)
+        ]
         is_doubtful[waiting] = True
         return solutions, ~is_doubtful
 

@@ -1,5 +1,7 @@
 """Ridge for many penalties on the n×n side."""
 
+from itertools import product
+
 import numpy as np
 
 from fastlr._solvers.blas import inverse, multiply
@@ -9,7 +11,7 @@ from fastlr._solvers.ridge_cv.refits import Steps
 from fastlr._solvers.ridge_cv.scores import Scores, row_scores, row_sums
 from fastlr._solvers.wide.design import Design
 from fastlr._solvers.wide.gate import judge
-from fastlr._solvers.wide.row_gram import RowSystem, fit_design, row_system
+from fastlr._solvers.wide.row_gram import RowSystem, fit_design, refined, row_system
 
 _PATH_CELLS = 1 << 22
 
@@ -31,16 +33,15 @@ def wide_path(design: Design, alphas: Floats, known: Decomposed | None = None) -
     is_solved = np.zeros((design.targets.shape[1], len(alphas)), bool)
     step = max(1, _PATH_CELLS // len(design.gain))
     for system, band in known or decompose(design, alphas):
-        for target, right in enumerate(system.project(design.targets).T):
-            duals, y = band.solve(right), design.targets[:, target, None]
-            for start in range(0, len(band.positions), step):
-                positions, dual = band.positions[start : start + step], duals[:, start : start + step]
-                u, damping = system.coefficients(dual), np.sqrt(alphas[positions]) * design.damping(1.0)
-                is_solved[target, positions] = judge(design, y, u, damping, system.least(y, dual, damping)).is_final
-                yield positions, target, u
-    for position in np.flatnonzero(~is_solved.all(axis=0)):
+        for target, start in product(range(len(is_solved)), range(0, len(band.positions), step)):
+            part = Band(band.positions[start : start + step], band.basis, band.filters[:, start : start + step])
+            y, damping = design.targets[:, target, None], np.sqrt(alphas[part.positions]) * design.damping(1.0)
+            u, dual = refined(system, y, damping, part.solve)
+            is_solved[target, part.positions] = judge(design, y, u, damping, system.least(y, dual, damping)).is_final
+            yield part.positions, target, u
+    for position in np.flatnonzero(~is_solved.all(axis=0)).tolist():
         for target, u in enumerate(fit_design(design, alphas[position]).u.T):
-            yield position[None], target, u[:, None]
+            yield np.array([position]), target, u[:, None]
 
 
 def leave_one_out_wide(design: Design, alphas: Floats, known: Decomposed) -> Scores:

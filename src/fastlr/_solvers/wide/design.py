@@ -22,8 +22,8 @@ _SAFE_SIZE = 1e60
 class Design:
     """Minimise ‖targets − matrix·u‖² + α/weight_unit·‖u/gain‖², over the rows of positive weight.
 
-    The matrix holds (X − shift)·factor. Its columns have lengths `norm`, of which `noise` may be rounding, or
-    `input_noise` where X came in a smaller float. `predict` rounds a column's term by `spacing` times its u.
+    The matrix holds (X − shift)·factor. Its columns have lengths `norm`, of which `noise` may be rounding: that of
+    float64, or for least squares that of the input's dtype. `predict` rounds a column's term by `spacing` times its u.
     Columns that are constant up to their noise have a gain of zero.
     """
 
@@ -32,7 +32,7 @@ class Design:
     factor: Floats
     gain: Floats
     norm: Floats
-    noise: Floats
+    float64_noise: Floats
     input_noise: Floats
     spacing: Floats
     targets: Floats
@@ -40,6 +40,11 @@ class Design:
     target_unit: Floats
     weight_unit: float
     fit_intercept: bool
+    is_coarse: bool = False
+
+    @property
+    def noise(self) -> Floats:
+        return self.input_noise if self.is_coarse else self.float64_noise
 
     @property
     def n_rows(self) -> int:
@@ -55,7 +60,7 @@ class Design:
         return np.divide(1.0, self.gain, out=np.zeros_like(self.gain), where=self.gain > 0)
 
     def at_input_precision(self) -> "Design":
-        return replace(self, noise=self.input_noise, gain=np.where(self.norm > self.input_noise, self.gain, 0.0))
+        return replace(self, is_coarse=True, gain=np.where(self.norm > self.input_noise, self.gain, 0.0))
 
     @property
     def scale(self) -> Floats:
@@ -127,7 +132,7 @@ def make_design(data: Dataset, *, standardize: bool, fit_intercept: bool, n_jobs
         factor=factor,
         gain=gain,
         norm=norm,
-        noise=noise_levels(offsets, norm),
+        float64_noise=noise_levels(offsets, norm),
         input_noise=noise_levels(offsets, norm, data.X.column_rounding()),
         spacing=predict_rounding(size * root_weight),
         targets=targets * row_scale[:, None],

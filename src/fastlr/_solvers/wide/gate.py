@@ -44,7 +44,9 @@ def judge(design: Design, y: Floats, u: Floats, damping: Floats | float, least: 
     residuals, total = y - design.matrix.times(u), np.broadcast_to(squared_lengths(y), u.shape[1])
     with np.errstate(all="ignore"):
         pull, rss = design.inverse_gain[:, None] * damping, squared_lengths(residuals)
-        terms, noise, rounding = (squared_lengths(v[:, None] * u) for v in (design.norm, design.noise, design.spacing))
+        terms, noise, rounding = (
+            squared_lengths(v[:, None] * u) for v in (design.norm, design.float64_noise, design.spacing)
+        )
         cost = rss + squared_lengths(pull * u) + rounding
         slope = np.abs(design.matrix.transposed_times(residuals) - pull * (pull * u))
         # A column that counts as dependent may still lean on the residual by as much as its noise.
@@ -54,25 +56,24 @@ def judge(design: Design, y: Floats, u: Floats, damping: Floats | float, least: 
     return Verdict(cost, passed, np.fromiter(map(is_marginal, terms, noise, total), bool))
 
 
-def gated(design: Design, answer: Answer, damping: float, damps_marginal: bool = True) -> Answer:
+def gated(design: Design, answer: Answer, damping: float) -> Answer:
     """The answer, with the last resort's solution for each target that needs it, if that fits in memory."""
     verdict = judge(design, design.targets, answer.u, damping, answer.least)
-    stands = verdict.is_final if damps_marginal else verdict.passed
     # The decomposition holds about five dense copies of X.
-    if stands.all() or 40 * design.n_rows * len(design.gain) > usable_memory():
-        return replace(answer, passed=verdict.passed.all())
+    if verdict.is_final.all() or 40 * design.n_rows * len(design.gain) > usable_memory():
+        return replace(answer, passed=bool(verdict.passed.all()))
     u, least = _damped(design, damping)
     other = judge(design, design.targets, u, damping, least)
     is_better = ~(verdict.cost - other.cost <= WORTH_DAMPING * verdict.passed * squared_lengths(design.targets))
     passed = verdict.passed | (other.cost <= least + _LARGEST_LOSS * squared_lengths(design.targets))
-    return replace(answer, u=np.where(is_better, u, answer.u), passed=passed.all())
+    return replace(answer, u=np.where(is_better, u, answer.u), passed=bool(passed.all()))
 
 
 def _damped(design: Design, damping: float) -> tuple[Floats, Floats]:
     """Adds each column's noise to its penalty, which holds back what float64 cannot evaluate. Returns u and the
     minimum, from a singular value decomposition of the columns in units of that penalty.
     """
-    unit = np.hypot(damping * design.inverse_gain, design.noise)
+    unit = np.hypot(damping * design.inverse_gain, design.float64_noise)
     scale = np.divide(1.0, unit, out=np.zeros_like(unit), where=design.gain > 0)
     left, lengths, right = singular_decomposition(design.matrix.to_array(scale))
     parts, left_out = multiply(left.T, design.targets), 1 / (lengths**2 + 1)

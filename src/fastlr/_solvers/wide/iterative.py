@@ -170,7 +170,7 @@ class SparseProblem:
         error = system.norm(gradient)
         preconditioners = self._preconditioners(system) if preconditioner is None else [preconditioner]
         while error > goal and budget > 0:
-            trial, limit = u.copy(), budget // 8 if len(preconditioners) > 1 else budget
+            trial, limit = u.copy(), max(budget // 8, 1) if len(preconditioners) > 1 else budget
             steps, settled = self._iterate(system, preconditioners[0], trial, gradient.copy(), goal / 2, floor, limit)
             budget -= max(steps, 1)
             # The gradient that the iteration carries drifts, so only one formed from the rows counts.
@@ -221,11 +221,16 @@ class SparseProblem:
             u,
             gradient,
         )
-        pieces, lowest = range(len(self.edges) - 1), np.inf
+        pieces, lowest, best, last = range(len(self.edges) - 1), floor, None, limit
         for step in range(1, limit + 1):
             run_tasks(iteration.multiply, pieces, self.n_jobs)
             error = iteration.advance()
-            lowest = min(lowest, error)
-            if error <= goal or 2 * lowest < min(error, floor):
+            if error <= goal:
                 return step, True
-        return limit, False
+            if error < lowest:
+                lowest, best, last = error, u.copy(), step + step // 2 + 20
+            if step >= last:
+                break
+        if best is not None:
+            u[:] = best
+        return step, best is not None

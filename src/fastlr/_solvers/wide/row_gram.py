@@ -3,6 +3,7 @@
 The coefficients are Xᵀa for the solution a of (XXᵀ + αI)a = y, which gives the minimum norm when α is 0.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -87,12 +88,14 @@ def fit_design(design: Design, alpha: float) -> Answer:
     system = row_system(design, damping)
     answer, coarse = _solve(design, system, damping), design.at_input_precision()
     is_float64 = alpha or np.array_equal(design.noise, design.input_noise)
-    if is_float64 or system is None or (system.stairs is None and _stands_clear(system.factor, coarse, system.scale[0])):
+    if (
+        is_float64
+        or system is None
+        or (system.stairs is None and _stands_clear(system.factor, coarse, system.scale[0]))
+    ):
         return gated(design, answer, damping)
     clear = _solve(coarse, row_system(coarse, 0.0), 0.0)
-    if _has_signal_beyond(design, clear, answer):
-        return gated(design, answer, 0.0)
-    return gated(coarse, clear, 0.0, damps_marginal=False)
+    return gated(design, answer, 0.0) if _has_signal_beyond(design, clear, answer) else gated(coarse, clear, 0.0)
 
 
 def _has_signal_beyond(design: Design, clear: Answer, whole: Answer) -> bool:
@@ -109,7 +112,7 @@ def _solve(design: Design, system: RowSystem | None, damping: float) -> Answer:
     y = design.targets
     if system is None:
         return Answer(np.zeros((len(design.gain), y.shape[1])), squared_lengths(y), 0)
-    u, dual = _refined(system, damping)
+    u, dual = refined(system, y, damping, system.factor.solve)
     return Answer(u, system.least(y, dual, damping), system.rank)
 
 
@@ -148,20 +151,22 @@ def _staircase_system(design: Design, damping: float) -> RowSystem | None:
     if not len(stairs.scale):
         return None
     factor = factorise(plus_diagonal(stairs.gram(design), (damping / stairs.scale) ** 2))
-    return factor and RowSystem(design, stairs.scale, factor, stairs)
+    return RowSystem(design, stairs.scale, factor, stairs) if factor else None
 
 
-def _refined(system: RowSystem, damping: float) -> tuple[Floats, Floats]:
-    """The design's u, and the solution of the scaled system that gives it."""
+def refined(
+    system: RowSystem, y: Floats, damping: Floats | float, solve: Callable[[Floats], Floats]
+) -> tuple[Floats, Floats]:
+    """The design's u, and the solution of the scaled system that gives it. `solve` inverts that system roughly."""
     design = system.design
-    dual = system.factor.solve(system.project(design.targets))
+    dual = solve(system.project(y))
     u = system.coefficients(dual)
     if system.stairs is None and system.factor.condition < _UNREFINED_CONDITION:
         return u, dual
     penalty = (damping / system.scale[:, None]) ** 2
     previous = np.inf
     for _ in range(_MOST_REFINEMENTS):
-        step = system.factor.solve(system.project(design.targets - design.matrix.times(u)) - penalty * dual)
+        step = solve(system.project(y - design.matrix.times(u)) - penalty * dual)
         change = system.coefficients(step)
         dual += step
         u += change

@@ -6,7 +6,7 @@ whose remainder is only rounding is exactly zero on all later levels. With each 
 the Gram matrix is then well conditioned. Nearly repeated rows end up as a level of their own in the same way.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,14 +24,20 @@ _MODEST = 10.0
 
 @dataclass(slots=True, eq=False)
 class Staircase:
-    """`basis[:, k]` belongs to a level of size `scale[k]`. Column j is zero beyond direction `depth[j]`."""
+    """`basis[:, k]` belongs to a level of size `scale[k]`. Column j is zero beyond direction `depth[j]`.
+
+    `flat_gram` is what `gram` would give, where one level took in everything and has left it behind.
+    """
 
     basis: Floats
     scale: Floats
     depth: Indices
+    flat_gram: Floats | None = None
 
     def gram(self, design: Design) -> Floats:
         """The Gram matrix of the rows in this basis, divided by the scale on both sides."""
+        if self.flat_gram is not None:
+            return self.flat_gram
         gram = np.zeros((len(self.scale), len(self.scale)))
         for depth in np.unique(self.depth[self.depth > 0]):
             size = np.where(self.depth == depth, design.size, 0.0)
@@ -46,9 +52,9 @@ def build_staircase(design: Design, damping: float) -> Staircase:
         space = _column_space(design, space)
     stairs, rest = _climb(design, design.size, space, damping)
     if damping == 0:
-        return Staircase(stairs.basis, stairs.scale, np.minimum(stairs.depth, len(stairs.scale)))
+        return replace(stairs, depth=np.minimum(stairs.depth, len(stairs.scale)))
     scale = np.concatenate([stairs.scale, np.full(rest.shape[1], damping)])
-    return Staircase(np.hstack([stairs.basis, rest]), scale, stairs.depth)
+    return Staircase(np.hstack([stairs.basis, rest]), scale, stairs.depth, stairs.flat_gram)
 
 
 def row_gram(design: Design, size: Floats) -> Floats:
@@ -96,7 +102,11 @@ def _climb(design: Design, size: Floats, space: Floats, floor: float) -> tuple[S
     while space.shape[1] and (top := remainder.max()) > floor:
         chosen = remainder >= _LEVEL_RANGE * top
         blur = np.linalg.norm(noise[chosen] / top) / np.sqrt(design.n_rows)
-        level, space = _split(design, np.where(chosen, size, 0.0) / top, space, min(blur, 0.5))
+        lengths = np.where(chosen, size, 0.0) / top
+        gram = _projected_gram(design, lengths, space, np.ones(space.shape[1]))
+        level, space = _split(design, lengths, gram, space, min(blur, 0.5))
+        if not (len(scale) or space.shape[1]) and np.array_equal(chosen, size > 0):
+            return Staircase(level, np.full(level.shape[1], top), depth, gram), space
         levels.append(level)
         scale = np.concatenate([scale, np.full(level.shape[1], top)])
         if space.shape[1]:
@@ -107,9 +117,8 @@ def _climb(design: Design, size: Floats, space: Floats, floor: float) -> tuple[S
     return Staircase(np.hstack(levels), scale, depth), space
 
 
-def _split(design: Design, size: Floats, space: Floats, blur: float) -> tuple[Floats, Floats]:
+def _split(design: Design, size: Floats, gram: Floats, space: Floats, blur: float) -> tuple[Floats, Floats]:
     """The directions of `space` in which the columns, at these lengths, reach about 1; and the others."""
-    gram = _projected_gram(design, size, space, np.ones(space.shape[1]))
     factor = factorise(gram)
     if factor and factor.smallest > max(max(factor.largest, 1.0) / _LAST_LEVEL_CONDITION, 4 * blur**2):
         return space, space[:, :0]
