@@ -18,7 +18,7 @@ LOWER_TIERS := from fastlr._kernels import TIER, TIERS; print(*TIERS[: TIERS.ind
 AVX2_ONLY := FASTLR_SIMD=avx2 OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 \
 	NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
 
-.PHONY: demo test lint docs bench bench-tiny nist sweep scaling sanitize test-clang test-oldest cross-compile \
+.PHONY: demo test soak lint docs bench bench-tiny nist sweep scaling sanitize test-clang test-oldest cross-compile \
 	wheel-check install-check clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/%.group
@@ -37,6 +37,10 @@ lint: $(VENV)/lint.group $(VENV)/fastlr
 	$(BIN)/cython-lint src
 	$(BIN)/mypy
 	MESONPY_EDITABLE_SKIP=$(abspath $(VENV))/build PYTHONPATH=src $(BIN)/lint-imports
+
+# About 100,000 fits against the one-sided oracle. CI runs the first few hundred.
+soak: $(VENV)/test.group $(VENV)/fastlr
+	OMP_NUM_THREADS=1 $(BIN)/python tests/rivals.py $(or $(SEED),0) 13500
 
 docs: $(VENV)/demo.group $(VENV)/fastlr
 	$(BIN)/python scripts/api_reference.py

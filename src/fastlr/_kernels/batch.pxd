@@ -10,7 +10,7 @@ cdef class Batch:
     cdef const Py_ssize_t[::1] n_obs
     cdef double[:, ::1] coef, std_err
     cdef double[::1] intercept, r2
-    cdef Py_ssize_t[::1] rank
+    cdef short[::1] rank
     cdef unsigned char[::1] pending
     cdef object memory
     cdef double* system

@@ -149,7 +149,9 @@ cdef class Batch:
         cdef Py_ssize_t j, freedom = self.n_obs[fit] - rank - self.fit_intercept
         rss = max(rss, 0.0)
         self.r2[fit] = NAN if self.n_obs[fit] < 2 else 1 - rss / tss if tss > 0 else rss == 0
-        self.pending[fit], self.rank[fit] = False, rank
+        self.pending[fit] = False
+        if rank < self.features:
+            self.rank[fit] = <short>rank
         if not self.reports_errors:
             return
         cdef double variance = rss / freedom if freedom > 0 and not self.alpha else NAN

@@ -41,7 +41,7 @@ cdef class Elimination:
     """Work space for tables of one shape, in which a float64 factor has `settled` some features as basic."""
 
     def __cinit__(self, Py_ssize_t features, Py_ssize_t targets, Py_ssize_t settled=0):
-        cdef Py_ssize_t j, open_columns = features - settled + targets
+        cdef Py_ssize_t open_columns = features - settled + targets
         self.features, self.targets, self.settled = features, targets, settled
         # Rounding errors are independent, so their sum stays below this many times their root sum of squares.
         self.margin = 4.0
@@ -50,17 +50,21 @@ cdef class Elimination:
         self.multipliers = self.arena.planes((features - settled) * open_columns)
         self.coefs = self.arena.planes(open_columns * features)
         self.inverse_diagonal, self.scratch = self.arena.doubles(features), self.arena.doubles(features)
-        for j in range(features + targets):
-            self.places[j].column = self.places[j].slot = j
 
-    def resume(self, columns, double[:, :, ::1] coef, double[:, :, ::1] residuals, inverse_diagonal):
-        """Takes the regressions of all other `columns` on the settled features, and their `normal_residuals`."""
-        settled = np.delete(np.arange(self.features + self.targets), columns)
-        cdef const Py_ssize_t[::1] order = np.append(settled, columns)
-        cdef double[::1] diagonal = inverse_diagonal[settled]
-        cdef Py_ssize_t j
-        for j in range(order.shape[0]):
-            self.places[j].column, self.places[j].slot = order[j], j - self.settled
+    def resume(
+        self, const Py_ssize_t[::1] columns, double[:, :, ::1] coef, double[:, :, ::1] residuals,
+        const double[::1] inverse_diagonal,
+    ):
+        """Takes the regressions of the other `columns`, in order, on those settled, and their `normal_residuals`."""
+        cdef Py_ssize_t j, u = 0, place = 0
+        cdef double[::1] diagonal = np.empty(self.settled)
+        for j in range(self.features + self.targets):
+            if columns[u] == j:
+                self.places[self.settled + u].column, self.places[self.settled + u].slot = j, u
+                u += 1
+            else:
+                self.places[place].column, diagonal[place] = j, inverse_diagonal[j]
+                place += 1
         self.owners = coef, residuals, diagonal
         self.settled_coefs = Planes(&coef[0, 0, 0], &coef[1, 0, 0])
         self.settled_products = Planes(&residuals[0, 0, 0], &residuals[1, 0, 0])

@@ -3,10 +3,6 @@ from libc.math cimport copysign, fabs
 
 from fastlr._kernels.simd cimport LANES, dot, lane_sum, load, load_first, splat, vabs, vec
 
-cpdef enum:
-    # Beyond this, unit coefficients cancel so much that a float64 objective has fewer than 11 digits left.
-    LARGEST_SQUARED_NORM = 100_000
-
 
 cdef class Penalty:
     cdef readonly Py_ssize_t size
@@ -33,7 +29,8 @@ cdef inline double soft_threshold(double value, double threshold, bint positive)
 
 
 cdef inline bint is_beyond_float64(const double* coef, Py_ssize_t size) noexcept nogil:
-    return not dot(coef, coef, size) <= <double>LARGEST_SQUARED_NORM
+    """Whether unit coefficients cancel so much that a float64 objective has fewer than 11 digits left."""
+    return not dot(coef, coef, size) <= 1e5
 
 
 cdef inline double gradient_rounding(const double* coef, Py_ssize_t size) noexcept nogil:

@@ -2,7 +2,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
-LARGEST_SQUARED_NORM: int
 
 class Penalty:
     size: int
@@ -11,4 +10,7 @@ class Penalty:
     def gaps(
         self, alphas: _Floats, columns: NDArray[np.intp], coefs: _Floats, gradients: _Floats, rss: _Floats
     ) -> _Floats: ...
+    def doubts(
+        self, alphas: _Floats, columns: NDArray[np.intp], coefs: _Floats, gradients: _Floats, varies: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]: ...
     def excess(self, alphas: _Floats, gradients: _Floats) -> _Floats: ...

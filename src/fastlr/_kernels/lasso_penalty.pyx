@@ -7,12 +7,20 @@ All lasso kernels see columns x_j and a target y of unit norm, and minimise
 Their "gradient" is Xᵀ(y - Xu).
 """
 
+from libc.math cimport INFINITY
+
 import numpy as np
 
 # The certificate allows a few times the rounding at which the solvers stop.
 cdef double ALLOWANCE = 8.0
 # Rounding grows with the coefficients, so without this bound a solver that diverged would forgive itself.
 cdef double LARGEST_ALLOWANCE = 1e-11
+# A penalty below these does not bound what an error in the gradient can hide.
+cdef double WEAK_L1 = 1e-7, WEAK_L2 = 1e-6
+# A coefficient within this many times that error is as good as zero.
+cdef double BARELY_IN = 1e3
+# Larger supports of sparse columns hold exact duplicates as a rule, and would cost seconds to factor exactly.
+cdef Py_ssize_t MOST_DOUBTED = 2048
 
 
 cdef inline double allowance_for(const double* coef, Py_ssize_t size) noexcept nogil:
@@ -42,6 +50,40 @@ cdef class Penalty:
                     coef[columns[k]] = coefs[a, k]
                 result[a] = self.gap(alphas[a], &coef[0], &gradients[a, 0], rss[a])
         return gaps
+
+    def doubts(
+        self,
+        const double[::1] alphas,
+        const Py_ssize_t[::1] columns,
+        const double[:, ::1] coefs,
+        const double[:, ::1] gradients,
+        const unsigned char[::1] varies,
+    ):
+        """For each solution, given as for `gaps`, whether a gap in float64 proves nothing about it.
+
+        That is so if its coefficients cancel, or if a column with next to no penalty stays out by no more than
+        rounding: where that column is nearly dependent on the others, it may have much to give.
+        """
+        doubts = np.zeros(alphas.shape[0], bool)
+        cdef unsigned char[::1] result = doubts.view(np.uint8)
+        cdef double[::1] coef = np.zeros(self.size)
+        cdef Py_ssize_t a, j, support
+        cdef double l1, error, weakest = INFINITY
+        with nogil:
+            for j in range(self.size):
+                weakest = min(weakest, self.l1_rates[j])
+            for a in range(alphas.shape[0]):
+                error, support = ALLOWANCE * gradient_rounding(&coefs[a, 0], coefs.shape[1]), 0
+                for j in range(columns.shape[0]):
+                    coef[columns[j]] = coefs[a, j]
+                    support += fabs(coefs[a, j]) > BARELY_IN * error
+                for j in range(self.size if alphas[a] * weakest < WEAK_L1 and support <= MOST_DOUBTED else 0):
+                    l1 = strength(alphas[a], self.l1_rates[j])
+                    if l1 < WEAK_L1 and strength(alphas[a], self.l2_rates[j]) < WEAK_L2 and varies[j]:
+                        if fabs(coef[j]) <= BARELY_IN * error:
+                            result[a] |= pull(gradients[a, j], self.positive) > l1 - error
+                result[a] |= is_beyond_float64(&coefs[a, 0], coefs.shape[1])
+        return doubts
 
     def excess(self, const double[::1] alphas, const double[:, ::1] gradients):
         """For each column, the most by which its pull passes its L1 penalty at any of the alphas."""

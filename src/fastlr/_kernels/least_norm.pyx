@@ -6,7 +6,7 @@ turn: the solution of least norm in the user's units, the one that rounding dist
 
 cimport numpy as cnp
 from libc.float cimport DBL_EPSILON
-from libc.math cimport fabs, frexp, ldexp
+from libc.math cimport fabs, frexp, ldexp, sqrt
 
 from fastlr._kernels.double_double cimport (
     add_multiple,
@@ -37,34 +37,37 @@ cdef class LeastNorm(Elimination):
     """Vectors are indexed by place. While they are projected, they are multiplied by `metric`."""
 
     def __cinit__(self, Py_ssize_t features, Py_ssize_t targets, Py_ssize_t settled=0):
-        cdef Py_ssize_t most = min(features - settled, features // 2) + 1
-        self.basis, self.lengths = self.arena.planes(most * features), self.arena.planes(most)
-        self.trial, self.projected = self.arena.planes(features), self.arena.planes(features)
-        self.metric, self.gradient = self.arena.doubles(features), self.arena.doubles(features)
+        self.trial, self.gradient = self.arena.planes(features), self.arena.doubles(features)
 
     def finish(self, cnp.ndarray units):
-        """(coef, intercept, objective, whether every target passed). The norm is that of units·coef, or of coef."""
+        """(coef, intercept, residual norm, whether every target passed). The norm is that of units·coef, or of coef."""
         cdef cnp.npy_intp[2] shape = [self.targets, self.features]
         cdef cnp.ndarray coef = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
         cdef cnp.ndarray intercept = cnp.PyArray_EMPTY(1, shape, cnp.NPY_DOUBLE, 0)
         cdef cnp.ndarray objective = cnp.PyArray_EMPTY(1, shape, cnp.NPY_DOUBLE, 0)
         cdef const double[::1] scale
         cdef const double* first = NULL
+        cdef double* norms = <double*>cnp.PyArray_DATA(objective)
         cdef bint passed
+        cdef Py_ssize_t t
         if units is not None:
             scale = units
             first = &scale[0]
         with nogil:
-            passed = self.write_fit(
-                first, <double*>cnp.PyArray_DATA(coef), <double*>cnp.PyArray_DATA(intercept),
-                <double*>cnp.PyArray_DATA(objective),
-            )
+            passed = self.write_fit(first, <double*>cnp.PyArray_DATA(coef), <double*>cnp.PyArray_DATA(intercept), norms)
+            for t in range(self.targets):
+                norms[t] = sqrt(norms[t])
         return coef, intercept, objective, passed
 
     cdef int write_fit(self, const double* units, double* coef, double* intercept, double* objective) except -1 nogil:
         """Returns whether every target passed. One that did not gets the basic solution."""
         cdef Py_ssize_t j, t, p = self.features, unsolved = self.targets
         cdef int candidate = IN_USER_UNITS if self.rank < p else BASIC
+        if self.rank < p and not self.metric:
+            with gil:
+                j = min(p - self.settled, p // 2) + 1
+                self.basis, self.lengths = self.arena.planes(j * p), self.arena.planes(j)
+                self.projected, self.metric = self.arena.planes(p), self.arena.doubles(p)
         self.is_marginal = False
         for t in range(self.targets):
             objective[t] = UNSOLVED

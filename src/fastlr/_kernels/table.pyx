@@ -145,6 +145,17 @@ def translate(cnp.ndarray array, const double[::1] shift):
         put(means(table), j, add(get(means(table), j), widen(shift[j])))
 
 
+def norms(cnp.ndarray array):
+    """The columns' centred norms, with 0 for a feature that is constant up to rounding."""
+    cdef Table table = view(array)
+    cdef cnp.npy_intp j, size = table.columns
+    cdef cnp.ndarray result = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
+    for j in range(size):
+        if j >= table.features or varies(table, j):
+            (<double*>cnp.PyArray_DATA(result))[j] = sqrt(squares(table).hi[j])
+    return result
+
+
 def noise_levels(const double[:] means, const double[:] spreads, const double[:] rounding=None):
     """The `noise_level` of columns with these means and spreads, taken as float64 unless `rounding` is given."""
     result = np.empty(means.shape[0])

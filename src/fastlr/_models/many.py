@@ -111,7 +111,7 @@ class RollingFit:
     intercept: Floats
     r2: Floats
     n_obs: Indices
-    rank: Indices
+    rank: NDArray[np.integer[Any]]
     forecast: Floats
     feature_names: list[str] | None
     index: Any = None
@@ -178,7 +178,9 @@ def fit_grouped(
         warn_unconverged(f"In at least one group: {fits.warning}")
     errors = fits.std_err[:, :-1], fits.std_err[:, -1]
     columns = data.X.names, data.X.is_numbered
-    return GroupedFit(labels, fits.coef, fits.intercept, *errors, fits.r2, fits.n_obs, fits.rank, *columns)
+    return GroupedFit(
+        labels, fits.coef, fits.intercept, *errors, fits.r2, fits.n_obs, fits.rank.astype(np.intp), *columns
+    )
 
 
 def fit_rolling(

@@ -51,16 +51,17 @@ def _in_float64(
 
         spent[done : done + len(checked)] += iterations
         idle = idle + 1 if failures and not violators and not gaps[0] < gap / 2 else 0
-        certified = gaps <= tol
-        finished = certified | (spent[done : done + len(checked)] >= max_iter)
-        finished[0] |= idle >= _PATIENCE
-        doubtful = np.zeros(len(checked), bool)
-        if np.count_nonzero(coefs[-1]) <= _LARGEST_EXACT_SUPPORT:
-            doubtful = certified & problem.is_doubtful(checked, route.columns, coefs, gradients)
-            doubtful[0] |= idle >= _PATIENCE and not certified[0]
-            doubtful[-1] |= not is_sound
-        finished &= ~doubtful
-        count = len(checked) if finished.all() else int(finished.argmin())
+        finished = gaps <= tol
+        doubtful = finished & problem.penalty.doubts(checked, route.columns, coefs, gradients, problem.can_enter)
+        if idle >= _PATIENCE and not finished[0]:
+            finished[0] = doubtful[0] = True
+        if not is_sound:
+            doubtful[-1] = True
+        finished |= spent[done : done + len(checked)] >= max_iter
+        if np.count_nonzero(doubtful):
+            doubtful &= np.count_nonzero(coefs, axis=1) <= _LARGEST_EXACT_SUPPORT
+            finished &= ~doubtful
+        count = len(checked) if np.count_nonzero(finished) == len(checked) else int(finished.argmin())
         if count:
             positions = slice(done, done + count)
             yield Stretch(positions, route.columns, coefs[:count], gaps[:count], spent[positions])

@@ -33,7 +33,7 @@ def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, p
             gradient[subset.columns], is_known[subset.columns] = exact_gradient, True
             # Any column that float64 cannot rule out gets its turn.
             excess = problem.penalty.excess(alpha, gradient[None])
-            waiting = np.flatnonzero(~is_known & problem.design.varies & (excess > -gradient_error(coef)))
+            waiting = np.flatnonzero(~is_known & problem.can_enter & (excess > -gradient_error(coef)))
             if not len(waiting) or iterations >= problem.settings.max_iter:
                 break
             support = np.flatnonzero(coef)
@@ -42,7 +42,10 @@ def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, p
         columns, coefs = subset.columns, coef[None, subset.columns]
         gaps = problem.penalty.gaps(alpha, columns, coefs, gradient[None], np.array([rss]))
         yield Stretch(slice(position, position + 1), columns, coefs, gaps, np.array([iterations]))
-        if pivot >= SMALLEST_SAFE_PIVOT and not problem.is_doubtful(alpha, columns, coefs, gradient[None])[0]:
+        if (
+            pivot >= SMALLEST_SAFE_PIVOT
+            and not problem.penalty.doubts(alpha, columns, coefs, gradient[None], problem.can_enter)[0]
+        ):
             return
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels.lasso_penalty import LARGEST_SQUARED_NORM, Penalty
+from fastlr._kernels.lasso_penalty import Penalty
 from fastlr._kernels.pulse import Pulse
 from fastlr._solvers.dataset import EPSILON, Floats, Indices
 from fastlr._solvers.moments.table import MomentTable
@@ -16,9 +16,6 @@ Mask = NDArray[np.bool_]
 LARGEST_RATE = 1e300
 # A float64 finish leaves an error of about 1e-16 over the smallest pivot.
 SMALLEST_SAFE_PIVOT = 1e-6
-# A penalty below these, on a unit column, does not bound what an error in the gradient can hide.
-_WEAK_L1, _WEAK_L2 = 1e-7, 1e-6
-_LARGEST_DOUBTED_SUPPORT = 2048
 
 
 @dataclass(slots=True, eq=False)
@@ -123,11 +120,7 @@ class Problem:
             unit = np.minimum((1.0 if self.x_std is None else self.x_std) / self.x_scale, LARGEST_RATE)
             self.l1_rates = np.minimum(settings.l1_ratio * factor * unit / self.y_scale, LARGEST_RATE)
             self.l2_rates = np.minimum((1 - settings.l1_ratio) * factor * unit * unit, LARGEST_RATE)
-        with np.errstate(over="ignore", divide="ignore"):
-            # The alpha below which each column's penalty is weak.
-            limits = np.minimum(_WEAK_L1 / self.l1_rates, _WEAK_L2 / self.l2_rates)
-        self.weak_limits = np.where(design.varies & bool(scales.y_scale[target]), limits, 0.0)
-        self.weak_below = self.weak_limits.max()
+        self.can_enter = design.varies if scales.y_scale[target] else np.zeros(len(self.xy), bool)
         self.penalty = Penalty(self.l1_rates, self.l2_rates, settings.positive)
 
     def penalty_of(self, columns: Indices) -> Penalty:
@@ -145,22 +138,6 @@ class Problem:
         route = self.design.route(self, np.flatnonzero(coef), pulse)
         gradient: Floats = route.evaluate(coef[None, route.columns])[0][0]
         return gradient
-
-    def is_doubtful(self, alphas: Floats, columns: Indices, coefs: Floats, gradients: Floats) -> Mask:
-        """For each solution, whether a gap in float64 proves nothing about it.
-
-        That is so if its coefficients cancel, or if a column with next to no penalty stays out by no more than
-        rounding: where that column is nearly dependent on the others, it may have much to give.
-        """
-        doubtful = ~(np.einsum("aj,aj->a", coefs, coefs) <= LARGEST_SQUARED_NORM)
-        for a in np.flatnonzero(alphas < self.weak_below):
-            error, coef = gradient_error(coefs[a]), np.zeros(len(self.xy))
-            coef[columns] = coefs[a]
-            is_in = np.abs(coef) > 1e3 * error
-            is_close = self.penalty.excess(alphas[a : a + 1], gradients[a : a + 1]) > -error
-            is_undecided = is_close & ~is_in & (alphas[a] < self.weak_limits)
-            doubtful[a] |= is_undecided.any() and np.count_nonzero(is_in) <= _LARGEST_DOUBTED_SUPPORT
-        return doubtful
 
     def to_unit(self, coef: Floats) -> Floats:
         """A starting point from coefficients in the user's units, or zeros if those fit worse than none."""

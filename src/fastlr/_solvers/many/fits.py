@@ -40,10 +40,11 @@ class Fits:
         self.n_obs, self.pending = n_obs, wanted
         self.coef, self.intercept, self.r2 = np.empty((count, p)), np.empty(count), np.empty(count)
         self.std_err: Any = np.full((count, p + 1), np.nan) if with_errors else None
-        self.rank = np.zeros(count, np.intp)
+        self.rank = np.full(count, p, np.int16 if p < 2**15 else np.intp)
         self.warning: str | None = None
         unwanted = np.flatnonzero(~wanted)
         self.coef[unwanted] = self.intercept[unwanted] = self.r2[unwanted] = np.nan
+        self.rank[unwanted] = 0
 
     def solve_alone(self, number: int, source: Dataset | MomentTable, alpha: float, n_jobs: int | None) -> Solution:
         """Fills one row as `LinearRegression` or `Ridge` would, but for its standard errors."""

@@ -128,3 +128,4 @@ def _solve_one_by_one(data: Dataset, window: Window, ends: Indices, fits: Fits, 
             fits.solve_alone(end, source, alpha, options.n_jobs)
         else:  # every weight has decayed to nothing
             fits.coef[end] = fits.intercept[end] = fits.r2[end] = np.nan
+            fits.rank[end] = 0

@@ -82,9 +82,9 @@ def solve_normal_equations(
     if p <= _SMALL and table.exponents is None:
         solver = LeastNorm(p, width - height + 1)
         solver.run(system.cells, rounding, freedom)
-        coef, intercept, objective, passed = solver.finish(None)
+        coef, intercept, norm, passed = solver.finish(None)
         if passed and not solver.is_marginal:
-            return NormalFit(coef, intercept, solver.rank, np.sqrt(objective), passed)
+            return NormalFit(coef, intercept, solver.rank, norm, passed)
 
     powers = table.powers()
     features, targets = powers[:p], powers[p:-1]
@@ -92,26 +92,26 @@ def solve_normal_equations(
     factor = _usable_factor(system, rounding, factor if system is table else None, _REFINABLE, n_jobs)
     for settled in (factor, None) if factor else (None,):
         solver = _eliminate(LeastNorm, system, rounding, freedom, settled, n_jobs)
-        coef, intercept, objective, passed = solver.finish(units)
+        coef, intercept, norm, passed = solver.finish(units)
         if passed:
             break
     if solver.is_marginal or not passed:
         *damped, is_sound = _damped(system, n_jobs)
         gain = _cost(system, coef) - _cost(system, damped[0])
         is_better = ~(gain <= WORTH_DAMPING * passed * system.cells[0, -1, p:-1])
-        for values, others in zip((coef, intercept, objective), damped, strict=True):
+        for values, others in zip((coef, intercept, norm), damped, strict=True):
             values[is_better] = others[is_better]
         passed |= is_sound
     with np.errstate(over="ignore"):
         coef, intercept = np.ldexp(coef, targets[:, None] - features), np.ldexp(intercept, targets)
-        residual_norm = np.ldexp(np.sqrt(objective), targets) * 2.0 ** (powers[-1] / 2)
+        residual_norm = np.ldexp(norm, targets) * 2.0 ** (powers[-1] / 2)
     if not (np.isfinite(coef).all() and np.isfinite(intercept).all()):
         raise ValueError("The coefficients are too large for float64. Bring X and y to closer scales.")
     return NormalFit(coef, intercept, solver.rank, residual_norm, passed)
 
 
 def _damped(system: MomentTable, n_jobs: int | None) -> tuple[Floats, Floats, Floats, bool]:
-    """Coefficients, intercepts and objectives in the table's units, and whether they passed the gate."""
+    """Coefficients, intercepts and residual norms in the table's units, and whether they passed the gate."""
     p, cells = system.n_features, system.cells
     norms, offsets = np.sqrt(cells[0, -1, :p]), cells[0, -2, :p] * cells[0, -2, -1] ** 0.5
     noise = noise_levels(offsets, norms)
@@ -120,7 +120,7 @@ def _damped(system: MomentTable, n_jobs: int | None) -> tuple[Floats, Floats, Fl
     factor = _usable_factor(damped, None, None, _REFINABLE, n_jobs)
     solver = _eliminate(LeastNorm, damped, None, 0, factor, n_jobs, margin=0.25)
     coef, intercept, _, passed = solver.finish(None)
-    return coef, intercept, _objective(system, coef), passed
+    return coef, intercept, np.sqrt(_objective(system, coef)), passed
 
 
 def _objective(system: MomentTable, coef: Floats) -> Floats:
@@ -173,14 +173,18 @@ def _usable_factor(
     system: MomentTable, rounding: Floats | None, factor: Cholesky | None, worst_condition: float, n_jobs: int | None
 ) -> Cholesky | None:
     """A float64 factor that settles most of the features, if there is one."""
-    p, varies = system.n_features, system.cells[0, -1] > 0
+    p = system.n_features
     if p <= _SMALL or (system.n_rows < p / 2 and rounding is not None):
         return None
+
+    def sets_too_many_aside(factor: Cholesky) -> bool:
+        return len(factor.aside) == p or sum(system.cells[0, -1, j] > 0 for j in factor.aside) > _MOST_ASIDE * p
+
     factor = factor or Cholesky(system, n_jobs)
-    if np.count_nonzero(varies[factor.aside]) > _MOST_ASIDE * p:
+    if sets_too_many_aside(factor):
         factor = Cholesky(system, n_jobs, smallest_pivot=1e3 / worst_condition)
-    is_worthwhile = np.count_nonzero(varies[factor.aside]) <= _MOST_ASIDE * p and len(factor.aside) < p
-    return factor if is_worthwhile and factor.condition < worst_condition and factor.stands_clear_of(rounding) else None
+    is_usable = not sets_too_many_aside(factor) and factor.condition < worst_condition
+    return factor if is_usable and factor.stands_clear_of(rounding) else None
 
 
 def _eliminate(

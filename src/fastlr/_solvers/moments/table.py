@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from fastlr._kernels import table
 from fastlr._solvers.dataset import EPSILON, Floats
-from fastlr._solvers.precision import is_constant
 from fastlr._solvers.threads import CELL_FLOPS, interruptible
 
 
@@ -90,11 +89,7 @@ class MomentTable:
 
     def norms(self) -> Floats:
         """The columns' centred norms in the units of `cells`, with 0 for a constant feature."""
-        norms = np.sqrt(self.cells[0, -1, :-1])
-        features = norms[: self.n_features]
-        offsets = self.cells[0, -2, : self.n_features] * self.cells[0, -2, -1] ** 0.5
-        features[is_constant(offsets, features)] = 0.0
-        return norms
+        return table.norms(self.cells)
 
     def as_float64(self) -> "MomentTable":
         """The moments of the same values, had they come as float64. Penalised fits take them so."""
