@@ -27,6 +27,11 @@ def test_no_rival_has_a_lower_objective(first):
         assert max(rivals.losses(seed)[1].values()) <= rivals.LARGEST_LOSS, seed
 
 
+@pytest.mark.parametrize("seed", [806, 1759, 2193, 2248, 2575, 10379, 10481, 10924, 12024, 15013, 15216, 15618])
+def test_problems_at_the_very_limit_of_their_dtype(seed):
+    assert max(rivals.losses(seed)[1].values()) <= rivals.LARGEST_LOSS
+
+
 def curve(rng, n):
     x = rng.random((n, 1))
     return x, np.sin(6 * x[:, 0]) + 0.1 * rng.normal(size=n)

@@ -31,6 +31,8 @@ cdef enum Candidate:
     BASIC
 
 cdef double UNSOLVED = -1.0
+# Where the rounding of the basic columns costs this share of y's variation, their dependents could average it out.
+cdef double VISIBLE = 1e-3
 
 
 cdef class LeastNorm(Elimination):
@@ -93,12 +95,13 @@ cdef class LeastNorm(Elimination):
 
     cdef bint leans_on_noise(self, Py_ssize_t target) noexcept nogil:
         cdef const double* coef = self.coef(self.features + target).hi
-        cdef double terms = 0.0, noise = 0.0
+        cdef double terms = 0.0, noise = 0.0, input_noise = 0.0, total = squares(self.table).hi[self.features + target]
         cdef Py_ssize_t j
         for j in range(self.rank):
             terms += coef[j] * squares(self.table).hi[self.places[j].column] * coef[j]
             noise += (coef[j] * column_noise(self.table, self.places[j].column, DBL_EPSILON)) ** 2
-        return is_marginal(terms, noise, squares(self.table).hi[self.features + target])
+            input_noise += (coef[j] * self.places[j].noise) ** 2
+        return is_marginal(terms, noise, total) or (self.rank < self.features and input_noise > VISIBLE * total)
 
     cdef int build_basis(self) except -1 nogil:
         """An orthogonal basis of the null space or of the row space, whichever is smaller."""
@@ -188,7 +191,9 @@ cdef class LeastNorm(Elimination):
             column = self.places[j].column
             gain = max(gain, self.gradient[column] / squares(self.table).hi[column] * self.gradient[column])
         objective[0] = least if self.rank == p else reached
-        reached += self.predict_rounding(self.trial.hi, p) - self.predict_rounding(self.coef(p + target).hi, self.rank)
+        # A step along null vectors may lower the objective by luck, which must not pay for more rounding.
+        reached = (least if reached < least else reached) + self.predict_rounding(self.trial.hi, p)
+        reached -= self.predict_rounding(self.coef(p + target).hi, self.rank)
         return accepts(reached, gain, least, total, self.noise_of(p + target))
 
     cdef double predict_rounding(self, const double* coef, Py_ssize_t count) noexcept nogil:

@@ -34,7 +34,8 @@ class LinearRegression(InferenceMixin, MomentModel):
     intercept_ : float or ndarray of shape (n_targets,)
     rank_ : int or None
         The number of independent columns, not counting the intercept. Columns that are dependent up to
-        their own rounding count as dependent, unless what sets them apart explains y. None for very large sparse X and with `positive`.
+        their own rounding count as dependent, unless what sets them apart explains y.
+        None for very large sparse X and with `positive`.
     moments_ : Moments
         The summary of the rows seen, unless X was wide or very large and sparse.
 

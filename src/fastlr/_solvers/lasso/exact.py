@@ -21,13 +21,14 @@ def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, p
     subset = _Subset(problem, np.flatnonzero(coef), coef, pulse)
     for position in range(first, len(alphas)):
         alpha, iterations = alphas[position : position + 1], 0
-        gradient, is_known = np.empty(len(coef)), np.zeros(len(coef), bool)
+        gradient, (is_known, has_entered) = np.empty(len(coef)), np.zeros((2, len(coef)), bool)
         while True:
-            before, coef = coef, np.zeros(len(coef))
+            coef = np.zeros(len(coef))
             coef[subset.columns], exact_gradient, rss, pivot, cycles = subset.solve(alpha[0])
             iterations += cycles
-            if not np.array_equal(np.sign(coef), np.sign(before)) or not is_known.any():
-                is_known[:] = False
+            # A column that has entered stays in the subset, or rounding could send the search round in circles.
+            if coef[~has_entered].any() or not is_known.any():
+                is_known[:], has_entered = False, has_entered | (coef != 0)
                 if len(subset.columns) < len(coef):
                     gradient = problem.gradient_at(coef, pulse)
             gradient[subset.columns], is_known[subset.columns] = exact_gradient, True
@@ -36,7 +37,7 @@ def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, p
             waiting = np.flatnonzero(~is_known & problem.can_enter & (excess > -gradient_error(coef)))
             if not len(waiting) or iterations >= problem.settings.max_iter:
                 break
-            support = np.flatnonzero(coef)
+            support = np.flatnonzero(has_entered)
             chosen = waiting[np.argsort(-excess[waiting])[: max(_FEWEST_CANDIDATES, len(support))]]
             subset = _Subset(problem, np.union1d(support, chosen), coef, pulse)
         columns, coefs = subset.columns, coef[None, subset.columns]

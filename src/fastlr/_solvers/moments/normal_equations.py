@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from fastlr._kernels.elimination import Elimination, normal_residuals
 from fastlr._kernels.least_norm import LeastNorm
 from fastlr._kernels.table import noise_levels
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._solvers.blas import eigen
+from fastlr._solvers.dataset import EPSILON, Floats, Indices
 from fastlr._solvers.memory import refuse_huge_square
 from fastlr._solvers.moments.cholesky import Cholesky
 from fastlr._solvers.moments.table import MomentTable
@@ -96,10 +97,11 @@ def solve_normal_equations(
         if passed:
             break
     if solver.is_marginal or not passed:
-        *damped, is_sound = _damped(system, n_jobs)
-        gain = _cost(system, coef) - _cost(system, damped[0])
+        is_coarse = rounding is not None and rounding.max() > 1e-9 and passed
+        *other, is_sound = _truncated(system) if is_coarse else _damped(system, n_jobs)
+        gain = _cost(system, coef) - _cost(system, other[0])
         is_better = ~(gain <= WORTH_DAMPING * passed * system.cells[0, -1, p:-1])
-        for values, others in zip((coef, intercept, norm), damped, strict=True):
+        for values, others in zip((coef, intercept, norm), other, strict=True):
             values[is_better] = others[is_better]
         passed |= is_sound
     with np.errstate(over="ignore"):
@@ -115,12 +117,26 @@ def _damped(system: MomentTable, n_jobs: int | None) -> tuple[Floats, Floats, Fl
     p, cells = system.n_features, system.cells
     norms, offsets = np.sqrt(cells[0, -1, :p]), cells[0, -2, :p] * cells[0, -2, -1] ** 0.5
     noise = noise_levels(offsets, norms)
-    penalty = np.where(norms > noise, noise**2, _LARGEST_PENALTY)
-    damped = system.penalised(penalty)
-    factor = _usable_factor(damped, None, None, _REFINABLE, n_jobs)
-    solver = _eliminate(LeastNorm, damped, None, 0, factor, n_jobs, margin=0.25)
-    coef, intercept, _, passed = solver.finish(None)
+    # The table's own rounding adds up over many columns that are alike.
+    for strength in (1, 4, 16):
+        damped = system.penalised(np.where(norms > noise, np.square(strength * noise), _LARGEST_PENALTY))
+        factor = _usable_factor(damped, None, None, _REFINABLE, n_jobs)
+        coef, intercept, _, passed = _eliminate(LeastNorm, damped, None, 0, factor, n_jobs, margin=0.25).finish(None)
+        if passed:
+            break
     return coef, intercept, np.sqrt(_objective(system, coef)), passed
+
+
+def _truncated(system: MomentTable) -> tuple[Floats, Floats, Floats, bool]:
+    """As `_damped`, on the principal directions that stand clear of a small float's rounding."""
+    p, cells = system.n_features, system.cells[0]
+    noise = noise_levels(cells[-2, :p] * cells[-2, -1] ** 0.5, np.sqrt(cells[-1, :p]), system.rounding)
+    scale = np.divide(1.0, noise, out=np.zeros(p), where=noise > 0)
+    values, vectors = eigen(cells[:p, :p] * np.outer(scale, scale))
+    is_clear = values > max(16.0, 16 * EPSILON * values[-1])
+    directions = vectors[:, is_clear] * scale[:, None]
+    coef = np.ascontiguousarray((cells[:p, p:-1].T @ directions / values[is_clear]) @ directions.T)
+    return coef, cells[-2, p:-1] - coef @ cells[-2, :p], np.sqrt(_objective(system, coef)), True
 
 
 def _objective(system: MomentTable, coef: Floats) -> Floats:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastlr._kernels.gate import accepts, is_marginal
 from fastlr._solvers.blas import multiply, singular_decomposition
-from fastlr._solvers.dataset import Floats
+from fastlr._solvers.dataset import EPSILON, Floats
 from fastlr._solvers.memory import usable_memory
 from fastlr._solvers.precision import WORTH_DAMPING
 from fastlr._solvers.wide.design import Design
@@ -76,6 +76,7 @@ def _damped(design: Design, damping: float) -> tuple[Floats, Floats]:
     unit = np.hypot(damping * design.inverse_gain, design.float64_noise)
     scale = np.divide(1.0, unit, out=np.zeros_like(unit), where=design.gain > 0)
     left, lengths, right = singular_decomposition(design.matrix.to_array(scale))
+    lengths[lengths < 2 * EPSILON * lengths[0]] = 0.0  # the rounding of the decomposition itself
     parts, left_out = multiply(left.T, design.targets), 1 / (lengths**2 + 1)
     u = scale[:, None] * multiply(right.T, parts * (lengths * left_out)[:, None])
     return u, squared_lengths(design.targets - multiply(left, parts)) + left_out @ np.square(parts)

@@ -117,7 +117,7 @@ def _solve(design: Design, system: RowSystem | None, damping: float) -> Answer:
 
 
 def row_system(design: Design, damping: float) -> RowSystem | None:
-    """A system that is accurate for penalties from damping² up. None if no column varies, or there is none."""
+    """A system that is accurate for penalties from damping² up. None if no column varies."""
     if not design.size.any():
         return None
     return _plain_system(design, damping) or _staircase_system(design, damping)
@@ -150,8 +150,11 @@ def _staircase_system(design: Design, damping: float) -> RowSystem | None:
     stairs = build_staircase(design, damping)
     if not len(stairs.scale):
         return None
-    factor = factorise(plus_diagonal(stairs.gram(design), (damping / stairs.scale) ** 2))
-    return RowSystem(design, stairs.scale, factor, stairs) if factor else None
+    gram, penalty = stairs.gram(design), (damping / stairs.scale) ** 2
+    # Rounding may leave the matrix indefinite. Refinement then works off the shift, and the gate has the last word.
+    shifts = (0.0, *np.trace(gram) * np.logspace(-15, 0, 6))
+    factor = next(filter(None, (factorise(plus_diagonal(gram, penalty + shift)) for shift in shifts)))
+    return RowSystem(design, stairs.scale, factor, stairs)
 
 
 def refined(
