@@ -7,7 +7,7 @@ from unittest import mock
 
 from threadpoolctl import threadpool_limits
 
-from fastlr._solvers.threads import thread_count
+from fastlr._core.parallel import thread_count
 from suite import machine, text
 from suite.cases import CASES, Case
 from suite.measure import Referee, Result, Standing

@@ -10,9 +10,7 @@ from scipy import optimize, sparse
 from sklearn import linear_model
 
 from fastlr import ConvergenceWarning, ElasticNet, Lasso, LinearRegression, Ridge
-from fastlr._kernels.lasso_gram import GramSolver
-from fastlr._kernels.lasso_penalty import Penalty
-from fastlr._kernels.pulse import Pulse
+from fastlr._kernels import CancellationToken, GramSolver, Penalty
 from lasso_oracle import alpha_max, correlated, model_gap, scattered
 from textbook import python_lasso
 
@@ -45,7 +43,7 @@ def test_coordinate_descent_takes_the_textbook_steps(sweeps):
     X, y = correlated(40, 11)
     X *= np.arange(1, 12)
     centred = X - X.mean(axis=0)
-    solver = GramSolver(Pulse())
+    solver = GramSolver(CancellationToken())
     solver.load(centred.T @ centred / 40, centred.T @ y / 40, Penalty(np.ones(11), np.zeros(11), False), np.zeros(11))
     np.testing.assert_allclose(solver.descend(0.8, sweeps), python_lasso(X, y, 0.8, sweeps)[0], atol=1e-13)
 

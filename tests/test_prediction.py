@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from fastlr._core.data import Features
+from fastlr._core.prediction import predict
 from fastlr._inputs.data import as_features
-from fastlr._kernels.predict import predict_row, predict_small
-from fastlr._solvers.dataset import Features
-from fastlr._solvers.prediction import predict
+from fastlr._kernels import predict_row, predict_small
 
 pytestmark = pytest.mark.kernels
 

@@ -23,9 +23,9 @@ from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, TimeSer
 
 import fastlr
 from estimators import CV_MODELS, MODELS, line
+from fastlr._core.parallel import thread_count
 from fastlr._kernels import TIER, TIERS
 from fastlr._solvers import threads
-from fastlr._solvers.threads import thread_count
 from hard_inputs import base_problem
 from lasso_oracle import scattered
 
@@ -363,7 +363,7 @@ def test_the_process_ends_in_good_order_while_an_interrupted_call_goes_on():
 import _thread, atexit, signal, sys
 atexit.register(print, "handlers ran")
 import numpy as np
-from fastlr._solvers.threads import interruptible
+from fastlr._core.parallel import interruptible
 signal.signal(signal.SIGINT, signal.default_int_handler)
 square = np.ones((1500, 1500))
 

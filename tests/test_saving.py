@@ -4,8 +4,8 @@ import copy
 import json
 import os
 import pickle
-import warnings
 import pickletools
+import warnings
 from pathlib import Path
 
 import numpy as np

@@ -9,8 +9,8 @@ import numpy as np
 from cpuinfo import get_cpu_info
 from threadpoolctl import threadpool_info
 
+from fastlr._core.parallel import thread_count
 from fastlr._kernels import TIER
-from fastlr._solvers.threads import thread_count
 from suite import glmnet
 
 PACKAGES = "fastlr numpy scipy scikit-learn scikit-learn-intelex statsmodels skglm celer adelie polars-ols dask-ml"

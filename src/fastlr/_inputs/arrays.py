@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.data import EPSILON
 from fastlr._inputs.refusals import column_error, missing_data_error, text_error
-from fastlr._kernels.sequences import table_of
-from fastlr._solvers.dataset import EPSILON
+from fastlr._kernels import table_of
 
 # The relative spacing of float16, float32 and everything else, by NumPy's type code.
 _ROUNDING = {"e": 2.0**-10, "f": 2.0**-23}

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.data import Dataset, Features
 from fastlr._inputs.arrays import as_array, is_readable, numeric, rounding_of
 from fastlr._inputs.frames import frame_features, from_columns, series_values
 from fastlr._inputs.names import Labels, column_names, only_column
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.sparse import is_sparse, sparse_features
-from fastlr._solvers.dataset import Dataset, Features
 
 _FLOAT64 = np.dtype(np.float64)
 _INFINITY_BITS = 0x7FF << 52

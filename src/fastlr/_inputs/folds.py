@@ -5,17 +5,17 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from fastlr._inputs.arrays import numeric
-from fastlr._inputs.labels import label_codes
-from fastlr._inputs.parameters import COUNT, NONE, Rule, is_integer, one_of
-from fastlr._solvers.cross_validation import (
+from fastlr._core.data import Dataset, Floats
+from fastlr._core.folds import (
     Fold,
     Rows,
     as_range_if_contiguous,
     contiguous_folds,
     weighty_folds,
 )
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._inputs.arrays import numeric
+from fastlr._inputs.labels import label_codes
+from fastlr._inputs.parameters import COUNT, NONE, Rule, is_integer, one_of
 
 
 def is_grid(value: Any) -> bool:

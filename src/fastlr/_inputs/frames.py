@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.data import EPSILON, Features
 from fastlr._inputs.arrays import numeric, rounding_of
 from fastlr._inputs.names import column_names
 from fastlr._inputs.refusals import column_error, lazy_error, text_error
 from fastlr._inputs.sparse import sparse_features
-from fastlr._solvers.dataset import EPSILON, Features
 
 Label = Hashable
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.data import Indices
+from fastlr._core.parallel import interruptible
 from fastlr._inputs.names import only_column
-from fastlr._kernels.groups import order_by_code
-from fastlr._solvers.dataset import Indices
-from fastlr._solvers.threads import interruptible
+from fastlr._kernels import order_by_code
 
 # Work on Python objects holds the GIL, so it goes in steps of this many labels, between which Ctrl-C is heard.
 _STEP = 1 << 16

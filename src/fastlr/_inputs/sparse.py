@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.data import EPSILON, Features
+from fastlr._core.parallel import CELL_FLOPS, interruptible
 from fastlr._inputs.arrays import numeric, rounding_of
-from fastlr._solvers.dataset import EPSILON, Features
-from fastlr._solvers.threads import CELL_FLOPS, interruptible
 
 
 def is_sparse(values: Any) -> bool:

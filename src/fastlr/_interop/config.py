@@ -3,8 +3,8 @@
 import importlib
 import platform
 
+from fastlr._core.parallel import thread_count
 from fastlr._kernels import TIER
-from fastlr._solvers.threads import thread_count
 
 
 def show_config() -> None:

@@ -7,14 +7,14 @@ import dask
 import dask.array
 import numpy as np
 
+from fastlr._core.columns import ColumnStatistics
+from fastlr._core.data import Dataset, Floats
+from fastlr._core.moments.reading import moments_of_parts
+from fastlr._core.prediction import error_statistics, predict, r2_from
 from fastlr._inputs.data import all_zero_weights_error, as_features, as_targets, check_two_dimensions, labels_of
 from fastlr._inputs.names import column_names, target_names
 from fastlr._interop.moments import Moments
 from fastlr._interop.partitions import summarise
-from fastlr._solvers.columns import ColumnStatistics
-from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.moments.reading import moments_of_parts
-from fastlr._solvers.prediction import error_statistics, predict, r2_from
 
 
 def dask_columns(X: Any) -> tuple[int, list[str] | None]:

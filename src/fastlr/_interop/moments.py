@@ -4,17 +4,17 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastlr._core.data import Dataset, Floats
+from fastlr._core.moments.kept_rows import copy_of, stacked
+from fastlr._core.moments.reading import accurate_moments
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import as_dataset, as_weights, is_dask, labels_of
 from fastlr._inputs.names import Labels, check_columns, check_targets, name_array, target_names
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import JOBS
 from fastlr._interop.schema import check_moments
 from fastlr._interop.state import Saveable, State, check_keys
-from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.least_squares import is_wide
-from fastlr._solvers.moments.kept_rows import copy_of, stacked
-from fastlr._solvers.moments.reading import accurate_moments
-from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.least_squares.fit import is_wide
 
 
 class Moments(Saveable):

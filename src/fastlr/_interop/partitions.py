@@ -10,13 +10,13 @@ import dask
 import dask.array
 import numpy as np
 
+from fastlr._core.data import Dataset
+from fastlr._core.folds import contiguous_folds
 from fastlr._inputs.data import as_dataset, as_targets, as_weights, is_dask, length_error
 from fastlr._inputs.folds import check_fold_count
 from fastlr._inputs.names import only_column
 from fastlr._inputs.pairing import row_index
 from fastlr._interop.shuffles import optimised_together, refuse_separate_shuffles
-from fastlr._solvers.cross_validation import contiguous_folds
-from fastlr._solvers.dataset import Dataset
 
 _MERGED_AT_ONCE = 8
 

@@ -4,18 +4,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from fastlr._core.data import Dataset, Floats
+from fastlr._core.prediction import predict
 from fastlr._inputs.data import as_dataset, as_row, is_dask, labels_of, only_target
 from fastlr._inputs.names import check_targets, name_array, target_names
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Flag, Jobs, checked
 from fastlr._interop.errors import warn_column_target, warn_unconverged
 from fastlr._interop.moments import Moments
-from fastlr._kernels.predict import predict_row, predict_small
+from fastlr._kernels import predict_row, predict_small
 from fastlr._models.estimator import Estimator
 from fastlr._models.protocol import with_parameters
 from fastlr._reports.metrics import r2_score
-from fastlr._solvers.dataset import Dataset, Floats
-from fastlr._solvers.prediction import predict
 from fastlr._solvers.solution import Solution
 
 

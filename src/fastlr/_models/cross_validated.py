@@ -2,6 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
+from fastlr._core.data import Dataset
+from fastlr._core.folds import Fold
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import is_dask, labels_of
 from fastlr._inputs.folds import as_folds, check_groups
 from fastlr._inputs.names import only_column, target_names
@@ -9,9 +12,6 @@ from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import checked, is_integer
 from fastlr._models.base import LinearModel
 from fastlr._models.protocol import with_parameters
-from fastlr._solvers.cross_validation import Fold
-from fastlr._solvers.dataset import Dataset
-from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 

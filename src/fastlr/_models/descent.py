@@ -4,6 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from fastlr._core.data import Dataset
 from fastlr._inputs.data import labels_of
 from fastlr._inputs.parameters import (
     COUNT,
@@ -21,7 +22,6 @@ from fastlr._inputs.parameters import (
 )
 from fastlr._models.base import LinearModel
 from fastlr._models.protocol import with_parameters
-from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.descent.full_batch import gradient_descent
 from fastlr._solvers.descent.state import Options, State
 from fastlr._solvers.descent.stochastic import continue_sgd, fit_sgd

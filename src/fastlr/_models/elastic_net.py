@@ -5,15 +5,15 @@ from typing import Self
 
 import numpy as np
 
+from fastlr._core.data import Dataset, Floats
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
 from fastlr._inputs.penalty import PenaltyFactor, as_settings, with_ordered_factor
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
-from fastlr._solvers.dataset import Dataset, Floats
 from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
 from fastlr._solvers.lasso.non_negative import total_weight
-from fastlr._solvers.least_squares import solve_least_squares
-from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.solution import Solution
 
 

@@ -4,16 +4,16 @@ from typing import ClassVar, Self
 
 import numpy as np
 
+from fastlr._core.data import Dataset
+from fastlr._core.folds import Fold
+from fastlr._core.moments.folds import FoldMoments
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.folds import Alphas, ChoiceRule, Splits
 from fastlr._inputs.parameters import Count, Flag, NonNegative
 from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_settings, with_ordered_factor
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._models.protocol import with_parameters
-from fastlr._solvers.cross_validation import Fold
-from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.lasso.selection import Search, select_on_data, select_on_moments
-from fastlr._solvers.moments.folds import FoldMoments
-from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 

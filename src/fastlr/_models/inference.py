@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from fastlr._core.data import Floats
 from fastlr._reports.summary import Summary, intervals, summarize
-from fastlr._solvers.dataset import Floats
 
 
 class InferenceMixin:

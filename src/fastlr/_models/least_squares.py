@@ -2,14 +2,14 @@
 
 from typing import ClassVar
 
+from fastlr._core.data import Dataset
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.parameters import Flag, NonNegative
 from fastlr._models.inference import InferenceMixin
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
-from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.lasso.non_negative import solve_non_negative
-from fastlr._solvers.least_squares import solve_least_squares
-from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.solution import Solution
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._inputs.data import as_dataset, as_features, labels_of
 from fastlr._inputs.labels import group_rows, label_codes
 from fastlr._inputs.names import Labels, check_columns
@@ -13,7 +14,6 @@ from fastlr._inputs.pairing import check_row_order, first_index
 from fastlr._inputs.parameters import COUNT, FLAG, JOBS, NON_NEGATIVE, NONE, POSITIVE, one_of
 from fastlr._interop.errors import warn_unconverged
 from fastlr._reports.fitted import column_labels
-from fastlr._solvers.dataset import Dataset, Floats, Indices
 from fastlr._solvers.many.fits import Options, predict_each_row, without_missing
 from fastlr._solvers.many.groups import solve_groups
 from fastlr._solvers.many.windows import Window, solve_windows

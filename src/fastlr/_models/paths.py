@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.data import Floats
 from fastlr._inputs.data import as_dataset, labels_of
 from fastlr._inputs.folds import Alphas
 from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, checked
 from fastlr._inputs.penalty import Eps, PenaltyFactor, as_settings, with_ordered_factor
 from fastlr._interop.errors import warn_unconverged
-from fastlr._solvers.dataset import Floats
 from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
 
 

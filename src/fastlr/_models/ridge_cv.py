@@ -3,16 +3,16 @@
 from dataclasses import KW_ONLY
 from typing import Self
 
+from fastlr._core.data import Dataset
+from fastlr._core.folds import Fold
+from fastlr._core.moments.folds import FoldMoments
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.folds import Alphas, ChoiceRule, OptionalSplits
 from fastlr._inputs.parameters import Flag
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._models.protocol import with_parameters
-from fastlr._solvers.cross_validation import Fold
-from fastlr._solvers.dataset import Dataset
-from fastlr._solvers.moments.folds import FoldMoments
-from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.ridge_cv.search import RidgeSearch
-from fastlr._solvers.ridge_cv.tall import Settings
+from fastlr._solvers.ridge_path.search import RidgeSearch
+from fastlr._solvers.ridge_path.tall import Settings
 from fastlr._solvers.solution import Solution
 
 

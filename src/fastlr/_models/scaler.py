@@ -6,6 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.columns import ColumnStatistics, column_statistics, refuse_infinity, standardised
+from fastlr._core.data import Features, Floats
+from fastlr._core.precision import is_constant
 from fastlr._inputs.data import as_features, as_weights, labels_of
 from fastlr._inputs.names import Labels, frame_labels, name_array
 from fastlr._inputs.pairing import check_row_order
@@ -13,9 +16,6 @@ from fastlr._inputs.parameters import Flag, Jobs, checked, one_of
 from fastlr._interop.output import as_requested_output, requested_output
 from fastlr._models.estimator import Estimator
 from fastlr._models.protocol import with_parameters
-from fastlr._solvers.columns import ColumnStatistics, column_statistics, refuse_infinity, standardised
-from fastlr._solvers.dataset import Features, Floats
-from fastlr._solvers.precision import is_constant
 
 _OUTPUTS = one_of("default", "pandas", "polars", None)
 

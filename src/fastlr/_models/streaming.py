@@ -2,13 +2,13 @@
 
 from typing import Any, Self
 
+from fastlr._core.data import Dataset
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import all_zero_weights_error, as_dataset, is_dask, labels_of
 from fastlr._inputs.parameters import checked
 from fastlr._interop.moments import Moments, moments_of
 from fastlr._models.base import LinearModel
 from fastlr._models.protocol import with_parameters
-from fastlr._solvers.dataset import Dataset
-from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.data import Dataset
 from fastlr._inputs.data import as_features, as_weights, is_dask
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import JOBS
 from fastlr._reports.fitted import column_labels
 from fastlr._reports.table import Table, list_names
-from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.inference.inflation import inflation_factors, inflation_from_moments
 
 _HIGH = 10

@@ -5,18 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.moments.reading import accurate_moments
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.pairing import first_index
 from fastlr._reports.fitted import PERFECT_FIT, check_target_count, choose_target, rows_in_memory
 from fastlr._reports.residual_plot import plot_residuals
 from fastlr._reports.table import Table
-from fastlr._solvers.dataset import Dataset, Floats, Indices
 from fastlr._solvers.inference import residual_tests
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import ROUNDING
 from fastlr._solvers.inference.rows import design_leverages
-from fastlr._solvers.least_squares import uses_moments
-from fastlr._solvers.moments.reading import accurate_moments
-from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.least_squares.fit import uses_moments
 
 _SIGNIFICANT = 0.05
 _TESTS = ("skewness", "kurtosis", "shapiro_p", "jarque_bera_p", "durbin_watson", "breusch_pagan_p")

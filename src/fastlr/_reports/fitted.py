@@ -5,13 +5,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fastlr._core.data import Dataset
+from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import as_dataset, is_dask
 from fastlr._inputs.parameters import Rule, is_integer, is_number
-from fastlr._solvers.dataset import Dataset
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import Regression
-from fastlr._solvers.least_squares import LARGEST_SPARSE_TABLE
-from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.least_squares.fit import LARGEST_SPARSE_TABLE
 
 LEVEL = Rule(lambda v: is_number(v) and 0 < v < 1, "a number between 0 and 1, such as 0.95")
 PERFECT_FIT = "The fit is perfect: its residuals are rounding error"

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.columns import column_statistics
+from fastlr._core.data import Features, Floats, refuse_non_finite_targets
 from fastlr._inputs.data import as_targets, as_weights, length_error
 from fastlr._inputs.names import check_targets, in_order_of, target_names
 from fastlr._inputs.pairing import check_row_order
-from fastlr._kernels.column_sums import squared_errors
-from fastlr._kernels.matrix import Matrix
-from fastlr._solvers.columns import column_statistics
-from fastlr._solvers.dataset import Features, Floats, refuse_non_finite_targets
+from fastlr._kernels import Matrix, squared_errors
 
 _LARGEST_SAFE = 2.0**450
 

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.data import Floats, Indices
+from fastlr._core.folds import mean_and_standard_error
 from fastlr._reports.axes import ACCENT, GUIDE, MAIN, add_legend, axes_or_new, plain_label
 from fastlr._reports.fitted import (
     choose_target,
@@ -13,8 +15,6 @@ from fastlr._reports.fitted import (
     require_fitted,
 )
 from fastlr._reports.summary import Summary
-from fastlr._solvers.cross_validation import mean_and_standard_error
-from fastlr._solvers.dataset import Floats, Indices
 
 _NAMED_PATHS = 10
 _MOST_PATHS = 500

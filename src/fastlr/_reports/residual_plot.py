@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.data import Floats, Indices
 from fastlr._reports.axes import ACCENT, GUIDE, MAIN, plain_label, pyplot
 from fastlr._reports.table import list_names, row_names
-from fastlr._solvers.dataset import Floats, Indices
 
 # Beyond this many rows, dots hide one another and draw slowly, so the panels show counts on a grid.
 _MOST_DOTS = 5000

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.data import Floats
 from fastlr._inputs.pairing import first_index
 from fastlr._reports.fitted import PERFECT_FIT, basis_of, regression_of, training_data
 from fastlr._reports.table import Table, format_number, list_names, row_names
-from fastlr._solvers.dataset import Floats
 from fastlr._solvers.inference.classical import Regression
 from fastlr._solvers.inference.rows import measure_influence
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.data import Floats
+from fastlr._core.prediction import predict
 from fastlr._inputs.data import as_weights, is_dask
 from fastlr._inputs.labels import label_codes
 from fastlr._inputs.pairing import check_row_order
@@ -18,11 +20,9 @@ from fastlr._reports.fitted import (
     training_data,
 )
 from fastlr._reports.table import Table, format_number, list_names
-from fastlr._solvers.dataset import Floats
 from fastlr._solvers.inference import sandwich
 from fastlr._solvers.inference.classical import Errors, Regression, mean_variances
 from fastlr._solvers.inference.rows import require_fitted_rows
-from fastlr._solvers.prediction import predict
 
 _COV_TYPES = one_of("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
 _LAGS = Rule(lambda v: is_integer(v) and v >= 0, "an integer of at least 0")

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._core.data import Dataset, Floats
 
 if TYPE_CHECKING:
-    from fastlr._solvers.moments.table import MomentTable
+    from fastlr._core.moments.table import MomentTable
 
 
 @dataclass(slots=True, eq=False)

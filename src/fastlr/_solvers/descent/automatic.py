@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlr._kernels.stochastic import Field
-from fastlr._solvers.dataset import Floats
+from fastlr._core.data import Floats
+from fastlr._kernels import Field
 from fastlr._solvers.descent.epochs import Epoch, Epochs
 from fastlr._solvers.descent.quadratic import standard_scale
 from fastlr._solvers.descent.sample import Sample

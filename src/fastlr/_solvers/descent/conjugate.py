@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from fastlr._kernels.gate import is_signal
-from fastlr._solvers.dataset import Floats
+from fastlr._core.data import Floats
+from fastlr._kernels import is_signal
 from fastlr._solvers.descent.quadratic import Quadratic
 from fastlr._solvers.descent.sample import Sample
 

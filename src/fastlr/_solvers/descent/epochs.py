@@ -5,13 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._kernels.matrix import Matrix
-from fastlr._kernels.sparse_stochastic import sparse_steps
-from fastlr._kernels.stochastic import Field, dense_steps, permutation
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._core.data import Floats, Indices
+from fastlr._core.parallel import CELL_FLOPS, interruptible, run_tasks
+from fastlr._kernels import Field, Matrix, dense_steps, permutation, sparse_steps
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.state import Options, State
-from fastlr._solvers.threads import CELL_FLOPS, interruptible, run_tasks
 
 # Beyond the cache, a fully random order wastes most of each cache line. So large data is shuffled in short
 # runs of rows, and the rows of many runs are then shuffled among themselves, a window at a time.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastlr._kernels.gradient import Descent, Gradient, MomentGradient, Outcome
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._core.data import Dataset, Floats
+from fastlr._kernels import Descent, Gradient, MomentGradient, Outcome
 from fastlr._solvers.descent.conjugate import conjugate_descent
 from fastlr._solvers.descent.messages import COLLINEAR, divergence_error, out_of_epochs
 from fastlr._solvers.descent.quadratic import Quadratic, from_moments, from_samples, moments_are_cheaper

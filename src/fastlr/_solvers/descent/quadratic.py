@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastlr._solvers.dataset import Floats
+from fastlr._core.data import Floats
+from fastlr._core.moments.reading import fast_moments
+from fastlr._core.precision import is_constant
 from fastlr._solvers.descent.sample import Sample
-from fastlr._solvers.moments.reading import fast_moments
-from fastlr._solvers.precision import is_constant
 
 # Rough costs in nanoseconds. Only their ratios matter.
 _CELL_COST = 0.3

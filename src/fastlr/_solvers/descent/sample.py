@@ -7,14 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels.cached_gradient import CachedGradient
-from fastlr._kernels.gradient import Gradient
-from fastlr._kernels.matrix import Matrix
-from fastlr._kernels.sample_gradient import SampleGradient
-from fastlr._kernels.shared_gradient import SharedGradient
-from fastlr._solvers.columns import column_statistics
-from fastlr._solvers.dataset import COLUMN_RUN, Dataset, Features, Floats
-from fastlr._solvers.threads import CELL_FLOPS, cut_evenly, interruptible, start, thread_count
+from fastlr._core.columns import column_statistics
+from fastlr._core.data import COLUMN_RUN, Dataset, Features, Floats
+from fastlr._core.parallel import CELL_FLOPS, cut_evenly, interruptible, start, thread_count
+from fastlr._kernels import CachedGradient, Gradient, Matrix, SampleGradient, SharedGradient
 
 _CACHED_CELLS = 1 << 17  # a megabyte, which a second-level cache holds
 _PART_CELLS = 1 << 15

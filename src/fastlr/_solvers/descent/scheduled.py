@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastlr._kernels.stochastic import Field
-from fastlr._solvers.dataset import Floats
+from fastlr._core.data import Floats
+from fastlr._kernels import Field
 from fastlr._solvers.descent.epochs import Epochs
 from fastlr._solvers.descent.messages import divergence_error
 from fastlr._solvers.descent.sample import Sample

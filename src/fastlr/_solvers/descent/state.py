@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastlr._solvers.dataset import Floats
+from fastlr._core.data import Floats
 from fastlr._solvers.descent.sample import Sample
 
 

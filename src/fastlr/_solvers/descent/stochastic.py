@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastlr._solvers.dataset import Dataset, Floats
+from fastlr._core.data import Dataset, Floats
 from fastlr._solvers.descent.automatic import continue_automatically, descend_automatically
 from fastlr._solvers.descent.conjugate import conjugate_descent
 from fastlr._solvers.descent.messages import COLLINEAR, out_of_epochs, stalled

@@ -11,11 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fastlr._kernels.projection import Projection
-from fastlr._solvers.dataset import EPSILON, Features, Floats, Indices
-from fastlr._solvers.moments.normal_equations import NormalFit, invert, solve_normal_equations
-from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.threads import run_tasks
+from fastlr._core.data import EPSILON, Features, Floats, Indices
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import run_tasks
+from fastlr._kernels import Projection
+from fastlr._solvers.least_squares.normal_equations import NormalFit, invert, solve_normal_equations
 
 _BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 256

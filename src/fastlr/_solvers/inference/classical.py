@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._solvers.dataset import Features, Floats
+from fastlr._core.data import Features, Floats
 from fastlr._solvers.inference.basis import Basis, Projector, squared_lengths
 
 # Residuals below this share of the terms that form them are rounding.

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlr._kernels.table import noise_levels
-from fastlr._solvers.dataset import EPSILON, Dataset, Floats
+from fastlr._core.data import EPSILON, Dataset, Floats
+from fastlr._core.moments.reading import accurate_moments
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import interruptible
+from fastlr._kernels import noise_levels
 from fastlr._solvers.inference.basis import squared_lengths
-from fastlr._solvers.least_squares import LARGEST_SPARSE_TABLE, uses_moments
-from fastlr._solvers.moments.normal_equations import invert
-from fastlr._solvers.moments.reading import accurate_moments
-from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.threads import interruptible
+from fastlr._solvers.least_squares.fit import LARGEST_SPARSE_TABLE, uses_moments
+from fastlr._solvers.least_squares.normal_equations import invert
 
 
 def inflation_factors(data: Dataset, n_jobs: int | None) -> Floats:

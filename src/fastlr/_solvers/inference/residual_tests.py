@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from fastlr._solvers.dataset import Floats
-from fastlr._solvers.moments.normal_equations import solve_normal_equations
-from fastlr._solvers.moments.table import MomentTable
+from fastlr._core.data import Floats
+from fastlr._core.moments.table import MomentTable
+from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
 
 # Shapiro and Wilk's p-value is calibrated only up to this many values.
 SHAPIRO_ROWS = 5000

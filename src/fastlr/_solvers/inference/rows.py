@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlr._kernels.influence import deletion_measures
-from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.moments.reading import accurate_moments
+from fastlr._kernels import deletion_measures
 from fastlr._solvers.inference.basis import HIGH_LEVERAGE, Basis, Projector
 from fastlr._solvers.inference.classical import ROUNDING, Regression
-from fastlr._solvers.moments.normal_equations import solve_normal_equations
-from fastlr._solvers.moments.reading import accurate_moments
+from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
 
 # A row that leaves less than this share of the RSS to the others cannot be subtracted from it accurately.
 _DOMINANT = 1e-4

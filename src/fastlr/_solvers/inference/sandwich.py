@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._solvers.blas import eigen, multiply
-from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.linalg import eigen, multiply
+from fastlr._core.parallel import interruptible
 from fastlr._solvers.inference.basis import squared_lengths
 from fastlr._solvers.inference.classical import Errors, Regression
 from fastlr._solvers.inference.rows import FittedRows, leverages
-from fastlr._solvers.threads import interruptible
 
 # A variance below this share of the largest is the rounding of a zero.
 _VANISHING = 1e-13

@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastlr._kernels.matrix import Matrix
-from fastlr._kernels.products import dot_lines, sum_lines
-from fastlr._solvers.dataset import Floats
-from fastlr._solvers.threads import run_tasks
+from fastlr._core.data import Floats
+from fastlr._core.parallel import run_tasks
+from fastlr._kernels import Matrix, dot_lines, sum_lines
 
 _LEAST_TASK = 500_000  # cell reads that repay waking a thread
 _MOST_TASK = 40_000_000  # and that keep Ctrl-C prompt

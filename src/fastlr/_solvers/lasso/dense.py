@@ -2,15 +2,11 @@
 
 import numpy as np
 
-from fastlr._kernels.lasso_penalty import Penalty
-from fastlr._kernels.lasso_residual import ResidualSolver
-from fastlr._kernels.matrix import Matrix
-from fastlr._kernels.pulse import Pulse
-from fastlr._kernels.unit_columns import copy_columns
-from fastlr._solvers.columns import column_statistics
-from fastlr._solvers.dataset import Features, Floats, Indices
+from fastlr._core.columns import column_statistics
+from fastlr._core.data import Features, Floats, Indices
+from fastlr._core.precision import is_constant
+from fastlr._kernels import CancellationToken, Matrix, Penalty, ResidualSolver, copy_columns
 from fastlr._solvers.lasso.arithmetic import combinations, dots, in_pieces
-from fastlr._solvers.precision import is_constant
 
 
 class UnitColumns:
@@ -115,7 +111,7 @@ class DenseBlock:
     def combine(self, coefs: Floats) -> Floats:
         return combinations(coefs, Matrix([self.lines.T]), self.source.n_jobs)
 
-    def descent(self, target: Floats, penalty: Penalty, pulse: Pulse) -> ResidualSolver:
+    def descent(self, target: Floats, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
         count, n_rows = self.lines.shape
         starts, means = np.arange(count + 1) * n_rows, np.zeros(count)
-        return ResidualSolver(self.lines.ravel(), None, starts, means, self.source.root_weights, target, penalty, pulse)
+        return ResidualSolver(self.lines.ravel(), None, starts, means, self.source.root_weights, target, penalty, token)

@@ -4,8 +4,8 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._core.data import Floats, Indices
+from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.exact import solve_exactly
 from fastlr._solvers.lasso.problem import Problem, Stretch
 
@@ -14,24 +14,26 @@ _PATIENCE = 3
 _LARGEST_EXACT_SUPPORT = 8192
 
 
-def follow_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | None = None) -> Iterator[Stretch]:
+def follow_path(
+    problem: Problem, alphas: Floats, token: CancellationToken, start: Floats | None = None
+) -> Iterator[Stretch]:
     """Solves for each of the decreasing alphas, to the tolerance or until the iterations run out."""
     done = 0
     while done < len(alphas):
-        done, start = yield from _in_float64(problem, alphas, done, start, pulse)
+        done, start = yield from _in_float64(problem, alphas, done, start, token)
         if start is not None:
-            for stretch in solve_exactly(problem, alphas, done, start, pulse):
+            for stretch in solve_exactly(problem, alphas, done, start, token):
                 yield stretch
             done, start = stretch.positions.stop, _over_all_columns(problem, stretch.columns, stretch.coefs[0])
 
 
 def _in_float64(
-    problem: Problem, alphas: Floats, done: int, start: Floats | None, pulse: Pulse
+    problem: Problem, alphas: Floats, done: int, start: Floats | None, token: CancellationToken
 ) -> Generator[Stretch, None, tuple[int, Floats | None]]:
     """Goes on from alphas[done]. Returns where it stopped, and the solution there if that failed the gate."""
     tol, max_iter = problem.settings.tol, problem.settings.max_iter
     support = np.zeros(0, np.intp) if start is None else np.flatnonzero(start)
-    route = problem.design.route(problem, support, pulse)
+    route = problem.design.route(problem, support, token)
     if start is None or not len(support):
         coefs, gradients = np.zeros((1, len(route.columns))), problem.xy[None]
     else:

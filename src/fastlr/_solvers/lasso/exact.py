@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastlr._kernels.exact_lasso import ExactSolver
-from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._core.data import Floats, Indices
+from fastlr._kernels import CancellationToken, ExactSolver
 from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Problem, Stretch, gradient_error
 
 _FEWEST_CANDIDATES = 200
@@ -15,10 +14,12 @@ _MOST_CYCLES = 100
 _LARGEST_STRENGTHS = np.array([[1e10], [1e100]])
 
 
-def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, pulse: Pulse) -> Iterator[Stretch]:
+def solve_exactly(
+    problem: Problem, alphas: Floats, first: int, start: Floats, token: CancellationToken
+) -> Iterator[Stretch]:
     """Solves from alphas[first] on, until it reaches a solution that float64 could have found."""
     coef = start if np.isfinite(start).all() else np.zeros_like(start)
-    subset = _Subset(problem, np.flatnonzero(coef), coef, pulse)
+    subset = _Subset(problem, np.flatnonzero(coef), coef, token)
     for position in range(first, len(alphas)):
         alpha, iterations = alphas[position : position + 1], 0
         gradient, (is_known, has_entered) = np.empty(len(coef)), np.zeros((2, len(coef)), bool)
@@ -30,7 +31,7 @@ def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, p
             if coef[~has_entered].any() or not is_known.any():
                 is_known[:], has_entered = False, has_entered | (coef != 0)
                 if len(subset.columns) < len(coef):
-                    gradient = problem.gradient_at(coef, pulse)
+                    gradient = problem.gradient_at(coef, token)
             gradient[subset.columns], is_known[subset.columns] = exact_gradient, True
             # Any column that float64 cannot rule out gets its turn.
             excess = problem.penalty.excess(alpha, gradient[None])
@@ -39,7 +40,7 @@ def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, p
                 break
             support = np.flatnonzero(has_entered)
             chosen = waiting[np.argsort(-excess[waiting])[: max(_FEWEST_CANDIDATES, len(support))]]
-            subset = _Subset(problem, np.union1d(support, chosen), coef, pulse)
+            subset = _Subset(problem, np.union1d(support, chosen), coef, token)
         columns, coefs = subset.columns, coef[None, subset.columns]
         gaps = problem.penalty.gaps(alpha, columns, coefs, gradient[None], np.array([rss]))
         yield Stretch(slice(position, position + 1), columns, coefs, gaps, np.array([iterations]))
@@ -53,14 +54,14 @@ def solve_exactly(problem: Problem, alphas: Floats, first: int, start: Floats, p
 class _Subset:
     """The solver on an accurate table of at least the `wanted` columns, with unit coefficients in and out."""
 
-    def __init__(self, problem: Problem, wanted: Indices, start: Floats, pulse: Pulse) -> None:
+    def __init__(self, problem: Problem, wanted: Indices, start: Floats, token: CancellationToken) -> None:
         self.problem, settings = problem, problem.settings
         self.columns, table = problem.design.accurate_table(wanted if len(wanted) else np.zeros(1, np.intp))
         table = table if settings.fit_intercept else table.about_origin()
         norms, p = table.norms(), table.n_features
         self.x_norms, self.y_norm = np.where(norms[:p] > 0, norms[:p], 1.0), norms[p + problem.target] or 1.0
         start = start[self.columns] * self.y_norm / self.x_norms
-        self.solver = ExactSolver(table.cells, problem.target, settings.positive, start, pulse)
+        self.solver = ExactSolver(table.cells, problem.target, settings.positive, start, token)
 
     def solve(self, alpha: float) -> tuple[Floats, Floats, float, float, int]:
         """Coefficients, gradient and RSS; the smallest pivot; and the iterations, at one for a step per column."""

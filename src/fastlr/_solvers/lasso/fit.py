@@ -6,18 +6,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
+from fastlr._core.data import Dataset, Features, Floats, Indices
+from fastlr._core.moments.reading import accurate_moments, fast_moments
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import run_tasks
+from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.grid import alpha_grid
 from fastlr._solvers.lasso.problem import Design, Problem, Settings
 from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.working_set import ColumnDesign
-from fastlr._solvers.least_squares import uses_moments
-from fastlr._solvers.moments.reading import accurate_moments, fast_moments
-from fastlr._solvers.moments.table import MomentTable
+from fastlr._solvers.least_squares.fit import uses_moments
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.threads import run_tasks
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -63,10 +63,10 @@ def solve_elastic_net(
         table = source if isinstance(source, MomentTable) else accurate_moments(source, settings.n_jobs)
         design = TableDesign(table, settings.fit_intercept)
 
-    def solve(target: int, pulse: Pulse) -> Path:
+    def solve(target: int, token: CancellationToken) -> Path:
         problem = Problem(design, target, settings)
         unit_start = None if start is None else problem.to_unit(start[target])
-        return solve_path(problem, np.array([alpha], dtype=np.float64), pulse, unit_start)
+        return solve_path(problem, np.array([alpha], dtype=np.float64), token, unit_start)
 
     paths = run_cancellably(solve, range(source.n_targets), design.size / _PATH_COST, settings.n_jobs)
     iterations = np.concatenate([path.iterations for path in paths])
@@ -100,15 +100,15 @@ def solve_paths(
     problems = [Problem(design, target, settings) for target in range(data.n_targets)]
     grid = alpha_grid(problems, alphas, eps)
     paths = run_cancellably(
-        lambda problem, pulse: solve_path(problem, grid, pulse), problems, design.size, settings.n_jobs
+        lambda problem, token: solve_path(problem, grid, token), problems, design.size, settings.n_jobs
     )
     return grid, paths, problems[0].x_std
 
 
-def solve_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | None = None) -> Path:
+def solve_path(problem: Problem, alphas: Floats, token: CancellationToken, start: Floats | None = None) -> Path:
     coef, iterations = np.zeros((len(alphas), len(problem.xy))), np.empty(len(alphas), np.intp)
     intercept, gaps = np.empty((2, len(alphas)))
-    for stretch in follow_path(problem, alphas, pulse, start):
+    for stretch in follow_path(problem, alphas, token, start):
         at = stretch.positions
         coef[at, stretch.columns], intercept[at] = problem.to_user(stretch.columns, stretch.coefs)
         gaps[at], iterations[at] = stretch.gaps, stretch.iterations
@@ -117,14 +117,14 @@ def solve_path(problem: Problem, alphas: Floats, pulse: Pulse, start: Floats | N
 
 
 def run_cancellably(
-    work: Callable[[Task, Pulse], Result], tasks: Sequence[Task], size: float, n_jobs: int | None
+    work: Callable[[Task, CancellationToken], Result], tasks: Sequence[Task], size: float, n_jobs: int | None
 ) -> list[Result]:
     """Runs solves side by side. If one fails or is interrupted, the others stop too."""
-    pulse = Pulse()
+    token = CancellationToken()
     try:
-        return run_tasks(lambda task: work(task, pulse), tasks, n_jobs if size >= _LEAST_THREADED else 1)
+        return run_tasks(lambda task: work(task, token), tasks, n_jobs if size >= _LEAST_THREADED else 1)
     finally:
-        pulse.cancelled = True
+        token.cancelled = True
 
 
 def convergence_warning(relative_gaps: Iterable[Floats], settings: Settings) -> str | None:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.dataset import Floats
+from fastlr._core.data import Floats
+from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.problem import Mask, Problem
 
@@ -52,8 +52,8 @@ def _span(problem: Problem, eps: float | None) -> tuple[float, float]:
 def _gradient_of_unpenalised_fit(problem: Problem, penalised: Mask) -> Floats:
     if (penalised == problem.design.varies).all():
         return problem.xy
-    pulse = Pulse()
-    (fit,) = follow_path(problem, np.array([_LARGEST]), pulse)
+    token = CancellationToken()
+    (fit,) = follow_path(problem, np.array([_LARGEST]), token)
     coef = np.zeros(len(problem.xy))
     coef[fit.columns] = fit.coefs[0]
-    return problem.gradient_at(coef, pulse)
+    return problem.gradient_at(coef, token)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from fastlr._solvers.dataset import Dataset
+from fastlr._core.data import Dataset
+from fastlr._core.moments.table import MomentTable
 from fastlr._solvers.lasso.fit import solve_elastic_net
 from fastlr._solvers.lasso.problem import Settings
-from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
 
 

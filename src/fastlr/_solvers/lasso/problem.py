@@ -6,10 +6,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels.lasso_penalty import Penalty
-from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.dataset import EPSILON, Floats, Indices
-from fastlr._solvers.moments.table import MomentTable
+from fastlr._core.data import EPSILON, Floats, Indices
+from fastlr._core.moments.table import MomentTable
+from fastlr._kernels import CancellationToken, Penalty
 
 Mask = NDArray[np.bool_]
 
@@ -97,7 +96,7 @@ class Design(Protocol):
     def scales(self) -> Scales: ...
     @property
     def varies(self) -> Mask: ...
-    def route(self, problem: "Problem", columns: Indices, pulse: Pulse) -> Route:
+    def route(self, problem: "Problem", columns: Indices, token: CancellationToken) -> Route:
         """A route whose columns include `columns`."""
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
@@ -131,11 +130,11 @@ class Problem:
         with np.errstate(over="ignore"):
             return np.minimum(alpha * np.array([self.l1_rates[columns], self.l2_rates[columns]]), LARGEST_RATE)
 
-    def gradient_at(self, coef: Floats, pulse: Pulse) -> Floats:
+    def gradient_at(self, coef: Floats, token: CancellationToken) -> Floats:
         """Over all columns, for unit coefficients over all columns."""
         if not coef.any():
             return self.xy.copy()
-        route = self.design.route(self, np.flatnonzero(coef), pulse)
+        route = self.design.route(self, np.flatnonzero(coef), token)
         gradient: Floats = route.evaluate(coef[None, route.columns])[0][0]
         return gradient
 

@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.cross_validation import Fold, choose_alpha, mean_and_standard_error
-from fastlr._solvers.dataset import Dataset, Floats, Indices
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.folds import Fold, choose_alpha, mean_and_standard_error
+from fastlr._core.moments.folds import FoldMoments, fold_moments
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import thread_count
+from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.arithmetic import row_dots
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.fit import (
@@ -24,10 +27,7 @@ from fastlr._solvers.lasso.fit import (
 from fastlr._solvers.lasso.grid import alpha_grid
 from fastlr._solvers.lasso.problem import Design, Problem, Settings
 from fastlr._solvers.lasso.table_route import TableDesign
-from fastlr._solvers.moments.folds import FoldMoments, fold_moments
-from fastlr._solvers.moments.table import MomentTable
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.threads import thread_count
 
 # Held-out mean squared errors of a problem's unit coefficients over some columns, in units of `y_unit`².
 Scorer = Callable[[Problem, Indices, Floats, float], Floats]
@@ -102,7 +102,7 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, setting
     mean, standard_error = mean_and_standard_error(errors)
     ratio = int(np.where(np.isnan(mean), np.inf, mean).min(axis=1).argmin())
     best = choose_alpha(grids[ratio], mean[ratio], standard_error[ratio], search.rule)
-    path = results[0] if ahead else solve_path(problems[ratio], grids[ratio], Pulse())
+    path = results[0] if ahead else solve_path(problems[ratio], grids[ratio], CancellationToken())
     with np.errstate(over="ignore"):
         errors = errors * y_unit * y_unit
     chosen = slice(best, best + 1)
@@ -121,22 +121,24 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, setting
     return Solution(path.coef[chosen].copy(), path.intercept[chosen].copy(), attributes, warning)
 
 
-def _run_jobs(jobs: Iterable[Callable[[Pulse], Any]], size: float, n_jobs: int | None) -> list[Any]:
+def _run_jobs(jobs: Iterable[Callable[[CancellationToken], Any]], size: float, n_jobs: int | None) -> list[Any]:
     """In groups, because a job holds its fold's tables and there may be thousands of folds."""
     results: list[Any] = []
     waiting = iter(jobs)
     while group := list(islice(waiting, 4 * thread_count(n_jobs))):
-        results += run_cancellably(lambda job, pulse: job(pulse), group, size, n_jobs)
+        results += run_cancellably(lambda job, token: job(token), group, size, n_jobs)
     return results
 
 
-def _score_fold(make: FoldMaker, problems: list[Problem], grids: list[Floats], y_unit: float, pulse: Pulse) -> Floats:
+def _score_fold(
+    make: FoldMaker, problems: list[Problem], grids: list[Floats], y_unit: float, token: CancellationToken
+) -> Floats:
     """The held-out errors and the relative gaps, each by ratio and alpha."""
     design, score = make()
     errors, gaps = results = np.empty((2, len(grids), len(grids[0])))
     for ratio, (whole, grid) in enumerate(zip(problems, grids, strict=True)):
         problem = Problem(design, 0, replace(whole.settings, n_jobs=1))
-        for stretch in follow_path(problem, grid, pulse):
+        for stretch in follow_path(problem, grid, token):
             errors[ratio, stretch.positions] = score(problem, stretch.columns, stretch.coefs, y_unit)
             gaps[ratio, stretch.positions] = stretch.gaps
     return results

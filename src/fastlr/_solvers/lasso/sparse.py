@@ -6,11 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
-from fastlr._kernels.lasso_penalty import Penalty
-from fastlr._kernels.lasso_residual import ResidualSolver
-from fastlr._kernels.pulse import Pulse
-from fastlr._kernels.unit_columns import scale_sparse_columns
-from fastlr._solvers.dataset import Features, Floats, Indices, shift_columns
+from fastlr._core.data import Features, Floats, Indices, shift_columns
+from fastlr._kernels import CancellationToken, Penalty, ResidualSolver, scale_sparse_columns
 from fastlr._solvers.lasso.dense import UnitColumns
 
 _ALWAYS_GRAM = 64
@@ -81,8 +78,8 @@ class SparseBlock:
         offsets = np.einsum("aj,j->a", coefs, self.means)
         return np.subtract((self.unit @ coefs.T).T, np.outer(offsets, self.source.root_weights), order="C")
 
-    def descent(self, target: Floats, penalty: Penalty, pulse: Pulse) -> ResidualSolver:
+    def descent(self, target: Floats, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
         rows, starts = self.unit.indices.astype(np.intp), self.unit.indptr.astype(np.intp)
         return ResidualSolver(
-            self.unit.data, rows, starts, self.means, self.source.root_weights, target, penalty, pulse
+            self.unit.data, rows, starts, self.means, self.source.root_weights, target, penalty, token
         )

@@ -5,13 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fastlr._kernels.lasso_gram import GramSolver
-from fastlr._kernels.matrix import Matrix
-from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.dataset import Floats, Indices
+from fastlr._core.data import Floats, Indices
+from fastlr._core.moments.table import MomentTable
+from fastlr._kernels import CancellationToken, GramSolver, Matrix
 from fastlr._solvers.lasso.arithmetic import dots, row_dots
 from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Problem
-from fastlr._solvers.moments.table import MomentTable
 
 
 class TableDesign:
@@ -32,15 +30,15 @@ class TableDesign:
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         return np.arange(self.table.n_features), self._accurate
 
-    def route(self, problem: Problem, columns: Indices, pulse: Pulse) -> "AllColumns":
-        return AllColumns(self, problem, pulse)
+    def route(self, problem: Problem, columns: Indices, token: CancellationToken) -> "AllColumns":
+        return AllColumns(self, problem, token)
 
 
 class AllColumns:
-    def __init__(self, design: TableDesign, problem: Problem, pulse: Pulse) -> None:
+    def __init__(self, design: TableDesign, problem: Problem, token: CancellationToken) -> None:
         self.design, self.problem, self.gram = design, problem, design.scales.gram
         self.columns = np.arange(len(self.gram))
-        self.solver = GramSolver(pulse)
+        self.solver = GramSolver(token)
 
     def window(self) -> int:
         return 1000

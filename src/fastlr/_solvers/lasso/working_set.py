@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastlr._kernels.lasso_gram import GramSolver
-from fastlr._kernels.products import set_symmetric
-from fastlr._kernels.pulse import Pulse
-from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
+from fastlr._core.data import Dataset, Features, Floats, Indices
+from fastlr._core.moments.reading import accurate_moments
+from fastlr._core.moments.table import MomentTable
+from fastlr._kernels import CancellationToken, GramSolver, set_symmetric
 from fastlr._solvers.lasso.arithmetic import row_dots
 from fastlr._solvers.lasso.dense import DenseColumns
 from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Mask, Problem
-from fastlr._solvers.moments.reading import accurate_moments
-from fastlr._solvers.moments.table import MomentTable
 
 if TYPE_CHECKING:
     from fastlr._solvers.lasso.sparse import SparseColumns
@@ -50,8 +48,8 @@ class ColumnDesign:
     def scales(self) -> "ColumnDesign":
         return self
 
-    def route(self, problem: Problem, columns: Indices, pulse: Pulse) -> "WorkingSet":
-        return WorkingSet(self, problem, columns, pulse)
+    def route(self, problem: Problem, columns: Indices, token: CancellationToken) -> "WorkingSet":
+        return WorkingSet(self, problem, columns, token)
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         return columns, accurate_moments(replace(self.data, X=self.X.as_stored(columns)), self.n_jobs)
@@ -68,9 +66,9 @@ def _unit_columns(X: Features, shares: Floats, centre: bool, n_jobs: int | None)
 class WorkingSet:
     """Solves on the set's Gram matrix where that is cheap or descent has proved slow, else on the residual."""
 
-    def __init__(self, design: ColumnDesign, problem: Problem, columns: Indices, pulse: Pulse) -> None:
+    def __init__(self, design: ColumnDesign, problem: Problem, columns: Indices, token: CancellationToken) -> None:
         self.X, self.target = design.X, design.targets[problem.target]
-        self.problem, self.pulse = problem, pulse
+        self.problem, self.token = problem, token
         self.columns, self.block = columns, design.X.block()
         self.block.assign(columns, np.arange(len(columns)))
         self.gram, self.known = np.empty((0, 0)), np.zeros(len(columns), bool)
@@ -125,14 +123,14 @@ class WorkingSet:
     def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
         penalty = self.problem.penalty_of(self.columns)
         if self._uses_gram():
-            self.solver = self.solver or GramSolver(self.pulse)
+            self.solver = self.solver or GramSolver(self.token)
             self.solver.load(self._complete_gram(), self.problem.xy[self.columns], penalty, start)
             coefs, iterations, pivots = self.solver.follow(alphas, max_iter, SMALLEST_SAFE_PIVOT)
             self._reckon_savings(len(alphas))
             return coefs, iterations, pivots[-1] >= SMALLEST_SAFE_PIVOT
         self.solver = None
         affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
-        descent = self.block.descent(self.target, penalty, self.pulse)
+        descent = self.block.descent(self.target, penalty, self.token)
         coefs, epochs = descent.follow(alphas, start, goal, min(affordable, max_iter))
         self.descent_is_slow = epochs[-1] == affordable
         self.epochs_per_alpha = float(epochs.mean())

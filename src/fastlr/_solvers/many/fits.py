@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._kernels.groups import predict_with_fits
-from fastlr._solvers.dataset import Dataset, Features, Floats, Indices
-from fastlr._solvers.least_squares import solve_least_squares
-from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.prediction import error_statistics, r2_from
+from fastlr._core.data import Dataset, Features, Floats, Indices
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import run_tasks
+from fastlr._core.prediction import error_statistics, r2_from
+from fastlr._kernels import predict_with_fits
+from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.threads import run_tasks
 
 # Beyond this many columns, one fit is work enough for the ordinary solver.
 WIDEST_BATCH = 96

@@ -2,16 +2,13 @@
 
 import numpy as np
 
-from fastlr._kernels.batch import Batch
-from fastlr._kernels.groups import fit_groups
-from fastlr._kernels.matrix import Matrix
-from fastlr._kernels.moments import Accumulator
-from fastlr._solvers.dataset import Dataset, Indices
+from fastlr._core.data import Dataset, Indices
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import run_tasks
+from fastlr._kernels import Accumulator, LaneSolver, Matrix, fit_groups
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import Regression
 from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
-from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.threads import run_tasks
 
 # Costs are rough processor cycles.
 _TASK_COST = 1.5e6
@@ -43,7 +40,7 @@ def solve_groups(data: Dataset, starts: Indices, order: Indices | None, options:
 def _solve_small(data: Dataset, starts: Indices, order: Indices | None, chosen: Indices, fits: Fits) -> None:
     blocks, weights = data.X.blocks, None if data.weights is None else Matrix([data.weights])
     exact = Accumulator(Matrix([*blocks, None, data.y]), weights, data.X.n_columns, True)
-    fit_groups(Batch(fits), Matrix([*blocks, data.y, None]), weights, exact, order, starts, chosen)
+    fit_groups(LaneSolver(fits), Matrix([*blocks, data.y, None]), weights, exact, order, starts, chosen)
 
 
 def _solve_alone(data: Dataset, group: int, fits: Fits, options: Options) -> None:

@@ -5,16 +5,13 @@ from math import isqrt
 
 import numpy as np
 
-from fastlr._kernels.batch import Batch
-from fastlr._kernels.matrix import Matrix
-from fastlr._kernels.moments import Accumulator
-from fastlr._kernels.rolling import RUNS_AT_ONCE, Windows, sum_middles, summarise_runs
-from fastlr._solvers.dataset import Dataset, Floats, Indices
-from fastlr._solvers.least_squares import uses_moments
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.moments.reading import accurate_moments
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import run_tasks
+from fastlr._kernels import RUNS_AT_ONCE, Accumulator, LaneSolver, Matrix, Windows, sum_middles, summarise_runs
+from fastlr._solvers.least_squares.fit import uses_moments
 from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
-from fastlr._solvers.moments.reading import accurate_moments
-from fastlr._solvers.moments.table import MomentTable
-from fastlr._solvers.threads import run_tasks
 
 _TASK_COST = 6e6  # rough processor cycles, which the exact route can multiply by 50
 _CACHED_SUMS = 6000  # of a run, in each lane
@@ -68,7 +65,7 @@ def _solve_in_lanes(data: Dataset, window: Window, fits: Fits, n_jobs: int | Non
 
     def solve(first: int) -> bool:
         work = Windows(
-            Batch(fits),
+            LaneSolver(fits),
             matrix,
             weights,
             middles,

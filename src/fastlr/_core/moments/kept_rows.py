@@ -1,0 +1,37 @@
+"""Rows stand in for their table of moments while they are smaller than it, and quicker to solve."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastlr._core.data import Dataset
+from fastlr._core.memory import refuse_huge_square
+from fastlr._core.moments.reading import TABLE_COPIES
+
+
+def copy_of(data: Dataset) -> Dataset:
+    """The rows of positive weight, checked for NaN and infinity, in float64 memory of their own."""
+    X = data.X
+    refuse_huge_square(X.n_columns, TABLE_COPIES)
+    data.refuse_non_finite()
+    values = X.row_blocks()[0].copy() if X.is_sparse else np.ascontiguousarray(X.matrix().to_array(0, X.n_rows))
+    weights = None if data.weights is None else data.weights.astype(np.float64)
+    copy = Dataset(replace(X, blocks=[values], rounding=X.column_rounding()), data.targets().copy(), weights)
+    return copy if weights is None or weights.all() else copy.take(np.flatnonzero(weights))
+
+
+def stacked(first: Dataset, second: Dataset) -> Dataset:
+    """Of two copies. It is sparse if either is."""
+    parts, is_sparse = (first, second), first.X.is_sparse or second.X.is_sparse
+    values: Any
+    if is_sparse:
+        from scipy import sparse
+
+        values = sparse.vstack([sparse.csr_array(part.X.blocks[0]) for part in parts], format="csr")
+    else:
+        values = np.vstack([part.X.blocks[0] for part in parts])
+    rounding = np.maximum(first.X.column_rounding(), second.X.column_rounding())
+    X = replace(first.X, blocks=[values], n_rows=values.shape[0], is_sparse=is_sparse, rounding=rounding)
+    weights = np.concatenate([np.ones(part.X.n_rows) if part.weights is None else part.weights for part in parts])
+    return Dataset(X, np.vstack([first.y, second.y]), weights)

@@ -1,0 +1,211 @@
+"""Rows become a MomentTable, by the cheapest route that is accurate enough.
+
+`accurate_moments` guarantees that the sum of squares of every combination of the features and a target has a
+small *relative* error. Sums of such tables keep that property, so a stream, a fold or a partition can choose
+its route alone, while its rows are in hand.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._core.data import EPSILON, Dataset, Floats, Indices, shift_columns
+from fastlr._core.memory import refuse_huge_square
+from fastlr._core.moments.cholesky import WELL_CONDITIONED, Cholesky
+from fastlr._core.moments.summation import Pass, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import run_tasks
+from fastlr._kernels import Matrix, is_in_range, rebuild_columns, residual_products, residuals_vanish, translate_means
+
+RowSet = range | Indices | None
+
+_TINY = 150_000  # rows × columns², below which double-double costs less than checking float64
+# Beyond this, float64 moments leave the RSS fewer than 11 digits.
+_CLOSEST_FIT = 2e-5
+# Beyond this, repairing columns leaves the standard errors fewer than 10 digits.
+_REPAIRABLE = 1e6
+_REPAIR_OVERHEAD = 1e5  # cycles
+# The two planes of a table, its sums or a penalised copy, and a factor.
+TABLE_COPIES = 5
+
+
+def fast_moments(data: Dataset, n_jobs: int | None, rows: RowSet = None) -> MomentTable:
+    """One float64 pass. Each cross-product is good to about 1e-16 of the two columns' spreads."""
+    return _Reader(data, rows, n_jobs).fast()[0]
+
+
+def accurate_moments(data: Dataset, n_jobs: int | None, rows: RowSet = None) -> MomentTable:
+    """Moments that can be merged, stored and solved at any conditioning."""
+    return _Reader(data, rows, n_jobs).accurate()[0]
+
+
+def factored_moments(data: Dataset, n_jobs: int | None) -> tuple[MomentTable, Cholesky | None]:
+    """`accurate_moments`, with the factor that checking them left, if any."""
+    return _Reader(data, None, n_jobs).accurate()
+
+
+def moments_of_parts(data: Dataset, parts: Sequence[RowSet], n_jobs: int | None) -> list[MomentTable]:
+    """`accurate_moments` of each part of the rows."""
+    if data.X.is_sparse:
+        data = data.by_rows()
+    # Sharing out whole parts has less overhead, but only short ones let Ctrl-C through.
+    work = data.X.n_rows * (data.X.n_columns + 16) ** 2
+    if work > 2e8 * len(parts):
+        return [accurate_moments(data, n_jobs, part) for part in parts]
+    return run_tasks(lambda part: accurate_moments(data, 1, part), parts, n_jobs if work > 2e7 else 1)
+
+
+class _Reader:
+    __slots__ = ("blocks", "dataset", "exponents", "rounding", "rows")
+
+    def __init__(self, dataset: Dataset, rows: RowSet, n_jobs: int | None) -> None:
+        X = dataset.X
+        refuse_huge_square(X.n_columns, TABLE_COPIES)
+        self.dataset = dataset
+        self.blocks: list[Any] = [*X.row_blocks(), None, dataset.y]
+        self.exponents: NDArray[np.int64] | None = None
+        if rows is None:
+            span, index = range(X.n_rows), None
+        elif isinstance(rows, range) and rows.step == 1:
+            span, index = rows, None
+        else:
+            span, index = range(len(rows)), np.ascontiguousarray(rows, dtype=np.intp)
+        data = Matrix(self.blocks)
+        weights = None if dataset.weights is None else Matrix([dataset.weights])
+        self.rows = Pass(data, weights, X.n_columns, span, index, n_jobs)
+        self.rounding = data.leading_rounding(X.n_columns) if X.rounding is None else X.rounding
+
+    def fast(self) -> tuple[MomentTable, bool]:
+        """The table, and whether it happens to be exact."""
+        if self.dataset.X.is_sparse and (table := self._sparse()):
+            return table, True
+        return self._dense(exact=False), False
+
+    def accurate(self) -> tuple[MomentTable, Cholesky | None]:
+        rows = self.rows
+        n, columns = len(rows.span), rows.data.n_columns
+        if n * columns * (columns + 4) < _TINY:
+            cells, n_rows, underflowed = sum_piece(rows, True, (rows.span.start, rows.span.stop))
+            if is_in_range(cells, underflowed):
+                return MomentTable(cells, self.rounding, n_rows), None
+            return self._dense(exact=True), None
+        if n <= rows.n_features and not self.dataset.X.is_sparse:
+            return self._dense(exact=True), None
+        table, is_exact = self.fast()
+        if is_exact or not table.n_rows:
+            return table, None
+        factor = Cholesky(table, rows.n_jobs)
+        if factor.condition < _REPAIRABLE and self._repair(table, factor):
+            return table, factor
+        del table, factor
+        return self._dense(exact=True), None
+
+    def _dense(self, exact: bool) -> MomentTable:
+        cells, n_rows, underflowed = sum_rows(self.rows, exact)
+        if self.exponents is None and not is_in_range(cells, underflowed):
+            self.dataset.refuse_non_finite()
+            self._rescale()
+            cells, n_rows, _ = sum_rows(self.rows, exact)
+            if not np.isfinite(cells).all():
+                raise ValueError("Rows of weight 0 have values too large for float64 to set aside. Drop them.")
+        return MomentTable(cells, self.rounding, n_rows, self.exponents)
+
+    def _sparse(self) -> MomentTable | None:
+        """None if so many cells are filled that the dense kernel is faster, or if the data needs rescaling."""
+        X, targets = self.blocks[0], self.dataset.targets()
+        row_cost = sparse_row_cost(X, targets.shape[1])
+        if row_cost > self.rows.row_cost(exact=False):
+            return None
+        weights = self.dataset.weights
+        if weights is not None and not (np.isfinite(X.data).all() and np.isfinite(targets).all()):
+            return None
+        heaviest = 0 if weights is None else int(weights.argmax())
+        cells, n_rows = sum_sparse_rows(self.rows, row_cost, np.array(targets[heaviest]))
+        if not is_in_range(cells, True):
+            tiny = any(((abs(values) < 1e-70) & (values != 0)).any() for values in (X.data, targets))
+            if not is_in_range(cells, tiny):
+                return None
+        # Unshifted sums gather an error of their own, which rank must not mistake for information.
+        table = MomentTable(cells, np.maximum(self.rounding, EPSILON * (32 + n_rows**0.5)), n_rows)
+        if table.has_small_offsets:
+            return table
+        # Those sums cancel where the mean dwarfs the spread. Such a column is nearly full, so it can be shifted.
+        shift = np.where(table.is_far_from_zero, table.mean[: X.shape[1]], 0.0)
+        shifted = replace(self.rows, data=Matrix([shift_columns(X, shift), *self.blocks[1:]]))
+        table.cells = sum_sparse_rows(shifted, row_cost, np.array(targets[heaviest]))[0]
+        translate_means(table.cells, shift)
+        table.rounding = np.where(shift != 0, self.rounding, table.rounding)
+        return table
+
+    def _rescale(self) -> None:
+        """Divides each column, and the weights, by a power of two near its largest value."""
+        rows, p = self.rows, self.rows.n_features
+        largest, heaviest = np.zeros(rows.data.n_columns), 0.0
+        step = max(1, 65_536 // rows.data.n_columns)
+        for start in rows.span[::step]:
+            piece = start, min(start + step, rows.span.stop), rows.index
+            weights = np.ones(1) if rows.weights is None else rows.weights.to_array(*piece)
+            values = np.where(weights > 0, np.abs(rows.data.to_array(*piece)), 0.0)
+            largest, heaviest = np.maximum(largest, values.max(axis=0)), max(heaviest, weights.max())
+        powers = np.clip(np.frexp(np.append(largest, heaviest))[1] - 1, -1020, 1020).astype(np.int64)
+        factors = np.ldexp(1.0, -powers)
+        rows.data = Matrix(self.blocks, factors[:-1])
+        if rows.weights is not None:
+            rows.weights = Matrix([self.dataset.weights], factors[-1:])
+        self.exponents = np.delete(powers, p)
+
+    def _repair(self, table: MomentTable, factor: Cholesky) -> bool:
+        """Repairs, in place, the columns that need it. False if double-double throughout would cost less."""
+        squares = table.cells[0, -1]
+        aside = [column for column in factor.aside if squares[column] > 0]
+        if factor.closest_fit > _CLOSEST_FIT and factor.condition < WELL_CONDITIONED:
+            if not aside:
+                return True
+            # Exact dependencies, as among dummies, are settled without the targets.
+            if factor.pivots[aside].max() < 1e-12 and self._rebuild(table, factor, aside, only_if_exact=True):
+                return True
+        targets = [column for column in range(table.n_features, len(squares) - 1) if squares[column] > 0]
+        return self._rebuild(table, factor, aside + targets, only_if_exact=False)
+
+    def _rebuild(self, table: MomentTable, factor: Cholesky, chosen: list[int], only_if_exact: bool) -> bool:
+        if not chosen:
+            return True
+        rows, columns = self.rows, np.array(chosen, dtype=np.intp)
+        width = rows.data.n_columns
+        row_cost = width + len(columns) * (2 + width / 8 if only_if_exact else 10 + 2 * width)
+        if row_cost * len(rows.span) + _REPAIR_OVERHEAD > rows.row_cost(exact=True) * len(rows.span):
+            return False
+        directions = _residual_directions(table, factor, columns)
+        kernel = residuals_vanish if only_if_exact else residual_products
+        parts = run_tasks(
+            lambda piece: kernel(rows.data, rows.weights, directions, *piece, rows.index),
+            rows.cut(row_cost),
+            rows.n_jobs,
+        )
+        if only_if_exact and not all(parts):
+            return False
+        products = np.zeros((1, 2, *directions.shape)) if only_if_exact else np.array(parts)
+        rebuild_columns(table.cells, columns, directions, products)
+        return True
+
+
+def _residual_directions(table: MomentTable, factor: Cholesky, columns: Indices) -> Floats:
+    """For each column, the v that makes [X, 1, Y]·v its residual on the kept features.
+
+    Any nearby v serves as well, so v is rounded to 36 bits: a dependency such as a + b − 1 then comes out
+    exactly, and its residuals are zero.
+    """
+    p, cells = table.n_features, table.cells[0]
+    spread = np.sqrt(cells[-1, :-1] / cells[-2, -1])
+    powers = np.frexp(spread)[1]
+    quantum = np.ldexp(2.0**-36, powers[columns, None] - np.append(powers[:p], 0))
+    coef = np.rint(factor.solve(cells[:p, columns].T) / quantum[:, :p]) * quantum[:, :p]
+    constant = cells[-2, columns] - (coef * cells[-2, :p]).sum(axis=1)
+    directions = np.zeros((len(columns), -(-cells.shape[1] // 8) * 8))
+    directions[:, :p] = -coef
+    directions[:, p] = -np.rint(constant / quantum[:, p]) * quantum[:, p]
+    directions[np.arange(len(columns)), columns + (columns >= p)] = 1.0
+    return directions

@@ -1,0 +1,147 @@
+"""Spreads one pass over the rows across threads.
+
+Where the rows are cut, and the order in which the pieces are merged, depend on the data's shape alone. That
+is why the result has the same bits on any number of threads.
+"""
+
+import threading
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastlr._core.data import Floats, Indices
+from fastlr._core.parallel import CELL_FLOPS, cut_evenly, interruptible, run_tasks, thread_count
+from fastlr._kernels import (
+    ATTEMPTS,
+    SLOTS,
+    Accumulator,
+    Matrix,
+    SharedSums,
+    add_sparse_rows,
+    centre_sparse_sums,
+    merge_into,
+)
+
+# Costs are rough processor cycles.
+_SHORTEST_TASK = 3e5  # repays waking a thread
+_LONGEST_TASK = 4e7  # lets Ctrl-C through, on the slowest tier too
+_EXACT_COST = 6
+_MOST_ROWS = 65_536  # bounds the rounding of a float64 sum
+_FEWEST_ROWS = 2_500  # repay centring and merging a table
+_WIDE = 512  # columns beyond which a table for each thread costs too much memory
+
+
+@dataclass(slots=True, eq=False)
+class Pass:
+    """The rows to read: `data` is [X, ones, Y], and `span` holds row numbers or positions in `index`."""
+
+    data: Matrix
+    weights: Matrix | None
+    n_features: int
+    span: range
+    index: Indices | None
+    n_jobs: int | None
+
+    def row_cost(self, exact: bool) -> float:
+        columns = self.data.n_columns
+        products = (self.n_features + 8) * (2 * columns - self.n_features) / 32
+        return 4 + columns + products * (_EXACT_COST if exact else 1)
+
+    def cut(self, row_cost: float) -> list[tuple[int, int]]:
+        """Nearly equal pieces, a power of two of them unless that would make them too long."""
+        n = len(self.span)
+        # A second thread repays its table sooner than a further piece does.
+        halves = 2 if n * row_cost > 4 * _SHORTEST_TASK and n > _FEWEST_ROWS / 5 else 1
+        wanted = max(halves, int(min(n * row_cost / _SHORTEST_TASK, n / _FEWEST_ROWS, 32)))
+        needed = int(max(n / _MOST_ROWS, n * row_cost / _LONGEST_TASK)) + 1
+        return cut_evenly(self.span, wanted, needed)
+
+
+# The cells of a table, the number of rows of positive weight, and whether any product underflowed.
+Sums = tuple[Floats, int, bool]
+
+
+def sum_rows(rows: Pass, exact: bool) -> Sums:
+    columns, n = rows.data.n_columns, len(rows.span)
+    if rows.n_features > _WIDE or (rows.n_features > _WIDE // 2 and 256 < n < 2 * _FEWEST_ROWS) or columns > 8 * _WIDE:
+        return _sum_by_columns(rows, exact)
+    pieces = rows.cut(rows.row_cost(exact))
+    if len(pieces) == 1:
+        return sum_piece(rows, exact, pieces[0])
+    total = _OrderedTotal()
+    run_tasks(lambda k: total.add(k, sum_piece(rows, exact, pieces[k])), range(len(pieces)), rows.n_jobs)
+    return total.cells, total.n_rows, total.underflowed
+
+
+def sum_piece(rows: Pass, exact: bool, piece: tuple[int, int]) -> Sums:
+    accumulator = Accumulator(rows.data, rows.weights, rows.n_features, exact, rows.index)
+    return accumulator.summarise(*piece), accumulator.n_rows, accumulator.underflowed
+
+
+class _OrderedTotal:
+    """Merges pieces in their order as they arrive in any, so that few tables exist at a time."""
+
+    cells: Floats
+
+    def __init__(self) -> None:
+        self.n_rows, self.underflowed = 0, False
+        self._early: dict[int, Sums] = {}
+        self._next = 0
+        self._lock = threading.Lock()
+
+    def add(self, position: int, sums: Sums) -> None:
+        with self._lock:
+            self._early[position] = sums
+            while self._next in self._early:
+                cells, n_rows, underflowed = self._early.pop(self._next)
+                if self._next:
+                    merge_into(self.cells, cells)
+                else:
+                    self.cells = cells
+                self.n_rows += n_rows
+                self.underflowed |= underflowed
+                self._next += 1
+
+
+def _sum_by_columns(rows: Pass, exact: bool) -> Sums:
+    accumulator = Accumulator(rows.data, rows.weights, rows.n_features, exact, rows.index, SLOTS)
+    threads, cost = thread_count(rows.n_jobs), len(rows.span) * rows.row_cost(exact)
+    for attempt in range(ATTEMPTS):
+        accumulator.begin(rows.span.start, rows.span.stop, attempt > 0)
+        shared = SharedSums(accumulator, rows.span.start, rows.span.stop, threads)
+        steps = 1 + int(shared.n_steps * _LONGEST_TASK / (1 + cost))
+        # The spare tasks keep every thread at work until the steps run out.
+        run_tasks(shared.take_steps, [steps] * (shared.n_steps // steps + threads), threads)
+        cells, settled = accumulator.end()
+        if settled:
+            break
+    return cells, accumulator.n_rows, accumulator.underflowed
+
+
+def sparse_row_cost(X: Any, n_targets: int) -> float:
+    filled = X.nnz / X.shape[0]
+    return float(30 + 10 * n_targets + filled * (20 + 6 * filled + 4 * n_targets))
+
+
+def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float64]) -> tuple[Floats, int]:
+    """Exact sums over the non-zeros. Each thread reads every row and owns a band of the features."""
+    p = rows.n_features
+    # Pages that the system zeroes lazily would each fault twice: for the first read, and for the first write.
+    cells = interruptible(lambda: np.full((2, p + 2, rows.data.n_columns), 0.0), CELL_FLOPS * 2 * p * p)
+    threads = thread_count(rows.n_jobs) if len(rows.span) * row_cost > 10 * _SHORTEST_TASK else 1
+    edges = [round(p * (1 - (1 - band / threads) ** 0.5)) for band in range(threads)]
+    bands = list(pairwise([*edges, p + 1]))
+
+    def add(start: int, stop: int, band: tuple[int, int]) -> int:
+        return add_sparse_rows(cells, rows.data, rows.weights, target_shift, start, stop, rows.index, *band)
+
+    step = int(_LONGEST_TASK / row_cost) + 1
+    n_rows = 0
+    for start in rows.span[::step]:
+        n_rows += run_tasks(partial(add, start, min(start + step, rows.span.stop)), bands, threads)[0]
+    interruptible(lambda: centre_sparse_sums(cells, target_shift), CELL_FLOPS * cells.size)
+    return cells, n_rows

@@ -1,0 +1,83 @@
+"""Predictions for X in any form, without a copy of it."""
+
+import numpy as np
+
+from fastlr._core.columns import ColumnStatistics, column_statistics
+from fastlr._core.data import COLUMN_RUN, Dataset, Features, Floats, refuse_non_finite_targets
+from fastlr._core.parallel import run_tasks
+from fastlr._kernels import predict_rows
+
+_TASK_PRODUCTS = 1 << 19
+_FEWEST_TASK_ROWS = 256
+# From this many targets on, a matrix product beats one dot product per target.
+_MANY_TARGETS = 5
+_PRODUCT_CELLS = 1 << 18
+
+
+def predict(features: Features, coef: Floats, intercept: Floats | float, n_jobs: int | None) -> Floats:
+    """X·coefᵀ + intercept: 1-D for a 1-D `coef`, else a column per target. Refuses NaN and infinity in X."""
+    weights = np.ascontiguousarray(np.atleast_2d(coef), dtype=np.float64)
+    if weights.shape[1] != features.n_columns:
+        raise ValueError(f"X has {features.n_columns} features, but there are {weights.shape[1]} coefficients.")
+    offsets = np.full(len(weights), intercept, dtype=np.float64)
+    out = np.empty((features.n_rows, len(weights)))
+    if features.is_sparse and features.blocks[0].format == "csc":
+        finite = _finish(features.blocks[0] @ weights.T, offsets, out)
+    elif len(weights) >= _MANY_TARGETS and not features.is_sparse:
+        finite = _by_products(features, weights, offsets, out)
+    else:
+        finite = _by_kernel(features, weights, offsets, out, n_jobs)
+    if not finite:
+        features.refuse_non_finite()
+    return out.reshape(-1) if np.ndim(coef) == 1 else out
+
+
+def _by_kernel(features: Features, weights: Floats, offsets: Floats, out: Floats, n_jobs: int | None) -> bool:
+    matrix, n_rows = features.matrix(), features.n_rows
+    row_cells = features.blocks[0].nnz // n_rows + 1 if features.is_sparse else features.n_columns
+    by_columns = not (features.is_sparse or features.is_row_major)
+    fewest = max(_FEWEST_TASK_ROWS, by_columns * min(COLUMN_RUN, -(-n_rows // 2)))
+    step = max(fewest, _TASK_PRODUCTS // (row_cells * len(weights)))
+
+    def fill(start: int) -> bool:
+        return predict_rows(matrix, weights, offsets, out, start, min(start + step, n_rows))
+
+    return all(run_tasks(fill, range(0, n_rows, step), n_jobs))
+
+
+def _by_products(features: Features, weights: Floats, offsets: Floats, out: Floats) -> bool:
+    matrix, first = features.matrix(), features.blocks[0]
+    in_place = first.shape[1:] == (matrix.n_columns,) and first.dtype == np.float64 and first.flags.forc
+    step = max(COLUMN_RUN if in_place else 1, _PRODUCT_CELLS // matrix.n_columns)
+    finite = True
+    for start in range(0, matrix.n_rows, step):
+        part = out[start : start + step]
+        rows = first[start : start + step] if in_place else matrix.to_array(start, start + len(part))
+        with np.errstate(all="ignore"):
+            np.matmul(rows, weights.T, out=part)
+        finite &= _finish(part, offsets, part)
+    return finite
+
+
+def _finish(products: Floats, offsets: Floats, out: Floats) -> bool:
+    """Adds the intercepts. A bad cell spoils every target of its row, so the first target shows it."""
+    np.add(products, offsets, out=out)
+    return bool(np.isfinite(out[:, 0]).all())
+
+
+def error_statistics(data: Dataset, coef: Floats, intercept: Floats | float, n_jobs: int | None) -> ColumnStatistics:
+    """The statistics of the targets, and beside them those of the errors. They add up over parts of the rows."""
+    targets, predictions = data.targets(), predict(data.X, np.atleast_2d(coef), intercept, n_jobs)
+    if targets.shape != predictions.shape:
+        raise ValueError(f"y has {targets.shape[1]} targets, but the model has {predictions.shape[1]}.")
+    refuse_non_finite_targets(targets, "y")
+    both = Features([targets, targets - predictions], len(targets), 2 * targets.shape[1])
+    return column_statistics(both, data.weights, n_jobs)
+
+
+def r2_from(statistics: ColumnStatistics) -> float:
+    """The mean R² over the targets, from `error_statistics`."""
+    spread = np.split(statistics.deviation, 2)[0]
+    error = np.split(np.hypot(statistics.deviation, statistics.mean), 2)[1]
+    with np.errstate(all="ignore"):
+        return float(np.where(spread > 0, 1 - (error / spread) ** 2, error == 0).mean())

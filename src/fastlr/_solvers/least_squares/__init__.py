@@ -1,0 +1,1 @@
+"""Least squares and ridge, by each of their routes."""

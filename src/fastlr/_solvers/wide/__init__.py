@@ -1,1 +1,0 @@
-"""Least squares and ridge on X that is too wide for a table of moments."""
