@@ -203,8 +203,8 @@ def test_a_stream_that_begins_with_fewer_rows_than_columns(rng):
 
 
 def test_a_group_that_fails_the_gate_warns(monkeypatch, rng):
-    monkeypatch.setattr("fastlr._solvers.least_squares.iterative.MOST_ITERATIONS", 8)
-    monkeypatch.setattr("fastlr._solvers.least_squares.fit.LARGEST_RESCUE", 0)
+    monkeypatch.setattr("fastlr._solvers.plan.MOST_ITERATIONS", 8)
+    monkeypatch.setattr("fastlr._solvers.plan._LARGEST_RESCUE", 0)
     X, y = flights(rng)
     with pytest.warns(fastlr.ConvergenceWarning, match="In at least one group"):
         fastlr.fit_grouped(X, y, np.zeros(len(y)))

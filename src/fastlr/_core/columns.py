@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import Features, Floats
-from fastlr._core.parallel import CELL_FLOPS, interruptible, run_tasks
+from fastlr._core.parallel import CELL_COST, interruptible, run_pieces
 from fastlr._kernels import Matrix, centre_column_sums, dense_sums, shift_and_divide, sparse_sums
 
-_TASK_CELLS = 1 << 18
-_FEWEST_TASK_ROWS = 256
-_FEWEST_TASK_COLUMNS = 512
+_READ_COST = 1.2  # of a cell
+_FEWEST_ROWS = 256
+_FEWEST_COLUMNS = 512
 # At worst: one to find the range, one to find the mean, one to find its last bit, and the final one.
 _MOST_PASSES = 5
 
@@ -88,8 +88,8 @@ def standardised(features: Features, shift: Floats, scale: Floats, dtype: type, 
     out: NDArray[Any] = np.empty(
         (features.n_rows, features.n_columns), dtype, order="C" if features.is_row_major else "F"
     )
-    tasks = _row_ranges(features)
-    if any(run_tasks(lambda rows: shift_and_divide(matrix, shift, scale, out, *rows), tasks, n_jobs)):
+    scale_rows = partial(shift_and_divide, matrix, shift, scale, out)
+    if any(run_pieces(scale_rows, features.n_rows, _READ_COST * features.n_columns, n_jobs, _FEWEST_ROWS)):
         refuse_infinity(features)
     return out
 
@@ -109,9 +109,8 @@ def _dense_sums(
     add_up = partial(dense_sums, matrix, weights, shift, skips_nan)
     n, p = features.n_rows, features.n_columns
     if p > n:
-        step = max(_FEWEST_TASK_COLUMNS, _TASK_CELLS // n)
-        return np.hstack(run_tasks(lambda j: add_up(0, n, j, min(j + step, p)), range(0, p, step), n_jobs))
-    sums, *others = run_tasks(lambda rows: add_up(*rows, 0, p), _row_ranges(features), n_jobs)
+        return np.hstack(run_pieces(partial(add_up, 0, n), p, _READ_COST * n, n_jobs, _FEWEST_COLUMNS))
+    sums, *others = run_pieces(lambda start, stop: add_up(start, stop, 0, p), n, _READ_COST * p, n_jobs, _FEWEST_ROWS)
     for part in others:
         with np.errstate(all="ignore"):
             sums[:3] += part[:3]
@@ -123,12 +122,7 @@ def _sparse_sums(features: Features, weights: Floats | None, skips_nan: bool, sh
     X = features.blocks[0]
     count, total = (features.n_rows,) * 2 if weights is None else (int(np.count_nonzero(weights)), weights.sum())
     arguments = X.data, X.indices, X.indptr, X.format == "csr", weights, shift, factors, skips_nan, count, total
-    return interruptible(lambda: sparse_sums(*arguments), CELL_FLOPS * X.nnz)
-
-
-def _row_ranges(features: Features) -> list[tuple[int, int]]:
-    step = max(_FEWEST_TASK_ROWS, _TASK_CELLS // features.n_columns)
-    return [(start, min(start + step, features.n_rows)) for start in range(0, features.n_rows, step)]
+    return interruptible(lambda: sparse_sums(*arguments), CELL_COST * X.nnz)
 
 
 def _two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:

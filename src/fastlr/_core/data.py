@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._core.parallel import CELL_FLOPS, interruptible
-from fastlr._kernels import Matrix
+from fastlr._core.parallel import CELL_COST, interruptible
+from fastlr._kernels import Matrix, copy_columns
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -45,7 +45,7 @@ class Features:
         """The blocks, with sparse data in CSR form."""
         if not self.is_sparse or self.blocks[0].format == "csr":
             return self.blocks
-        return [interruptible(self.blocks[0].tocsr, CELL_FLOPS * self.blocks[0].nnz)]
+        return [interruptible(self.blocks[0].tocsr, CELL_COST * self.blocks[0].nnz)]
 
     def matrix(self) -> Matrix:
         return Matrix(self.row_blocks())
@@ -54,6 +54,15 @@ class Features:
         if self.rounding is not None:
             return self.rounding
         return np.full(self.n_columns, EPSILON) if self.is_sparse else self.matrix().leading_rounding(self.n_columns)
+
+    def select(self, columns: Indices) -> "Features":
+        """A copy of some columns. Sparse X is best in CSC form."""
+        if self.is_sparse:
+            return Features([self.blocks[0][:, columns]], self.n_rows, len(columns), is_sparse=True)
+        lines, identity = np.empty((len(columns), self.n_rows)), np.zeros((3, self.n_columns))
+        identity[2] = 1.0
+        copy_columns(self.matrix(), columns, identity, np.ones(self.n_rows), lines, np.arange(len(columns)))
+        return Features([lines.T], self.n_rows, len(columns))
 
     def refuse_non_finite(self) -> None:
         """Raises the error that names the first NaN or infinity, if there is one."""
@@ -98,6 +107,10 @@ class Dataset:
         """With sparse X in CSR form, for work that reads it more than once."""
         return replace(self, X=replace(self.X, blocks=self.X.row_blocks()))
 
+    def by_columns(self) -> "Dataset":
+        """With sparse X in CSC form."""
+        return replace(self, X=replace(self.X, blocks=[self.X.blocks[0].tocsc()])) if self.X.is_sparse else self
+
     def targets(self) -> Floats:
         """y as float64, of shape (n, targets)."""
         return np.asarray(self.y, dtype=np.float64).reshape(len(self.y), -1)
@@ -107,6 +120,29 @@ class Dataset:
         y = self.y[rows]
         X = replace(self.X, blocks=[block[rows] for block in self.X.row_blocks()], n_rows=len(y))
         return Dataset(X, y, None if self.weights is None else self.weights[rows])
+
+    def weighty(self) -> "Dataset":
+        """The rows of positive weight. The others are checked for NaN and infinity before they go."""
+        if self.weights is None or self.weights.all():
+            return self
+        self.refuse_non_finite()
+        return self.take(np.flatnonzero(self.weights))
+
+    def counted(self, rows: Indices) -> "Dataset":
+        """With each weight multiplied by how often its row is listed."""
+        counts = np.bincount(rows, minlength=self.n_rows).astype(np.float64)
+        return replace(self, weights=counts if self.weights is None else counts * self.weights)
+
+    def as_floats(self) -> "Dataset":
+        """With X as one sparse matrix or one float64 array that BLAS can read, which takes no copy if it is that."""
+        X, first = self.X, self.X.blocks[0]
+        if X.is_sparse:
+            return self
+        if len(X.blocks) > 1 or first.ndim == 1:
+            first = np.concatenate([block.reshape(X.n_rows, -1).T for block in X.blocks], dtype=np.float64).T
+        elif first.dtype != np.float64 or not first.flags.forc:
+            first = first.astype(np.float64)
+        return replace(self, X=replace(X, blocks=[first], rounding=X.column_rounding()))
 
     def refuse_non_finite(self) -> None:
         """Raises the error that names the first NaN or infinity, if there is one."""

@@ -1,169 +1,240 @@
-"""A dataset as a centred, weighted least-squares problem whose penalty is a plain sum of squares."""
+"""X centred, weighted and scaled to unit columns, as a linear operator, for the routes that form no table.
 
+`Operator` finds the statistics and decides what is constant. Its `columns` do the arithmetic, and have one type for
+each way that X is held. Vectors are the columns of the arrays that go in and out.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastlr._core.centred import CentredMatrix, scale_columns
-from fastlr._core.columns import column_statistics, power_of_two
-from fastlr._core.data import Dataset, Features, Floats, shift_columns
-from fastlr._core.precision import is_constant, predict_rounding
-from fastlr._kernels import noise_levels
-from fastlr._solvers.solution import Solution
+from fastlr._core.columns import column_statistics
+from fastlr._core.data import Dataset, Features, Floats, Indices, shift_columns
+from fastlr._core.linalg import multiply, reciprocal
+from fastlr._core.parallel import run_pieces
+from fastlr._core.precision import FAR_FOR_PRODUCTS, SAFE_SIZE, is_constant
+from fastlr._kernels import Matrix, copy_columns, dot_lines, sum_lines
 
-# Columns whose mean is more than this many standard deviations are shifted before anything multiplies them.
-_LARGE_OFFSET = 4.0
-# Sizes between this and its reciprocal leave room for products of two columns.
-_SAFE_SIZE = 1e60
+_PANEL_CELLS = 1 << 20
+# A sparse column with entries in more than this share of the rows multiplies faster as a dense one.
+CROWDED = 1 / 24
+
+
+class Operator:
+    """A = diag(root_weights)·(X − centre)/scale, where the weights sum to 1, and so each column has length 1.
+
+    The centre is the mean, or zero unless `centred`. What is only the rounding of a constant has a `std` of zero, and
+    a column with a `scale` of zero is zero in A.
+    """
+
+    def __init__(self, X: Features, weights: NDArray[Any] | None, centred: bool, n_jobs: int | None) -> None:
+        shares = np.ones(X.n_rows) if weights is None else weights / np.float64(weights.max())
+        self.X, self.centred, self.n_jobs, self.root_weights = X, centred, n_jobs, np.sqrt(shares / shares.sum())
+        with np.errstate(invalid="ignore"):
+            found = column_statistics(X, None if weights is None else shares, n_jobs)
+            self.mean, self.deviation = found.mean, found.deviation
+        self.is_finite = bool(np.isfinite(self.deviation).all())
+        self.centre = np.array([found.mean, found.mean_low]) if centred else np.zeros((2, X.n_columns))
+        self.std = np.where(is_constant(self.mean, self.deviation), 0.0, self.deviation)
+        scale = self.std if centred else np.hypot(self.mean, self.std)
+        self.scale = np.where(scale < 1e-300, 0.0, scale)
+        self.inverse_scale = reciprocal(self.scale)
+
+    def in_place(self) -> "StoredColumns | FloatColumns":
+        """The columns without a copy of X, on our own threads."""
+        return self.as_floats(self.X.blocks[0]) if self.X.is_sparse else StoredColumns(self)
+
+    def as_floats(self, values: Any, root_weights: Floats | None = None) -> "FloatColumns":
+        """The columns for BLAS or SciPy, from X's `values`, or from other rows with their own `root_weights`."""
+        high, low = self.centre
+        is_far = np.abs(high) > FAR_FOR_PRODUCTS * self.std
+        roots = self.root_weights if root_weights is None else root_weights
+        return FloatColumns(
+            shift_columns(values, high * is_far), np.where(is_far, low, high), self.inverse_scale, roots
+        )
+
+    def for_products(self, values: Any) -> "FloatColumns":
+        """`as_floats`, scaled in a copy if the columns as they stand would spoil their products with one another."""
+        columns, size = self.as_floats(values), self.scale[self.scale > 0]
+        is_extreme = size.max(initial=1.0) > SAFE_SIZE or size.min(initial=1.0) < 1 / SAFE_SIZE
+        return columns.scaled() if is_extreme or self.deviation[self.scale == 0].any() else columns
+
+
+class StoredColumns:
+    """Dense X in any dtype and layout. The kernels shift it as they read."""
+
+    def __init__(self, operator: Operator) -> None:
+        X, self.root_weights, self.n_jobs = operator.X, operator.root_weights, operator.n_jobs
+        self.matrix, self.transform = X.matrix(), np.vstack([operator.centre, operator.inverse_scale])
+        self.transposed = Matrix([X.blocks[0].T]) if X.is_row_major and X.n_columns >= 16 else None
+
+    def transposed_times(self, vectors: Floats) -> Floats:
+        """For vectors that are centred as the columns are."""
+        weighted = vectors.T * self.root_weights
+        if self.transposed:
+            products = combinations(weighted, self.transposed, self.n_jobs, self.transform[0])
+        else:
+            products = dots(weighted, self.matrix, self.n_jobs, self.transform[0])
+        products *= self.transform[2]
+        return products.T
+
+    def copy(self, index: Indices, out: Floats | None = None, places: Indices | None = None) -> Floats:
+        """Some columns as the rows of a new array, or as out[places]."""
+        lines = np.empty((len(index), self.matrix.n_rows)) if out is None else out
+        rows = np.arange(len(index)) if places is None else places
+        run_pieces(
+            lambda first, last: copy_columns(
+                self.matrix, index[first:last], self.transform, self.root_weights, lines, rows[first:last]
+            ),
+            len(index),
+            self.matrix.n_rows * (10 if self.transposed else 0.6),
+            self.n_jobs,
+            multiple=16,
+        )
+        return lines
+
+    def fitted_at(self, rows: Indices, index: Indices, u: Floats) -> Floats:
+        """Combinations of some columns at any rows, unweighted."""
+        lines = np.empty((len(index), len(rows)))
+        copy_columns(self.matrix, index, self.transform, np.ones(len(rows)), lines, np.arange(len(index)), rows)
+        return combinations(np.ascontiguousarray(u.T), Matrix([lines.T]), 1).T
 
 
 @dataclass(slots=True, eq=False)
-class Design:
-    """Minimise ‖targets − matrix·u‖² + α/weight_unit·‖u/gain‖², over the rows of positive weight.
+class FloatColumns:
+    """diag(root_weights)·(values − offset)·diag(factors), where `values` is a float64 array or sparse matrix.
 
-    The matrix holds (X − shift)·factor. Its columns have lengths `norm`, of which `noise` may be rounding: that of
-    float64, or for least squares that of the input's dtype. `predict` rounds a column's term by `spacing` times its u.
-    Columns that are constant up to their noise have a gain of zero.
+    The offsets are the weighted means or zero, and small enough to subtract late, so sparse values stay sparse.
     """
 
-    matrix: CentredMatrix
-    shift: Floats
-    factor: Floats
-    gain: Floats
-    norm: Floats
-    float64_noise: Floats
-    input_noise: Floats
-    spacing: Floats
-    targets: Floats
-    target_mean: Floats
-    target_unit: Floats
-    weight_unit: float
-    fit_intercept: bool
-    is_coarse: bool = False
+    values: Any
+    offset: Floats
+    factors: Floats
+    root_weights: Floats
+    _gram: Floats | None = None
 
     @property
-    def noise(self) -> Floats:
-        return self.input_noise if self.is_coarse else self.float64_noise
+    def is_sparse(self) -> bool:
+        return not isinstance(self.values, np.ndarray)
 
-    @property
-    def n_rows(self) -> int:
-        return len(self.targets)
+    def times(self, u: Floats) -> Floats:
+        u = u * self.factors[:, None]
+        return (_product(self.values, u) - np.einsum("j,jk->k", self.offset, u)) * self.root_weights[:, None]
 
-    @property
-    def size(self) -> Floats:
-        """The columns' lengths in the units that the penalty sees."""
-        return self.norm * self.gain
+    def transposed_times(self, vectors: Floats) -> Floats:
+        roots = self.root_weights[:, None]
+        if self.offset.any():  # To centre the vectors is the same as to centre the columns.
+            vectors = vectors - roots * np.einsum("i,ik->k", self.root_weights, vectors)
+        products = _product(self.values.T, vectors * roots)
+        products *= self.factors[:, None]
+        return products
 
-    @property
-    def inverse_gain(self) -> Floats:
-        return np.divide(1.0, self.gain, out=np.zeros_like(self.gain), where=self.gain > 0)
+    def fitted_at(self, rows: Indices, index: Indices, u: Floats) -> Floats:
+        return replace(self.take(index), root_weights=np.ones(len(self.root_weights))).times(u)[rows]
 
-    def at_input_precision(self) -> "Design":
-        return replace(self, is_coarse=True, gain=np.where(self.norm > self.input_noise, self.gain, 0.0))
+    def take(self, index: Indices) -> "FloatColumns":
+        is_run = len(index) and (np.diff(index) == 1).all()
+        values = self.values[:, index[0] : index[-1] + 1] if is_run else self.values[:, index]
+        return FloatColumns(values, self.offset[index], self.factors[index], self.root_weights)
 
-    @property
-    def scale(self) -> Floats:
-        """What the penalty divides the columns of X by."""
-        return 1 / np.where(self.gain > 0, self.gain * self.factor, 1.0)
+    def scaled(self, lengths: Floats | float = 1.0) -> "FloatColumns":
+        """The columns at these lengths, with their factors applied to a copy of the values."""
+        values, scale = self.values, self.factors * lengths
+        if self.is_sparse:
+            each = scale[values.indices] if values.format == "csr" else np.repeat(scale, np.diff(values.indptr))
+            values = type(values)((values.data * each, values.indices, values.indptr), shape=values.shape)
+        return FloatColumns(
+            values if self.is_sparse else values * scale, self.offset * scale, np.sign(scale), self.root_weights
+        )
 
-    def damping(self, alpha: float) -> float:
-        """The square root of the penalty, which is comparable with `size`."""
-        return float(np.sqrt(alpha) / np.sqrt(self.weight_unit))
+    def to_array(self, lengths: Floats | float = 1.0) -> Floats:
+        dense: Floats = (self.values.toarray() if self.is_sparse else self.values) - self.offset
+        dense *= self.factors * lengths
+        dense *= self.root_weights[:, None]
+        return dense
 
-    def solution(self, u: Floats, target: int | slice = slice(None)) -> Solution:
-        """The fit in the user's units, for u with a column for each target, or with many columns for one."""
-        unit = self.target_unit[target]
-        coef = np.multiply(u.T, self.factor, order="C")
-        coef *= np.reshape(unit, (-1, 1))
-        return Solution(coef, (self.target_mean[target] - coef @ self.shift) - self.matrix.offset @ u * unit)
+    def panels(self, lengths: Floats, height: int) -> Iterator[tuple[Indices, "FloatColumns"]]:
+        """The columns whose length is not zero, at that length, with their indices.
 
-    def rows_like_matrix(self, values: Any) -> CentredMatrix:
-        """Other rows of X, shifted and scaled as the matrix is, and unweighted."""
-        if (self.factor != 1).any():
-            values = scale_columns(values, self.factor)
-        shifted = shift_columns(values, self.shift * self.factor)
-        return CentredMatrix(shifted, self.matrix.offset, np.ones(values.shape[0]))
+        A panel is narrow enough for a dense array of its width and the given height.
+        """
+        chosen, width = np.flatnonzero(lengths), max(_PANEL_CELLS // max(height, 1), 1024)
+        for index in np.split(chosen, range(width, len(chosen), width)) if len(chosen) else ():
+            yield index, self.take(index).scaled(lengths[index])
+
+    def row_gram(self, lengths: Floats) -> Floats:
+        """A·diag(lengths²)·Aᵀ. Where the lengths are the values' own, up to a factor, it is formed only once."""
+        scale, n_rows = (lengths * self.factors)[self.factors > 0], len(self.root_weights)
+        if scale.min() >= scale.max() * (1 - 1e-15):
+            if self._gram is None:
+                self._gram = self._centred(_raw_gram(self.values))
+            return self._gram * scale.max() ** 2
+        gram = np.zeros((n_rows, n_rows))
+        for _, panel in self.panels(lengths, 1 if self.is_sparse else n_rows):
+            gram += _raw_gram(panel.values)
+        return self._centred(gram)
+
+    def _centred(self, gram: Floats) -> Floats:
+        # The offsets are the weighted means, so centring the product saves a pass over the values.
+        if self.offset.any():
+            means = gram @ self.root_weights**2
+            means -= means @ self.root_weights**2 / 2
+            gram -= means
+            gram -= means[:, None]
+        gram *= self.root_weights
+        gram *= self.root_weights[:, None]
+        return gram
 
 
-def float_values(X: Features) -> Any:
-    """X as one sparse matrix or one float64 array that BLAS can read, without a copy if it is that already."""
-    first = X.blocks[0]
-    if X.is_sparse:
-        return first
-    if len(X.blocks) == 1 and first.ndim == 2:
-        return first if first.dtype == np.float64 and first.flags.forc else first.astype(np.float64)
-    return np.concatenate([block.reshape(X.n_rows, -1).T for block in X.blocks], dtype=np.float64).T
+def dots(vectors: Floats, lines: Matrix, n_jobs: int | None, shift: Floats | None = None) -> Floats:
+    """vectors @ (lines − shift), with a shift for each column. Folds run side by side, so this keeps off BLAS."""
+    out = np.empty((len(vectors), lines.n_columns))
+    cost = lines.n_rows * (0.6 + len(vectors) / 13)
+    run_pieces(lambda *span: dot_lines(lines, shift, vectors, out, *span), lines.n_columns, cost, n_jobs, multiple=16)
+    return out
 
 
-def make_design(data: Dataset, *, standardize: bool, fit_intercept: bool, n_jobs: int | None) -> Design:
-    values, y, weights, weight_unit = _weighty_rows(data)
-    columns = Features([values], len(y), data.X.n_columns, is_sparse=data.X.is_sparse)
-    found = column_statistics(columns, None if data.weights is None else weights, n_jobs)
-    if not (np.isfinite(found.variance).all() and np.isfinite(y).all()):
-        data.refuse_non_finite()
-        raise ValueError("X has values too far apart for float64 to subtract. Rescale them first.")
-    size = np.hypot(found.mean, found.deviation)
-    is_extreme = (size > _SAFE_SIZE) | ((size > 0) & (size < 1 / _SAFE_SIZE))
-    factor = np.ones(len(size))
-    if is_extreme.any():
-        factor[is_extreme] = 1 / power_of_two(size[is_extreme])
-        values = scale_columns(values, factor)
-    mean, std, size = found.mean * factor, found.deviation * factor, size * factor
+def combinations(factors: Floats, lines: Matrix, n_jobs: int | None, shift: Floats | None = None) -> Floats:
+    """factors @ (lines.T − shift), with a shift for each row of `lines`."""
+    out = np.empty((len(factors), lines.n_rows))
+    cost = lines.n_columns * (0.6 + len(factors) / 13)
+    run_pieces(lambda *span: sum_lines(lines, shift, factors, out, *span), lines.n_rows, cost, n_jobs, 1024, 16)
+    return out
 
-    varies = ~is_constant(mean, std)
-    gain = 1 / factor
-    if standardize:
-        gain[varies] = 1 / std[varies]
-    shift = offset = np.zeros_like(mean)
-    if fit_intercept:
-        gain[~varies] = 0.0
-        is_far = np.abs(mean) > _LARGE_OFFSET * std
-        shift, offset = np.where(is_far, mean, 0.0), np.where(is_far, found.mean_low * factor, mean)
-    else:
-        gain[size == 0] = 0.0
 
-    root_weight, row_scale = np.sqrt(weights.sum()), np.sqrt(weights)
-    norm, offsets = (std if fit_intercept else size) * root_weight, mean * root_weight * fit_intercept
-    targets, target_mean, target_unit = _centred_targets(y, weights, fit_intercept)
-    return Design(
-        matrix=CentredMatrix(shift_columns(values, shift), offset, row_scale),
-        shift=shift / factor,
-        factor=factor,
-        gain=gain,
-        norm=norm,
-        float64_noise=noise_levels(offsets, norm),
-        input_noise=noise_levels(offsets, norm, data.X.column_rounding()),
-        spacing=predict_rounding(size * root_weight),
-        targets=targets * row_scale[:, None],
-        target_mean=target_mean,
-        target_unit=target_unit,
-        weight_unit=weight_unit,
-        fit_intercept=fit_intercept,
+def _product(values: Any, right: Floats) -> Floats:
+    return multiply(values, right) if isinstance(values, np.ndarray) else values @ right
+
+
+def _raw_gram(values: Any) -> Floats:
+    if isinstance(values, np.ndarray):
+        return multiply(values, values.T)
+    n_rows = values.shape[0]
+    values = values.tocsc()
+    is_crowded = np.diff(values.indptr) > CROWDED * n_rows
+    thin = values[:, np.flatnonzero(~is_crowded)]
+    rows = thin.tocsr()
+    gram = np.empty((n_rows, n_rows))
+    step = max(_PANEL_CELLS // n_rows, 1)
+    for start in range(0, n_rows, step):
+        (rows[start : start + step] @ thin.T).toarray(out=gram[start : start + step])
+    crowded = np.flatnonzero(is_crowded)
+    step = max(step // 4, 256)
+    for start in range(0, len(crowded), step):
+        gram += _raw_gram(values[:, crowded[start : start + step]].toarray())
+    return gram
+
+
+def operators_of(data: Dataset, centred: bool, n_jobs: int | None) -> tuple[Operator, Operator]:
+    """Of X and of the targets. Refuses NaN and infinity."""
+    X, y = (
+        Operator(part, data.weights, centred, n_jobs)
+        for part in (data.X, Features([data.y], data.n_rows, data.n_targets))
     )
-
-
-def _weighty_rows(data: Dataset) -> tuple[Any, Floats, Floats, float]:
-    """X, y and weights of at most 1 for the rows of positive weight, and what the weights were divided by."""
-    values, y = float_values(data.X), data.targets()
-    if data.weights is None:
-        return values, y, np.ones(len(y)), 1.0
-    unit = float(data.weights.max())
-    weights = data.weights.astype(np.float64) / unit
-    if weights.all():
-        return values, y, weights, unit
-    data.refuse_non_finite()
-    kept = np.flatnonzero(weights)
-    return values[kept], y[kept], weights[kept], unit
-
-
-def _centred_targets(y: Floats, weights: Floats, fit_intercept: bool) -> tuple[Floats, Floats, Floats]:
-    """(y − mean)/unit, the mean, and the unit, a power of two."""
-    unit = np.ldexp(0.5, np.frexp(np.abs(y).max(axis=0))[1])
-    centred, mean = y / unit, np.zeros(y.shape[1])
-    # The second round removes what the rounding of the first left.
-    for _ in range(2 if fit_intercept else 0):
-        step = np.einsum("i,ij->j", weights, centred) / weights.sum()
-        centred -= step
-        mean += step
-    return centred, mean * unit, unit
+    if not (X.is_finite and y.is_finite):
+        data.refuse_non_finite()
+        raise ValueError("X or y has values too far apart for float64 to subtract. Rescale them first.")
+    return X, y

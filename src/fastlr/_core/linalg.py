@@ -3,42 +3,54 @@
 The heavy calls are all NumPy's: they release the GIL, and the threads of a second BLAS would fight them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._core.data import Floats
-from fastlr._core.parallel import interruptible
+from fastlr._core.parallel import FLOP_COST, interruptible
 from fastlr._kernels import cholesky_solve, estimate_inverse_norm
+
+_MOST_REFINEMENTS = 12
 
 
 def multiply(a: Floats, b: Floats) -> Floats:
-    return interruptible(lambda: a @ b, a.size * b.shape[-1])
+    return interruptible(lambda: a @ b, FLOP_COST * a.size * b.shape[-1])
 
 
 def eigen(symmetric: Floats) -> tuple[Floats, Floats]:
     """Ascending eigenvalues, and eigenvectors as columns."""
-    return interruptible(lambda: np.linalg.eigh(symmetric), 20 * len(symmetric) ** 3)
+    return interruptible(lambda: np.linalg.eigh(symmetric), len(symmetric) ** 3)
 
 
 def singular_decomposition(values: Floats) -> tuple[Floats, Floats, Floats]:
     """U, s and Vᵀ, thin."""
-    return interruptible(lambda: np.linalg.svd(values, full_matrices=False), 10 * min(values.shape) * values.size)
+    return interruptible(lambda: np.linalg.svd(values, full_matrices=False), min(values.shape) * values.size)
+
+
+def triangular_root(tall: Floats) -> Floats:
+    """R with RᵀR = tallᵀ·tall, from a QR decomposition."""
+    return np.asarray(interruptible(lambda: np.linalg.qr(tall, mode="r"), tall.shape[1] * tall.size))
 
 
 def inverse(square: Floats) -> Floats:
-    return np.asarray(interruptible(lambda: np.linalg.inv(square), 4 * len(square) ** 3))
+    return np.asarray(interruptible(lambda: np.linalg.inv(square), 4 * FLOP_COST * len(square) ** 3))
 
 
-def plus_diagonal(square: Floats, diagonal: Floats | float) -> Floats:
-    total = square.copy()
-    total.flat[:: len(square) + 1] += diagonal
-    return total
+def squared_lengths(columns: Floats) -> Floats:
+    return np.einsum("ij,ij->j", columns, columns)
+
+
+def reciprocal(values: Floats) -> Floats:
+    """Of non-negative values, with 0 for 0."""
+    return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 0)
 
 
 @dataclass(slots=True, eq=False)
-class Factor:
-    """The Cholesky factor of a matrix, and estimates of the matrix's extreme eigenvalues."""
+class Cholesky:
+    """The upper factor of a matrix, and estimates of the matrix's extreme eigenvalues."""
 
     upper: Floats
     smallest: float
@@ -51,17 +63,31 @@ class Factor:
     def solve(self, right: Floats) -> Floats:
         """The solution for each column of `right`."""
         rows = np.array(right.T, order="C")
-        interruptible(lambda: cholesky_solve(self.upper, rows), 20 * len(rows) * self.upper.size)
+        interruptible(lambda: cholesky_solve(self.upper, rows), len(rows) * self.upper.size)
         return rows.T
 
 
-def factorise(symmetric: Floats) -> Factor | None:
-    """None if the matrix is not positive definite in float64."""
-    size = len(symmetric)
+def factorise(symmetric: Floats, diagonal: Floats | float = 0.0) -> Cholesky | None:
+    """Of the matrix plus a diagonal. None if that is not positive definite in float64."""
+    size, total = len(symmetric), symmetric.copy()
+    total.flat[:: size + 1] += diagonal
     try:
-        lower = interruptible(lambda: np.linalg.cholesky(symmetric.T), size**3)
+        upper = np.ascontiguousarray(interruptible(lambda: np.linalg.cholesky(total.T), FLOP_COST * size**3).T)
     except np.linalg.LinAlgError:
         return None
-    upper = np.ascontiguousarray(lower.T)
     smallest = 1 / estimate_inverse_norm(upper, size)
-    return Factor(upper, smallest, float(np.linalg.norm(symmetric))) if smallest > 0 else None
+    return Cholesky(upper, smallest, float(np.linalg.norm(total))) if smallest > 0 else None
+
+
+def refine(correct: Callable[[], Floats], goal: Floats | float) -> NDArray[np.bool_]:
+    """Iterative refinement of some solutions. `correct` takes a step on each, and returns the steps' sizes.
+
+    It ends when every step is within its goal or has stopped shrinking, and tells which are within.
+    """
+    previous: Floats | float = np.inf
+    for _ in range(_MOST_REFINEMENTS):
+        size = correct()
+        if not ((size > goal) & (size < previous / 8)).any():
+            break
+        previous = np.minimum(previous, size)
+    return size <= goal

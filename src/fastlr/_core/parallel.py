@@ -1,6 +1,7 @@
 """The one place that starts threads. Kernels release the GIL, so Python threads run them in parallel.
 
-No work depends on getting a thread: at shutdown, or at the system's limit, the caller does it all.
+Every cost is in rough processor cycles. Where work is cut depends on its costs alone, and never on the threads, so
+results have the same bits on any number of them. No work depends on getting a thread: at shutdown, or at the system's limit, the caller does it all.
 """
 
 import atexit
@@ -11,15 +12,22 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, wait
 from functools import cache
 from itertools import pairwise
+from math import inf
 from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Piece = tuple[int, int]
 
-# Below this many floating-point operations a library call returns soon enough for Ctrl-C.
-_PROMPT_FLOPS = 2e9
-# The operations that take as long as writing one number to fresh memory, or to a scattered place.
-CELL_FLOPS = 100
+# A task should repay waking a thread, and be short enough to let Ctrl-C through on the slowest tier.
+SHORTEST_TASK = 3e5
+LONGEST_TASK = 4e7
+FLOP_COST = 1 / 16
+CELL_COST = 6  # writing one number to fresh memory, or to a scattered place
+_MOST_PIECES = 32
 _LONG_CALL = "fastlr-call"
 
 
@@ -34,11 +42,41 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + int(n_jobs or -1))
 
 
-def cut_evenly(span: range, wanted: int, needed: int) -> list[tuple[int, int]]:
-    """Nearly equal pieces: the power of two at or below `wanted`, which threads share evenly, or `needed` if more."""
-    n = len(span)
-    count = max(1, min(n, max(1 << max(wanted.bit_length() - 1, 0), needed)))
-    return list(pairwise(span.start + n * piece // count for piece in range(count + 1)))
+def worthwhile_jobs(cost: float, n_jobs: int | None) -> int | None:
+    """For work that comes in a few ready-made tasks, or that holds the GIL for much of its time."""
+    return n_jobs if cost > 10 * SHORTEST_TASK else 1
+
+
+def cut(span: range, cost: float, fewest: float = 1, multiple: int = 1, most: float = inf) -> list[Piece]:
+    """Nearly equal pieces of items that each have this cost: a power of two of them, unless that makes them too long.
+
+    A piece repays its own set-up from `fewest` items on, has at most `most`, and starts at a `multiple`.
+    """
+    n, total = len(span), len(span) * cost
+    wanted = int(min(total / SHORTEST_TASK, n / fewest, _MOST_PIECES))
+    # The second piece puts a whole thread to work, so it pays sooner than any further one.
+    if wanted < 2 and total > 4 * SHORTEST_TASK and 5 * n > fewest:
+        wanted = 2
+    count = max(1 << max(wanted.bit_length() - 1, 0), int(max(total / LONGEST_TASK, n / most)) + 1)
+    if count == 1:
+        return [(span.start, span.stop)]
+    edges = dict.fromkeys(span.start + n * piece // count // multiple * multiple for piece in range(count))
+    return list(pairwise([*edges, span.stop]))
+
+
+def cut_by_cost(cumulative: NDArray[Any], fewest: float = 1) -> list[Piece]:
+    """`cut` for items of unequal cost, given the sum of the costs before each and of all. `fewest` is a cost."""
+    starts = np.searchsorted(cumulative, [start for start, _ in cut(range(int(cumulative[-1])), 1, fewest)])
+    return list(pairwise(dict.fromkeys([*starts.tolist(), len(cumulative) - 1])))
+
+
+def run_pieces(
+    work: Callable[[int, int], Result], count: int, cost: float, n_jobs: int | None, fewest: int = 1, multiple: int = 1
+) -> list[Result]:
+    """work(start, stop) for each piece that `cut` makes of range(count)."""
+    if count * cost < 2 * SHORTEST_TASK:
+        return [work(0, count)]
+    return run_tasks(lambda piece: work(*piece), cut(range(count), cost, fewest, multiple), n_jobs)
 
 
 @cache
@@ -56,7 +94,7 @@ if hasattr(os, "register_at_fork"):
 def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None) -> list[Result]:
     """``[work(task) for task in tasks]``, on threads.
 
-    Ctrl-C and errors take effect between tasks, so keep each below a tenth of a second or so. The caller
+    Ctrl-C and errors take effect between tasks. The caller
     works too and never waits for a thread that has not started, which makes nested and concurrent calls safe.
     """
     threads = min(thread_count(n_jobs), len(tasks)) if len(tasks) > 1 else 1
@@ -107,12 +145,12 @@ def start(work: Callable[[Task], None], task: Task) -> None:
             pool.shutdown(wait=False, cancel_futures=True)
 
 
-def interruptible(call: Callable[[], Result], flops: float) -> Result:
+def interruptible(call: Callable[[], Result], cost: float) -> Result:
     """Runs one long call that releases the GIL so that Ctrl-C need not wait for it.
 
     After an interrupt the call goes on in the background until it or the process ends, and its result is dropped.
     """
-    if flops < _PROMPT_FLOPS or threading.current_thread() is not threading.main_thread() or sys.is_finalizing():
+    if cost < LONGEST_TASK or threading.current_thread() is not threading.main_thread() or sys.is_finalizing():
         return call()
     outcome: Future[Result] = Future()
 

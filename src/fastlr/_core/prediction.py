@@ -1,14 +1,15 @@
 """Predictions for X in any form, without a copy of it."""
 
+from functools import partial
+
 import numpy as np
 
 from fastlr._core.columns import ColumnStatistics, column_statistics
 from fastlr._core.data import COLUMN_RUN, Dataset, Features, Floats, refuse_non_finite_targets
-from fastlr._core.parallel import run_tasks
+from fastlr._core.parallel import run_pieces
 from fastlr._kernels import predict_rows
 
-_TASK_PRODUCTS = 1 << 19
-_FEWEST_TASK_ROWS = 256
+_FEWEST_ROWS = 256
 # From this many targets on, a matrix product beats one dot product per target.
 _MANY_TARGETS = 5
 _PRODUCT_CELLS = 1 << 18
@@ -35,14 +36,9 @@ def predict(features: Features, coef: Floats, intercept: Floats | float, n_jobs:
 def _by_kernel(features: Features, weights: Floats, offsets: Floats, out: Floats, n_jobs: int | None) -> bool:
     matrix, n_rows = features.matrix(), features.n_rows
     row_cells = features.blocks[0].nnz // n_rows + 1 if features.is_sparse else features.n_columns
-    by_columns = not (features.is_sparse or features.is_row_major)
-    fewest = max(_FEWEST_TASK_ROWS, by_columns * min(COLUMN_RUN, -(-n_rows // 2)))
-    step = max(fewest, _TASK_PRODUCTS // (row_cells * len(weights)))
-
-    def fill(start: int) -> bool:
-        return predict_rows(matrix, weights, offsets, out, start, min(start + step, n_rows))
-
-    return all(run_tasks(fill, range(0, n_rows, step), n_jobs))
+    fewest = _FEWEST_ROWS if features.is_sparse or features.is_row_major else COLUMN_RUN
+    fill = partial(predict_rows, matrix, weights, offsets, out)
+    return all(run_pieces(fill, n_rows, 0.6 * row_cells * len(weights), n_jobs, fewest))
 
 
 def _by_products(features: Features, weights: Floats, offsets: Floats, out: Floats) -> bool:
@@ -77,7 +73,10 @@ def error_statistics(data: Dataset, coef: Floats, intercept: Floats | float, n_j
 
 def r2_from(statistics: ColumnStatistics) -> float:
     """The mean R² over the targets, from `error_statistics`."""
-    spread = np.split(statistics.deviation, 2)[0]
-    error = np.split(np.hypot(statistics.deviation, statistics.mean), 2)[1]
+    return r2(np.split(np.hypot(statistics.deviation, statistics.mean), 2)[1], np.split(statistics.deviation, 2)[0])
+
+
+def r2(error: Floats, spread: Floats) -> float:
+    """The mean over targets, from root mean squares. A constant target scores 1 if it is met exactly, and else 0."""
     with np.errstate(all="ignore"):
         return float(np.where(spread > 0, 1 - (error / spread) ** 2, error == 0).mean())

@@ -15,7 +15,7 @@ from fastlr._kernels import order_by_code
 # Work on Python objects holds the GIL, so it goes in steps of this many labels, between which Ctrl-C is heard.
 _STEP = 1 << 16
 # To sort or hash one label takes about as long as this many floating-point operations.
-_LABEL_FLOPS = 2000
+_LABEL_COST = 125
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
@@ -46,7 +46,7 @@ def _number(keys: NDArray[Any], labels: NDArray[Any] | None) -> tuple[NDArray[An
         is_used = np.bincount(codes) > 0
         labels = np.flatnonzero(is_used).astype(keys.dtype) + lowest
         return labels, codes if is_used.all() else (np.cumsum(is_used) - 1)[codes]
-    return interruptible(lambda: np.unique(keys, return_inverse=True), _LABEL_FLOPS * len(keys))
+    return interruptible(lambda: np.unique(keys, return_inverse=True), _LABEL_COST * len(keys))
 
 
 def _as_keys(groups: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[Any] | None]:
@@ -57,7 +57,7 @@ def _as_keys(groups: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[Any] | Non
         groups = groups.cast(groups.type.value_type)
     is_pandas = hasattr(type(groups), "factorize") and groups.dtype.kind not in "biuf"
     if is_pandas and (groups.dtype != object or n_rows < 16 * _STEP):
-        codes, distinct = interruptible(groups.factorize, _LABEL_FLOPS * n_rows)
+        codes, distinct = interruptible(groups.factorize, _LABEL_COST * n_rows)
         _check_shape(codes, n_rows)
         _refuse_missing(codes < 0)
         return _sorted(codes, _as_array(distinct))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import EPSILON, Features
-from fastlr._core.parallel import CELL_FLOPS, interruptible
+from fastlr._core.parallel import CELL_COST, interruptible
 from fastlr._inputs.arrays import numeric, rounding_of
 
 
@@ -29,7 +29,7 @@ def sparse_features(matrix: Any, argument: str, names: list[str] | None = None) 
         height, width = matrix.blocksize
         _check_compressed(matrix, matrix.shape[0] // height, matrix.shape[1] // width, argument)
     if matrix.format not in ("csr", "csc"):
-        matrix = interruptible(matrix.tocsr, CELL_FLOPS * matrix.nnz)
+        matrix = interruptible(matrix.tocsr, CELL_COST * matrix.nnz)
     n_rows, n_columns = matrix.shape
     n_lines, line_length = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
     _check_compressed(matrix, n_lines, line_length, argument)
@@ -47,7 +47,7 @@ def _canonical(matrix: Any) -> Any:
     result = build(tuple(np.require(part, requirements=("C", "A")) for part in parts), shape=matrix.shape)
     if not result.has_canonical_format:
         result = result.copy()
-        interruptible(result.sum_duplicates, CELL_FLOPS * result.nnz)
+        interruptible(result.sum_duplicates, CELL_COST * result.nnz)
     with np.errstate(over="ignore", under="ignore"):
         result.data = result.data.astype(np.float64, copy=False)
     return result

@@ -14,7 +14,7 @@ from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import JOBS
 from fastlr._interop.schema import check_moments
 from fastlr._interop.state import Saveable, State, check_keys
-from fastlr._solvers.least_squares.fit import is_wide
+from fastlr._solvers.plan import is_wide
 
 
 class Moments(Saveable):

@@ -52,13 +52,13 @@ from fastlr._kernels.cholesky import (
     solve as cholesky_solve,
     estimate_inverse_norm as estimate_inverse_norm,
     estimate_inverse_diagonal as estimate_inverse_diagonal,
-)  # noqa
+)
 from fastlr._kernels.column_sums import (
     dense_sums as dense_sums,
     sparse_sums as sparse_sums,
     centre as centre_column_sums,
     squared_errors as squared_errors,
-)  # noqa
+)
 from fastlr._kernels.conjugate_gradient import Iteration as Iteration  # noqa
 from fastlr._kernels.elimination import Elimination as Elimination, normal_residuals as normal_residuals  # noqa
 from fastlr._kernels.exact_lasso import ExactSolver as ExactSolver  # noqa
@@ -68,12 +68,12 @@ from fastlr._kernels.gradient import (
     Gradient as Gradient,
     MomentGradient as MomentGradient,
     Descent as Descent,
-)  # noqa
+)
 from fastlr._kernels.groups import (
     order_by_code as order_by_code,
     fit_groups as fit_groups,
     predict_with_fits as predict_with_fits,
-)  # noqa
+)
 from fastlr._kernels.influence import deletion_measures as deletion_measures  # noqa
 from fastlr._kernels.lasso_gram import GramSolver as GramSolver  # noqa
 from fastlr._kernels.lasso_penalty import Penalty as Penalty  # noqa
@@ -86,7 +86,7 @@ from fastlr._kernels.predict import (
     predict_rows as predict_rows,
     predict_small as predict_small,
     predict_row as predict_row,
-)  # noqa
+)
 from fastlr._kernels.products import dot_lines as dot_lines, sum_lines as sum_lines, set_symmetric as set_symmetric  # noqa
 from fastlr._kernels.projection import Projection as Projection  # noqa
 from fastlr._kernels.pulse import Pulse as CancellationToken  # noqa
@@ -94,13 +94,13 @@ from fastlr._kernels.repair import (
     residual_products as residual_products,
     residuals_vanish as residuals_vanish,
     rebuild as rebuild_columns,
-)  # noqa
+)
 from fastlr._kernels.rolling import (
     RUNS_AT_ONCE as RUNS_AT_ONCE,
     summarise_runs as summarise_runs,
     sum_middles as sum_middles,
     Windows as Windows,
-)  # noqa
+)
 from fastlr._kernels.sample_gradient import SampleGradient as SampleGradient  # noqa
 from fastlr._kernels.scaling import shift_and_divide as shift_and_divide  # noqa
 from fastlr._kernels.sequences import table_of as table_of  # noqa
@@ -118,5 +118,5 @@ from fastlr._kernels.table import (
     noise_levels as noise_levels,
     with_penalty as with_penalty,
     mean_squared_errors as mean_squared_errors,
-)  # noqa
+)
 from fastlr._kernels.unit_columns import copy_columns as copy_columns, scale_sparse_columns as scale_sparse_columns  # noqa

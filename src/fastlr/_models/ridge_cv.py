@@ -12,7 +12,7 @@ from fastlr._inputs.parameters import Flag
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.ridge_path.search import RidgeSearch
-from fastlr._solvers.ridge_path.tall import Settings
+from fastlr._solvers.ridge_problem import RidgeOptions
 from fastlr._solvers.solution import Solution
 
 
@@ -91,4 +91,4 @@ class RidgeCV(CrossValidatedModel):
         return super()._adopt(solution, names, flat_target, targets)
 
     def _search(self) -> RidgeSearch:
-        return RidgeSearch(self.alphas, self.rule, Settings(self.standardize, self.fit_intercept, self.n_jobs))
+        return RidgeSearch(self.alphas, self.rule, RidgeOptions(self.standardize, self.fit_intercept, self.n_jobs))

@@ -8,15 +8,15 @@ import numpy as np
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
+from fastlr._core.precision import RESIDUAL_ROUNDING
 from fastlr._inputs.pairing import first_index
 from fastlr._reports.fitted import PERFECT_FIT, check_target_count, choose_target, rows_in_memory
 from fastlr._reports.residual_plot import plot_residuals
 from fastlr._reports.table import Table
 from fastlr._solvers.inference import residual_tests
 from fastlr._solvers.inference.basis import Basis
-from fastlr._solvers.inference.classical import ROUNDING
 from fastlr._solvers.inference.rows import design_leverages
-from fastlr._solvers.least_squares.fit import uses_moments
+from fastlr._solvers.plan import has_table
 
 _SIGNIFICANT = 0.05
 _TESTS = ("skewness", "kurtosis", "shapiro_p", "jarque_bera_p", "durbin_watson", "breusch_pagan_p")
@@ -146,7 +146,7 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
 
 def _read_design(model: Any, data: Dataset, squares: Floats) -> tuple[MomentTable | None, Floats | None]:
     """The moments of X and the squared residuals, each row counting once; and the leverages of X."""
-    if not uses_moments(data.X):
+    if not has_table(data.X):
         return None, None
     n_jobs = getattr(model, "n_jobs", None)
     data = replace(data, y=squares)
@@ -161,7 +161,7 @@ def _rounding_level(model: Any, target: int, y: Floats, table: MomentTable | Non
     size = np.abs(y).mean()
     if table is not None and hasattr(model, "coef_"):
         size += np.abs(np.atleast_2d(model.coef_)[target]) @ np.hypot(table.mean, table.std)[:-1]
-    return float(max(ROUNDING * size, 1e-13 * np.ptp(y)))
+    return float(max(RESIDUAL_ROUNDING * size, 1e-13 * np.ptp(y)))
 
 
 def _test(

@@ -11,7 +11,7 @@ from fastlr._inputs.data import as_dataset, is_dask
 from fastlr._inputs.parameters import Rule, is_integer, is_number
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import Regression
-from fastlr._solvers.least_squares.fit import LARGEST_SPARSE_TABLE
+from fastlr._solvers.plan import LARGEST_SPARSE_SQUARE
 
 LEVEL = Rule(lambda v: is_number(v) and 0 < v < 1, "a number between 0 and 1, such as 0.95")
 PERFECT_FIT = "The fit is perfect: its residuals are rounding error"
@@ -44,7 +44,7 @@ def obstacle_to_inference(model: Any) -> str | None:
     if not hasattr(model, "moments_"):
         return (
             "X had too few rows for its columns, or was sparse with more than "
-            f"{LARGEST_SPARSE_TABLE:,} columns, so the fit kept no cross-products. Fit on fewer columns"
+            f"{LARGEST_SPARSE_SQUARE:,} columns, so the fit kept no cross-products. Fit on fewer columns"
         )
     return None
 

@@ -135,7 +135,7 @@ def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: f
 
     shown = slice(0 if fit.basis.fit_intercept else 1, None)
     terms = np.array(["intercept", *feature_labels(model)], dtype=object)
-    coef, std_err = np.ldexp(fit.parameters, fit.parameter_powers)[shown], errors.std_err[shown]
+    coef, std_err = fit.in_user_units[shown], errors.std_err[shown]
     t = np.full(len(coef), np.nan) if fit.is_perfect else coef / std_err
     margin = _t_quantile(level, errors.df) * std_err
     columns = {"term": terms[shown], "coef": coef, "std_err": std_err, "t": t, "p": 2 * stdtr(errors.df, -np.abs(t))}

@@ -1,12 +1,16 @@
 """What a solver hands back to an estimator."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fastlr._core.data import Dataset, Floats
+from fastlr._core.moments.table import MomentTable
 
-if TYPE_CHECKING:
-    from fastlr._core.moments.table import MomentTable
+# For an answer that failed the gate on the last route that could be afforded.
+GATE_WARNING = (
+    "The columns of X are so nearly dependent that this fit could not be shown to be the best. "
+    "Use Ridge with a larger alpha, or with standardize=True."
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -22,14 +26,5 @@ class Solution:
     intercept: Floats
     attributes: dict[str, Any] = field(default_factory=dict)
     warning: str | None = None
-    moments: "MomentTable | Dataset | None" = None
-
-
-def gate_warning(passed: bool) -> str | None:
-    """For an answer that failed the gate on the last route that could be afforded."""
-    if passed:
-        return None
-    return (
-        "The columns of X are so nearly dependent that this fit could not be shown to be the best. "
-        "Use Ridge with a larger alpha, or with standardize=True."
-    )
+    moments: MomentTable | Dataset | None = None
+    route: str = ""

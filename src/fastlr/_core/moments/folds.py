@@ -7,6 +7,7 @@ Nothing is subtracted, so an outlier leaves no trace in the folds that exclude i
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import pairwise
 from operator import add
 
 import numpy as np
@@ -22,7 +23,6 @@ from fastlr._core.folds import (
 )
 from fastlr._core.moments.reading import moments_of_parts
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import cut_evenly
 
 # Tables of parts with this many rows per column take a few percent of the memory of X.
 _ROWS_PER_COLUMN = 100
@@ -95,7 +95,7 @@ def _untested_rows(folds: Sequence[Fold], n_rows: int) -> Rows | None:
 
 
 def _groups(tests: list[Rows], count: int) -> list[list[Rows]]:
-    return [tests[start:stop] for start, stop in cut_evenly(range(len(tests)), 1, count)]
+    return [tests[start:stop] for start, stop in pairwise(len(tests) * k // count for k in range(count + 1))]
 
 
 def _joined(tests: list[Rows], count: int) -> list[Rows]:

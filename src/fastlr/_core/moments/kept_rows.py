@@ -12,13 +12,11 @@ from fastlr._core.moments.reading import TABLE_COPIES
 
 def copy_of(data: Dataset) -> Dataset:
     """The rows of positive weight, checked for NaN and infinity, in float64 memory of their own."""
-    X = data.X
-    refuse_huge_square(X.n_columns, TABLE_COPIES)
+    refuse_huge_square(data.n_features, TABLE_COPIES)
     data.refuse_non_finite()
-    values = X.row_blocks()[0].copy() if X.is_sparse else np.ascontiguousarray(X.matrix().to_array(0, X.n_rows))
+    data = data.weighty().by_rows().as_floats()
     weights = None if data.weights is None else data.weights.astype(np.float64)
-    copy = Dataset(replace(X, blocks=[values], rounding=X.column_rounding()), data.targets().copy(), weights)
-    return copy if weights is None or weights.all() else copy.take(np.flatnonzero(weights))
+    return Dataset(replace(data.X, blocks=[data.X.blocks[0].copy()]), data.targets().copy(), weights)
 
 
 def stacked(first: Dataset, second: Dataset) -> Dataset:

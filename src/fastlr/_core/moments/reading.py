@@ -12,21 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core import routes
 from fastlr._core.data import EPSILON, Dataset, Floats, Indices, shift_columns
 from fastlr._core.memory import refuse_huge_square
-from fastlr._core.moments.cholesky import WELL_CONDITIONED, Cholesky
+from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.summation import Pass, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import run_tasks
+from fastlr._core.parallel import LONGEST_TASK, run_tasks, worthwhile_jobs
+from fastlr._core.precision import CLOSEST_FIT, INVERTIBLE, WELL_CONDITIONED
 from fastlr._kernels import Matrix, is_in_range, rebuild_columns, residual_products, residuals_vanish, translate_means
 
 RowSet = range | Indices | None
 
 _TINY = 150_000  # rows × columns², below which double-double costs less than checking float64
-# Beyond this, float64 moments leave the RSS fewer than 11 digits.
-_CLOSEST_FIT = 2e-5
-# Beyond this, repairing columns leaves the standard errors fewer than 10 digits.
-_REPAIRABLE = 1e6
 _REPAIR_OVERHEAD = 1e5  # cycles
 # The two planes of a table, its sums or a penalised copy, and a factor.
 TABLE_COPIES = 5
@@ -42,7 +40,7 @@ def accurate_moments(data: Dataset, n_jobs: int | None, rows: RowSet = None) -> 
     return _Reader(data, rows, n_jobs).accurate()[0]
 
 
-def factored_moments(data: Dataset, n_jobs: int | None) -> tuple[MomentTable, Cholesky | None]:
+def factored_moments(data: Dataset, n_jobs: int | None) -> tuple[MomentTable, TableFactor | None]:
     """`accurate_moments`, with the factor that checking them left, if any."""
     return _Reader(data, None, n_jobs).accurate()
 
@@ -52,10 +50,10 @@ def moments_of_parts(data: Dataset, parts: Sequence[RowSet], n_jobs: int | None)
     if data.X.is_sparse:
         data = data.by_rows()
     # Sharing out whole parts has less overhead, but only short ones let Ctrl-C through.
-    work = data.X.n_rows * (data.X.n_columns + 16) ** 2
-    if work > 2e8 * len(parts):
+    cost = data.n_rows * (data.n_features + 16) ** 2 / 6
+    if cost > LONGEST_TASK * len(parts):
         return [accurate_moments(data, n_jobs, part) for part in parts]
-    return run_tasks(lambda part: accurate_moments(data, 1, part), parts, n_jobs if work > 2e7 else 1)
+    return run_tasks(lambda part: accurate_moments(data, 1, part), parts, worthwhile_jobs(cost, n_jobs))
 
 
 class _Reader:
@@ -84,21 +82,24 @@ class _Reader:
             return table, True
         return self._dense(exact=False), False
 
-    def accurate(self) -> tuple[MomentTable, Cholesky | None]:
+    def accurate(self) -> tuple[MomentTable, TableFactor | None]:
         rows = self.rows
         n, columns = len(rows.span), rows.data.n_columns
-        if n * columns * (columns + 4) < _TINY:
+        is_tiny = n * columns * (columns + 4) < _TINY
+        if routes.forced:
+            route = routes.choose("", routes.EXACT_SUMS, routes.FLOAT64_SUMS, routes.REPAIRED_SUMS, routes.SPARSE_SUMS)
+            is_tiny = route == routes.EXACT_SUMS if route else is_tiny
+        if is_tiny:
             cells, n_rows, underflowed = sum_piece(rows, True, (rows.span.start, rows.span.stop))
             if is_in_range(cells, underflowed):
-                return MomentTable(cells, self.rounding, n_rows), None
-            return self._dense(exact=True), None
-        if n <= rows.n_features and not self.dataset.X.is_sparse:
+                return MomentTable(cells, self.rounding, n_rows, None, routes.EXACT_SUMS), None
+        if is_tiny or (n <= rows.n_features and not self.dataset.X.is_sparse):
             return self._dense(exact=True), None
         table, is_exact = self.fast()
         if is_exact or not table.n_rows:
             return table, None
-        factor = Cholesky(table, rows.n_jobs)
-        if factor.condition < _REPAIRABLE and self._repair(table, factor):
+        factor = TableFactor(table, rows.n_jobs)
+        if factor.condition < INVERTIBLE and self._repair(table, factor):
             return table, factor
         del table, factor
         return self._dense(exact=True), None
@@ -111,13 +112,15 @@ class _Reader:
             cells, n_rows, _ = sum_rows(self.rows, exact)
             if not np.isfinite(cells).all():
                 raise ValueError("Rows of weight 0 have values too large for float64 to set aside. Drop them.")
-        return MomentTable(cells, self.rounding, n_rows, self.exponents)
+        return MomentTable(
+            cells, self.rounding, n_rows, self.exponents, routes.EXACT_SUMS if exact else routes.FLOAT64_SUMS
+        )
 
     def _sparse(self) -> MomentTable | None:
         """None if so many cells are filled that the dense kernel is faster, or if the data needs rescaling."""
         X, targets = self.blocks[0], self.dataset.targets()
         row_cost = sparse_row_cost(X, targets.shape[1])
-        if row_cost > self.rows.row_cost(exact=False):
+        if row_cost > self.rows.row_cost(exact=False) and routes.SPARSE_SUMS not in routes.forced:
             return None
         weights = self.dataset.weights
         if weights is not None and not (np.isfinite(X.data).all() and np.isfinite(targets).all()):
@@ -129,8 +132,10 @@ class _Reader:
             if not is_in_range(cells, tiny):
                 return None
         # Unshifted sums gather an error of their own, which rank must not mistake for information.
-        table = MomentTable(cells, np.maximum(self.rounding, EPSILON * (32 + n_rows**0.5)), n_rows)
-        if table.has_small_offsets:
+        table = MomentTable(
+            cells, np.maximum(self.rounding, EPSILON * (32 + n_rows**0.5)), n_rows, None, routes.SPARSE_SUMS
+        )
+        if not table.is_far_from_zero.any():
             return table
         # Those sums cancel where the mean dwarfs the spread. Such a column is nearly full, so it can be shifted.
         shift = np.where(table.is_far_from_zero, table.mean[: X.shape[1]], 0.0)
@@ -157,26 +162,27 @@ class _Reader:
             rows.weights = Matrix([self.dataset.weights], factors[-1:])
         self.exponents = np.delete(powers, p)
 
-    def _repair(self, table: MomentTable, factor: Cholesky) -> bool:
+    def _repair(self, table: MomentTable, factor: TableFactor) -> bool:
         """Repairs, in place, the columns that need it. False if double-double throughout would cost less."""
-        squares = table.cells[0, -1]
+        squares = table.squares
         aside = [column for column in factor.aside if squares[column] > 0]
-        if factor.closest_fit > _CLOSEST_FIT and factor.condition < WELL_CONDITIONED:
+        if factor.closest_fit > CLOSEST_FIT and factor.condition < WELL_CONDITIONED:
             if not aside:
                 return True
             # Exact dependencies, as among dummies, are settled without the targets.
             if factor.pivots[aside].max() < 1e-12 and self._rebuild(table, factor, aside, only_if_exact=True):
                 return True
-        targets = [column for column in range(table.n_features, len(squares) - 1) if squares[column] > 0]
+        targets = [column for column in range(table.n_features, len(squares)) if squares[column] > 0]
         return self._rebuild(table, factor, aside + targets, only_if_exact=False)
 
-    def _rebuild(self, table: MomentTable, factor: Cholesky, chosen: list[int], only_if_exact: bool) -> bool:
+    def _rebuild(self, table: MomentTable, factor: TableFactor, chosen: list[int], only_if_exact: bool) -> bool:
         if not chosen:
             return True
         rows, columns = self.rows, np.array(chosen, dtype=np.intp)
         width = rows.data.n_columns
         row_cost = width + len(columns) * (2 + width / 8 if only_if_exact else 10 + 2 * width)
-        if row_cost * len(rows.span) + _REPAIR_OVERHEAD > rows.row_cost(exact=True) * len(rows.span):
+        is_dearer = row_cost * len(rows.span) + _REPAIR_OVERHEAD > rows.row_cost(exact=True) * len(rows.span)
+        if is_dearer and routes.REPAIRED_SUMS not in routes.forced:
             return False
         directions = _residual_directions(table, factor, columns)
         kernel = residuals_vanish if only_if_exact else residual_products
@@ -189,22 +195,22 @@ class _Reader:
             return False
         products = np.zeros((1, 2, *directions.shape)) if only_if_exact else np.array(parts)
         rebuild_columns(table.cells, columns, directions, products)
+        table.route = routes.REPAIRED_SUMS
         return True
 
 
-def _residual_directions(table: MomentTable, factor: Cholesky, columns: Indices) -> Floats:
+def _residual_directions(table: MomentTable, factor: TableFactor, columns: Indices) -> Floats:
     """For each column, the v that makes [X, 1, Y]·v its residual on the kept features.
 
     Any nearby v serves as well, so v is rounded to 36 bits: a dependency such as a + b − 1 then comes out
     exactly, and its residuals are zero.
     """
-    p, cells = table.n_features, table.cells[0]
-    spread = np.sqrt(cells[-1, :-1] / cells[-2, -1])
-    powers = np.frexp(spread)[1]
+    p, mean = table.n_features, table.stored.mean
+    powers = np.frexp(np.sqrt(table.squares / table.stored.weight))[1]
     quantum = np.ldexp(2.0**-36, powers[columns, None] - np.append(powers[:p], 0))
-    coef = np.rint(factor.solve(cells[:p, columns].T) / quantum[:, :p]) * quantum[:, :p]
-    constant = cells[-2, columns] - (coef * cells[-2, :p]).sum(axis=1)
-    directions = np.zeros((len(columns), -(-cells.shape[1] // 8) * 8))
+    coef = np.rint(factor.regress(columns) / quantum[:, :p]) * quantum[:, :p]
+    constant = mean[columns] - (coef * mean[:p]).sum(axis=1)
+    directions = np.zeros((len(columns), (len(mean) + 8) // 8 * 8))
     directions[:, :p] = -coef
     directions[:, p] = -np.rint(constant / quantum[:, p]) * quantum[:, p]
     directions[np.arange(len(columns)), columns + (columns >= p)] = 1.0

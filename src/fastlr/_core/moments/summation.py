@@ -1,20 +1,26 @@
-"""Spreads one pass over the rows across threads.
-
-Where the rows are cut, and the order in which the pieces are merged, depend on the data's shape alone. That
-is why the result has the same bits on any number of threads.
-"""
+"""Spreads one pass over the rows across threads."""
 
 import threading
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from math import inf
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import Floats, Indices
-from fastlr._core.parallel import CELL_FLOPS, cut_evenly, interruptible, run_tasks, thread_count
+from fastlr._core.parallel import (
+    CELL_COST,
+    LONGEST_TASK,
+    Piece,
+    cut,
+    interruptible,
+    run_tasks,
+    thread_count,
+    worthwhile_jobs,
+)
 from fastlr._kernels import (
     ATTEMPTS,
     SLOTS,
@@ -26,9 +32,6 @@ from fastlr._kernels import (
     merge_into,
 )
 
-# Costs are rough processor cycles.
-_SHORTEST_TASK = 3e5  # repays waking a thread
-_LONGEST_TASK = 4e7  # lets Ctrl-C through, on the slowest tier too
 _EXACT_COST = 6
 _MOST_ROWS = 65_536  # bounds the rounding of a float64 sum
 _FEWEST_ROWS = 2_500  # repay centring and merging a table
@@ -51,14 +54,8 @@ class Pass:
         products = (self.n_features + 8) * (2 * columns - self.n_features) / 32
         return 4 + columns + products * (_EXACT_COST if exact else 1)
 
-    def cut(self, row_cost: float) -> list[tuple[int, int]]:
-        """Nearly equal pieces, a power of two of them unless that would make them too long."""
-        n = len(self.span)
-        # A second thread repays its table sooner than a further piece does.
-        halves = 2 if n * row_cost > 4 * _SHORTEST_TASK and n > _FEWEST_ROWS / 5 else 1
-        wanted = max(halves, int(min(n * row_cost / _SHORTEST_TASK, n / _FEWEST_ROWS, 32)))
-        needed = int(max(n / _MOST_ROWS, n * row_cost / _LONGEST_TASK)) + 1
-        return cut_evenly(self.span, wanted, needed)
+    def cut(self, row_cost: float) -> list[Piece]:
+        return cut(self.span, row_cost, _FEWEST_ROWS, most=_MOST_ROWS)
 
 
 # The cells of a table, the number of rows of positive weight, and whether any product underflowed.
@@ -113,7 +110,7 @@ def _sum_by_columns(rows: Pass, exact: bool) -> Sums:
     for attempt in range(ATTEMPTS):
         accumulator.begin(rows.span.start, rows.span.stop, attempt > 0)
         shared = SharedSums(accumulator, rows.span.start, rows.span.stop, threads)
-        steps = 1 + int(shared.n_steps * _LONGEST_TASK / (1 + cost))
+        steps = 1 + int(shared.n_steps * LONGEST_TASK / (1 + cost))
         # The spare tasks keep every thread at work until the steps run out.
         run_tasks(shared.take_steps, [steps] * (shared.n_steps // steps + threads), threads)
         cells, settled = accumulator.end()
@@ -131,17 +128,14 @@ def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float6
     """Exact sums over the non-zeros. Each thread reads every row and owns a band of the features."""
     p = rows.n_features
     # Pages that the system zeroes lazily would each fault twice: for the first read, and for the first write.
-    cells = interruptible(lambda: np.full((2, p + 2, rows.data.n_columns), 0.0), CELL_FLOPS * 2 * p * p)
-    threads = thread_count(rows.n_jobs) if len(rows.span) * row_cost > 10 * _SHORTEST_TASK else 1
+    cells = interruptible(lambda: np.full((2, p + 2, rows.data.n_columns), 0.0), CELL_COST * 2 * p * p)
+    threads = thread_count(worthwhile_jobs(len(rows.span) * row_cost, rows.n_jobs))
     edges = [round(p * (1 - (1 - band / threads) ** 0.5)) for band in range(threads)]
     bands = list(pairwise([*edges, p + 1]))
 
     def add(start: int, stop: int, band: tuple[int, int]) -> int:
         return add_sparse_rows(cells, rows.data, rows.weights, target_shift, start, stop, rows.index, *band)
 
-    step = int(_LONGEST_TASK / row_cost) + 1
-    n_rows = 0
-    for start in rows.span[::step]:
-        n_rows += run_tasks(partial(add, start, min(start + step, rows.span.stop)), bands, threads)[0]
-    interruptible(lambda: centre_sparse_sums(cells, target_shift), CELL_FLOPS * cells.size)
+    n_rows = sum(run_tasks(partial(add, *piece), bands, threads)[0] for piece in cut(rows.span, row_cost, fewest=inf))
+    interruptible(lambda: centre_sparse_sums(cells, target_shift), CELL_COST * cells.size)
     return cells, n_rows

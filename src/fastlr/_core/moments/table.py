@@ -1,13 +1,26 @@
 """The summary of some rows that every tall solver works from."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._core.data import EPSILON, Floats
-from fastlr._core.parallel import CELL_FLOPS, interruptible
-from fastlr._kernels import cells_about_origin, centred_norms, mean_squared_errors, merge_into, with_penalty
+from fastlr._core import routes
+from fastlr._core.data import EPSILON, Floats, Indices
+from fastlr._core.linalg import reciprocal
+from fastlr._core.moments.units import Units
+from fastlr._core.parallel import CELL_COST, interruptible
+from fastlr._core.precision import FAR, LARGEST_PENALTY
+from fastlr._kernels import (
+    cells_about_origin,
+    centred_norms,
+    mean_squared_errors,
+    merge_into,
+    noise_levels,
+    normal_residuals,
+    with_penalty,
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -32,15 +45,23 @@ class Scaled:
 class MomentTable:
     """Total weight, means and centred cross-products of [X, Y], in double-double precision. Never modified.
 
-    `cells` is laid out as _kernels/table.pxd says. `rounding` is the relative spacing of each feature's stored
+    Only this class and the kernels know how `cells` is laid out. `rounding` is the relative spacing of each feature's stored
     values, which decides rank, and `n_rows` counts the rows of positive weight. Data near the ends of float64's
-    range is summarised after division by 2**exponents: one for each column, then one for the weights.
+    range is summarised after division by 2**exponents: one for each column, then one for the weights. Parts
+    that are said to be stored are in those units, and the others in the user's.
     """
 
     cells: Floats
     rounding: Floats
     n_rows: int
     exponents: NDArray[np.int64] | None = None
+    route: str = routes.TABLE
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of features and of targets."""
+        _, height, width = self.cells.shape
+        return height - 2, width - height + 1
 
     @property
     def n_features(self) -> int:
@@ -51,97 +72,155 @@ class MomentTable:
         return self.cells.shape[2] - self.cells.shape[1] + 1
 
     @property
+    def units(self) -> Units:
+        powers = self._powers()
+        return Units(powers[: self.n_features], powers[self.n_features : -1], int(powers[-1]))
+
+    @property
+    def stored(self) -> "MomentTable":
+        """The table of the data as it was divided."""
+        return self if self.exponents is None else replace(self, exponents=None)
+
+    @property
+    def gram(self) -> Floats:
+        """The features' stored cross-products, in float64."""
+        return self.cells[0, :-2, : self.n_features]
+
+    @property
+    def cross(self) -> Floats:
+        """The same of each feature with each target."""
+        return self.cells[0, :-2, self.n_features : -1]
+
+    @property
+    def squares(self) -> Floats:
+        """The stored sums of squares of the features, then the targets."""
+        return self.cells[0, -1, :-1]
+
+    @property
     def weight(self) -> float:
-        return float(np.ldexp(self.cells[0, -2, -1], self.powers()[-1]))
+        return float(self._in_user_units(self.cells[0, -2])[-1])
 
     @property
     def log_weight(self) -> float:
         """The sum of the logarithms of the positive weights, which a likelihood needs."""
-        return float(self.cells[0, -1, -1] + self.n_rows * self.powers()[-1] * np.log(2))
+        return float(self.cells[0, -1, -1] + self.n_rows * self._powers()[-1] * np.log(2))
 
     @property
     def mean(self) -> Floats:
         """Of the features, then the targets."""
-        return np.ldexp(self.cells[0, -2, :-1], self.powers()[:-1])
+        return self._in_user_units(self.cells[0, -2])[:-1]
 
     @property
     def mean_parts(self) -> Floats:
         """`mean`, and in a second row what its rounding left out."""
-        return np.ldexp(self.cells[:, -2, :-1], self.powers()[:-1])
+        return self._in_user_units(self.cells[:, -2])[:, :-1]
 
     @property
     def std(self) -> Floats:
         """Of the features, then the targets; exactly 0 for a feature that is constant up to rounding."""
-        return np.ldexp(self.norms() / np.sqrt(self.cells[0, -2, -1] or 1.0), self.powers()[:-1])
+        std = self.norms() / math.sqrt(self.cells[0, -2, -1] or 1.0)
+        return std if self.exponents is None else np.ldexp(std, self.exponents[:-1])
 
     @property
     def is_far_from_zero(self) -> NDArray[np.bool_]:
         """For each feature, whether it must be centred before it is multiplied."""
-        return (np.abs(self.mean) > 100 * self.std)[: self.n_features]
+        return (np.abs(self.mean) > FAR * self.std)[: self.n_features]
 
-    @property
-    def has_small_offsets(self) -> bool:
-        """Whether rows may be multiplied first and centred afterwards, which keeps sparse ones sparse."""
-        return not self.is_far_from_zero.any()
+    def centring(self, is_sparse: bool) -> tuple[Floats, Floats]:
+        """Two parts of `mean`: one to take from rows before they are multiplied, and one to allow for afterwards.
 
-    def powers(self) -> NDArray[np.int64]:
-        return np.zeros(self.cells.shape[2], dtype=np.int64) if self.exponents is None else self.exponents
+        The first is zero for the features of sparse rows, where that costs no digits, so that they stay sparse.
+        """
+        first, later = self.mean_parts
+        if is_sparse and not self.is_far_from_zero.any():
+            later[: self.n_features], first[: self.n_features] = first[: self.n_features], 0.0
+        return first, later
+
+    def products_with(self, columns: Indices) -> Floats:
+        """A row for each of these columns, of its stored cross-products with the features."""
+        return self.cells[0, :-2][:, columns].T
 
     def norms(self) -> Floats:
-        """The columns' centred norms in the units of `cells`, with 0 for a constant feature."""
+        """The columns' stored centred norms, with 0 for a constant feature."""
         return centred_norms(self.cells)
+
+    def sizes(self) -> Floats:
+        """The columns' stored norms about the origin."""
+        return np.hypot(self.norms(), self.cells[0, -2, :-1] * math.sqrt(self.cells[0, -2, -1]))
+
+    def noise(self, rounding: Floats | None = None) -> Floats:
+        """How much of each feature's stored norm may be this rounding, or that of float64."""
+        offsets = self.cells[0, -2, : self.n_features] * math.sqrt(self.cells[0, -2, -1])
+        return noise_levels(offsets, np.sqrt(self.squares[: self.n_features]), rounding)
+
+    def targets_divided_by(self, unit: Floats | float) -> "MomentTable":
+        """`unit` holds powers of two."""
+        exponents = self._powers().copy()
+        exponents[self.n_features : -1] -= np.frexp(unit)[1] - 1
+        return replace(self, exponents=exponents if exponents.any() else None)
+
+    def stored_penalty(self, penalty: float | Floats, standardize: bool) -> float | Floats:
+        """The amounts for `penalised`. `standardize` multiplies each by its feature's variance."""
+        if not standardize and self.exponents is None and not isinstance(penalty, np.ndarray):
+            return min(float(penalty), LARGEST_PENALTY)
+        p, powers, amounts = self.n_features, self._powers(), np.asarray(penalty, dtype=np.float64)
+        variance = self.norms()[:p] ** 2 / self.cells[0, -2, -1] if standardize else np.zeros(p)
+        with np.errstate(over="ignore"):
+            amounts = np.where(variance > 0, amounts * variance, np.ldexp(amounts, -2 * powers[:p]))
+            return np.minimum(np.ldexp(amounts, -powers[-1]), LARGEST_PENALTY)
 
     def as_float64(self) -> "MomentTable":
         """The moments of the same values, had they come as float64. Penalised fits take them so."""
         return replace(self, rounding=np.full(self.n_features, EPSILON))
 
     def penalised(self, amounts: Floats | float) -> "MomentTable":
-        """With `amounts`, in the units of `cells`, added to the features' sums of squares."""
-        cells = interruptible(lambda: with_penalty(self.cells, amounts), CELL_FLOPS * self.cells.size)
+        """With stored `amounts` added to the features' sums of squares."""
+        cells = interruptible(lambda: with_penalty(self.cells, amounts), CELL_COST * self.cells.size)
         return MomentTable(cells, self.rounding, self.n_rows, self.exponents)
 
     def about_origin(self) -> "MomentTable":
         """The moments as a model without an intercept sees them."""
-        cells = interruptible(lambda: cells_about_origin(self.cells), CELL_FLOPS * self.cells.size)
+        cells = interruptible(lambda: cells_about_origin(self.cells), CELL_COST * self.cells.size)
         return MomentTable(cells, self.rounding, self.n_rows, self.exponents)
 
     def scaled(self, fit_intercept: bool) -> Scaled:
-        return interruptible(lambda: self._scaled(fit_intercept), CELL_FLOPS * self.cells.size)
+        return interruptible(lambda: self._scaled(fit_intercept), CELL_COST * self.cells.size)
 
     def _scaled(self, fit_intercept: bool) -> Scaled:
         p = self.n_features
         source = self if fit_intercept else self.about_origin()
         norms, mean, spread = source.norms(), source.mean, source.std
-        inverse = np.divide(1.0, norms, out=np.zeros_like(norms), where=norms > 0)
+        inverse = reciprocal(norms)
         gram = np.multiply.outer(inverse[:p], inverse[:p])
-        gram *= source.cells[0, :p, :p]
-        np.fill_diagonal(gram, norms[:p] > 0)
-        xy = np.ascontiguousarray(source.cells[0, :p, p:-1].T) * inverse[:p] * inverse[p:, None]
+        gram *= source.gram
+        gram.flat[:: p + 1] = norms[:p] > 0
+        xy = np.ascontiguousarray(source.cross.T) * inverse[:p] * inverse[p:, None]
         std = spread if fit_intercept else self.std
         x_scale, x_std = (np.where(values[:p] > 0, values[:p], 1.0) for values in (spread, std))
         return Scaled(gram, xy, mean[:p], mean[p:], x_scale, spread[p:], x_std)
 
     def mean_squared_error(self, coef: Floats, point: Floats, target: int = 0) -> Floats:
         """Of one target over these rows, for each row of `coef`. The fits pass through some table's `mean_parts`."""
-        p, powers = self.n_features, self.powers()
-        power = powers[p + target]
-        if self.exponents is not None:
-            coef, point = np.ldexp(coef, powers[:p] - power), np.ldexp(point, -powers[:-1])
-        errors = mean_squared_errors(self.cells, np.ascontiguousarray(coef), point, target)
-        with np.errstate(over="ignore"):
-            return np.ldexp(errors, 2 * power)
+        if self.exponents is None:
+            return mean_squared_errors(self.cells, np.ascontiguousarray(coef), point, target)
+        units = self.units.of_target(target)
+        coef, point = np.ascontiguousarray(units.inverse.coef(coef)), np.ldexp(point, -self.exponents[:-1])
+        return units.target(units.target(mean_squared_errors(self.cells, coef, point, target)))
 
-    def r2(self, coef: Floats, fit_intercept: bool) -> float:
-        """Of the first target, for a fit that passes through the means, or else through the origin."""
-        p, powers = self.n_features, self.powers()
-        stored = replace(self, exponents=None)
-        error = stored.mean_squared_error(
-            np.ldexp(coef, powers[:p] - powers[p])[None], stored.mean_parts * fit_intercept
-        )
-        return float(1 - error[0] / stored.std[p] ** 2 if stored.std[p] else error[0] == 0)
+    def squared_residuals(self, coef: Floats) -> Floats:
+        """Of each target about the means, for its row of `coef`."""
+        point = self.mean_parts
+        return self.weight * np.hstack([self.mean_squared_error(row[None], point, k) for k, row in enumerate(coef)])
+
+    def gradients(self, coef: Floats, target: int) -> Floats:
+        """Xᵀ(y − X·w) for each row w of stored coefficients, as two planes whose sum has 31 digits."""
+        start, result = np.zeros((2, 2, *coef.shape))
+        columns = np.full(len(coef), self.n_features + target, np.intp)
+        normal_residuals(self.cells, columns, start, coef, result, 0, len(coef))
+        return result
 
     def __add__(self, other: "MomentTable") -> "MomentTable":
-        return interruptible(lambda: self._plus(other), CELL_FLOPS * self.cells.size)
+        return interruptible(lambda: self._plus(other), CELL_COST * self.cells.size)
 
     def _plus(self, other: "MomentTable") -> "MomentTable":
         exponents = None
@@ -154,14 +233,20 @@ class MomentTable:
         merge_into(cells, added)
         return MomentTable(cells, np.maximum(self.rounding, other.rounding), self.n_rows + other.n_rows, exponents)
 
+    def _powers(self) -> NDArray[np.int64]:
+        return np.zeros(self.cells.shape[2], dtype=np.int64) if self.exponents is None else self.exponents
+
+    def _in_user_units(self, means: Floats) -> Floats:
+        return means.copy() if self.exponents is None else np.ldexp(means, self.exponents)
+
     def _magnitudes(self) -> NDArray[np.int64]:
         """The binary exponent of a typical value of each column, and of the weight."""
         sizes = np.abs(self.cells[0, -2])
         sizes[:-1] += np.sqrt(self.cells[0, -1, :-1] / (sizes[-1] or 1.0))
-        return np.where((sizes > 0) & (sizes[-1] > 0), np.frexp(sizes)[1] + self.powers(), _ABSENT)
+        return np.where((sizes > 0) & (sizes[-1] > 0), np.frexp(sizes)[1] + self._powers(), _ABSENT)
 
     def _cells_in(self, exponents: NDArray[np.int64]) -> Floats:
-        change = self.powers() - exponents
+        change = self._powers() - exponents
         powers = np.zeros(self.cells.shape[1:], dtype=np.int64)
         powers[:-2] = change[: self.n_features, None] + change + change[-1]
         powers[-2] = change

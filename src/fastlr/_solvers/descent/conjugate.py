@@ -24,7 +24,7 @@ _NEGLIGIBLE = 1e-4  # of y's variance
 
 
 @dataclass(slots=True, eq=False)
-class Path:
+class Trajectory:
     """`unexplained` is the share of y's variance that is left before each step, and after the last."""
 
     u: Floats
@@ -33,7 +33,7 @@ class Path:
     ending: Literal["converged", "collinear", "unfinished"]
 
 
-def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float) -> Path:
+def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float) -> Trajectory:
     """Stops once the gradient's norm is at most `tol`."""
     noise = float(np.linalg.norm(sample.rounding * np.hypot(1.0, loss.centre / loss.scale)))
     u, downhill, direction = np.zeros(len(loss.xy)), loss.xy.copy(), loss.xy
@@ -41,7 +41,7 @@ def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float
     squared = float(downhill @ downhill)
     while (slope := sqrt(squared)) > max(tol, _ROUNDING_SLOPE):
         if len(unexplained) > max_iter:
-            return Path(u, unexplained, slope, "unfinished")
+            return Trajectory(u, unexplained, slope, "unfinished")
         change = loss.product(direction)
         curvature, length = float(direction @ change), float(direction @ direction)
         if curvature < _DEPENDENT * length and slope <= noise * sqrt(unexplained[-1]):
@@ -53,11 +53,11 @@ def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float
             ):
                 break
         if curvature < _FLAT * length:
-            return Path(u, unexplained, slope, "collinear")
+            return Trajectory(u, unexplained, slope, "collinear")
         step = squared / curvature
         u += step * direction
         downhill -= step * change
         unexplained.append(max(0.0, unexplained[-1] - step * squared))
         previous, squared = squared, float(downhill @ downhill)
         direction = downhill + (squared / previous) * direction
-    return Path(u, unexplained, slope, "converged")
+    return Trajectory(u, unexplained, slope, "converged")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._core.data import Floats, Indices
-from fastlr._core.parallel import CELL_FLOPS, interruptible, run_tasks
+from fastlr._core.parallel import CELL_COST, interruptible, run_tasks
 from fastlr._kernels import Field, Matrix, dense_steps, permutation, sparse_steps
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.state import Options, State
@@ -117,5 +117,5 @@ class Epochs:
         common = self.matrix, self.table, self.settings, self.state.updates, runs
         if self.very_sparse:
             # However few the rows, the kernel copies the table, and hashed features make that long.
-            return interruptible(lambda: sparse_steps(*common, self.gaps), CELL_FLOPS * self.table.size)
+            return interruptible(lambda: sparse_steps(*common, self.gaps), CELL_COST * self.table.size)
         return dense_steps(*common, self.run_length, slots)

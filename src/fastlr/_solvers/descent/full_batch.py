@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Dataset, Floats
+from fastlr._core.parallel import LONGEST_TASK
 from fastlr._kernels import Descent, Gradient, MomentGradient, Outcome
 from fastlr._solvers.descent.conjugate import conjugate_descent
 from fastlr._solvers.descent.messages import COLLINEAR, divergence_error, out_of_epochs
@@ -11,7 +13,6 @@ from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.solution import Solution
 
 _TYPICAL_AUTO_EPOCHS = 30
-_CELLS_PER_CALL = 1 << 24  # work between two chances for Ctrl-C
 _GRADIENT_ROUNDING = 1e-13
 _POWER_ITERATIONS = 20
 _LONGEST_IDLE_HISTORY = 100_000
@@ -33,10 +34,13 @@ def gradient_descent(
         by_moments = moments_are_cheaper(sample, max_iter if rate else min(max_iter, _TYPICAL_AUTO_EPOCHS))
     else:
         by_moments = solver == "moments" and sample.n_features <= data.X.n_rows
-    if rate is not None:
-        return _fixed_steps(sample, by_moments, rate, max_iter, tol, fit_intercept)
-    loss = (from_moments if by_moments else from_samples)(sample, fit_intercept)
-    return _automatic_steps(loss, sample, max_iter, tol)
+    if rate is None:
+        loss = (from_moments if by_moments else from_samples)(sample, fit_intercept)
+        solution = _automatic_steps(loss, sample, max_iter, tol)
+    else:
+        solution = _fixed_steps(sample, by_moments, rate, max_iter, tol, fit_intercept)
+    solution.route = routes.MOMENT_GRADIENT if by_moments else routes.ROW_GRADIENT
+    return solution
 
 
 def _automatic_steps(loss: Quadratic, sample: Sample, max_iter: int, tol: float | None) -> Solution:
@@ -62,7 +66,7 @@ def _fixed_steps(
     gradient = _moment_gradient(loss) if loss and by_moments else sample.gradient()
     limits = _limits(loss, tol) if loss and tol is not None else ()
     descent = Descent(gradient, rate, fit_intercept, *limits)
-    epochs_per_call = max(1, _CELLS_PER_CALL // (100 + (sample.n_features**2 if by_moments else sample.cells)))
+    epochs_per_call = max(1, int(LONGEST_TASK / 2) // (100 + (sample.n_features**2 if by_moments else sample.cells)))
     outcome, losses = Outcome.UNFINISHED, []
     while outcome == Outcome.UNFINISHED and descent.epochs < max_iter:
         losses.append(np.empty(min(epochs_per_call, max_iter - descent.epochs)))

@@ -9,16 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Floats
 from fastlr._core.moments.reading import fast_moments
 from fastlr._core.precision import is_constant
+from fastlr._solvers import plan
 from fastlr._solvers.descent.sample import Sample
-
-# Rough costs in nanoseconds. Only their ratios matter.
-_CELL_COST = 0.3
-_PRODUCT_COST = 0.012
-_TABLE_COST = 100_000
-_TABLE_CELL_COST = 15
 
 
 @dataclass(slots=True, eq=False)
@@ -44,10 +40,7 @@ class Quadratic:
 
 
 def moments_are_cheaper(sample: Sample, epochs: int) -> bool:
-    p = sample.n_features
-    forming = _TABLE_COST + p * p * (_TABLE_CELL_COST + _PRODUCT_COST * len(sample.y))
-    saved_cells = epochs * (sample.cells - p * p) - 2 * sample.cells
-    return p <= sample.n_rows and forming < _CELL_COST * saved_cells
+    return plan.full_batch(sample.n_rows, sample.n_features, sample.cells, epochs) == routes.MOMENT_GRADIENT
 
 
 def standard_scale(mean: Floats, std: Floats, centre: Floats) -> Floats:

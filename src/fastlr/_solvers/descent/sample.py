@@ -9,17 +9,12 @@ from numpy.typing import NDArray
 
 from fastlr._core.columns import column_statistics
 from fastlr._core.data import COLUMN_RUN, Dataset, Features, Floats
-from fastlr._core.parallel import CELL_FLOPS, cut_evenly, interruptible, start, thread_count
+from fastlr._core.parallel import CELL_COST, Piece, cut, interruptible, start, thread_count
+from fastlr._core.precision import SAFE_SIZE
 from fastlr._kernels import CachedGradient, Gradient, Matrix, SampleGradient, SharedGradient
 
 _CACHED_CELLS = 1 << 17  # a megabyte, which a second-level cache holds
-_PART_CELLS = 1 << 15
-# Each part returns a vector of sums, which must be small beside the cells it read.
-_PART_CELLS_PER_COLUMN = 64
-_USUAL_PARTS = 32
-_LONGEST_PART_CELLS = 1 << 24
 _ROW_CELLS = 4  # what a row costs beside its cells
-_SAFE_RANGE = 1e100
 
 
 @dataclass(slots=True, eq=False)
@@ -60,7 +55,7 @@ class Sample:
             kept = np.flatnonzero(weights)
             self.blocks, self.y, weights = [self.blocks[0][kept]], self.y[kept], weights[kept]
         self.weights, top = weights, float(weights.max())
-        in_range = 1 / _SAFE_RANGE < top < _SAFE_RANGE
+        in_range = 1 / SAFE_SIZE < top < SAFE_SIZE
         total = np.sum(weights, dtype=np.float64) / top if in_range else np.sum(weights / top)
         self.top_weight = self.n_rows / float(total)
         self.weight_scale = self.top_weight / top
@@ -80,7 +75,7 @@ class Sample:
     def stored(self) -> NDArray[np.intp]:
         """How many entries each column of a sparse X stores."""
         columns = self.blocks[0].indices
-        return interruptible(lambda: np.bincount(columns, minlength=self.n_features), CELL_FLOPS * len(columns))
+        return interruptible(lambda: np.bincount(columns, minlength=self.n_features), CELL_COST * len(columns))
 
     @cached_property
     def rounding(self) -> Floats:
@@ -99,15 +94,14 @@ class Sample:
             return parts[0]
         return SharedGradient(parts, self.cells / len(parts), thread_count(self.n_jobs), start)
 
-    def _cut(self) -> list[tuple[int, int]]:
-        """Cuts the rows by the data's shape alone, into a power of two of parts if they are few."""
-        rows = self.matrix.n_rows
-        worthwhile = self.cells / (_PART_CELLS_PER_COLUMN * self.n_features)
-        # A second thread repays its sums sooner than a further part does.
-        count = min(self.cells // _PART_CELLS, max(int(worthwhile), 2 if worthwhile > 0.25 else 1), _USUAL_PARTS)
+    def _cut(self) -> list[Piece]:
+        # Each part returns a vector of sums, which must be small beside the cells that it read.
+        row_cells = self.cells / self.matrix.n_rows
+        fewest = 64 * self.n_features / row_cells
         if not (self.matrix.n_sparse or self.matrix.n_contiguous):
-            count = min(count, max(2, rows // COLUMN_RUN))
-        return cut_evenly(range(rows), count, self.cells // _LONGEST_PART_CELLS)
+            fewest = max(fewest, COLUMN_RUN)
+        # Helpers that spin between epochs need no waking, so a ninth of the usual task repays one.
+        return cut(range(self.matrix.n_rows), 9 * row_cells, fewest)
 
     @cached_property
     def spread(self) -> Spread:

@@ -13,13 +13,13 @@ import numpy as np
 
 from fastlr._core.data import EPSILON, Features, Floats, Indices
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import run_tasks
+from fastlr._core.parallel import FLOP_COST, run_pieces
 from fastlr._kernels import Projection
-from fastlr._solvers.least_squares.normal_equations import NormalFit, invert, solve_normal_equations
+from fastlr._solvers.least_squares.elimination import invert
+from fastlr._solvers.least_squares.normal_equations import NormalFit, solve_normal_equations
 
 _BLOCK_CELLS = 1 << 18
 _FEWEST_BLOCK_ROWS = 256
-_TASK_PRODUCTS = 10_000_000
 _LEVERAGE_ROUNDING = 1e-9
 HIGH_LEVERAGE = 0.999
 
@@ -28,13 +28,13 @@ class Basis:
     """A row x has the coordinates [x − mean, 1]·axes. The mean is zero if there is no intercept."""
 
     def __init__(self, table: MomentTable, fit_intercept: bool, n_jobs: int | None) -> None:
-        self.powers = table.powers()
-        self.table = replace(table, exponents=None)
+        # A copy, since reports keep a basis for as long as its table lives.
+        self.table, self.units = replace(table, exponents=None), table.units
         self.fit_intercept, self.n_jobs = fit_intercept, n_jobs
         self.inverse = invert(self.table, fit_intercept, n_jobs)
         self.system = self.table if fit_intercept else self.table.about_origin()
         # A timestamp's mean needs both its float64 parts to centre the column to its own precision.
-        self.mean, self.mean_rest = self.system.cells[:, -2, :-1]
+        self.mean, self.mean_rest = self.system.mean_parts
         self.axes = self.centred(self.inverse.root.T)
         if fit_intercept:
             constant = np.append(np.zeros(table.n_features), self.table.weight**-0.5)
@@ -70,7 +70,7 @@ class Basis:
         return np.vstack([self.axes[-1] - self.mean[: len(slopes)] @ slopes, slopes])
 
     def stored_weights(self, weights: Floats | float) -> Floats:
-        return np.ldexp(np.asarray(weights, dtype=np.float64), -self.powers[-1])
+        return self.units.inverse.weight(np.asarray(weights, dtype=np.float64))
 
 
 class Projector:
@@ -80,13 +80,12 @@ class Projector:
         p, self.n_jobs = X.n_columns, basis.n_jobs
         self.n_rows, self.rank = X.n_rows, directions.shape[1]
         self.step = max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // max(directions.shape))
-        self.task_rows = 48 * (1 + _TASK_PRODUCTS // (48 * (p + 16) * (self.rank + 16)))
+        self.row_cost = FLOP_COST / 2 * (p + 16) * (self.rank + 16)
         shift, offset = basis.mean[:p], directions[p]
-        if X.is_sparse and basis.system.has_small_offsets:
+        if X.is_sparse and not basis.system.is_far_from_zero.any():
             shift, offset = np.zeros(p), offset - shift @ directions[:p]
-        if basis.powers.any():
-            shift, directions = np.ldexp(shift, basis.powers[:p]), np.ldexp(directions[:p], -basis.powers[:p, None])
-        self.projection = Projection(X.matrix(), shift, offset, directions[:p])
+        shift, slopes = basis.units.feature(shift), basis.units.per_feature(directions[:p].T).T
+        self.projection = Projection(X.matrix(), shift, offset, slopes)
 
     def blocks(self, count: int | None = None) -> Iterator[slice]:
         count = self.n_rows if count is None else count
@@ -97,17 +96,10 @@ class Projector:
 
         Ahead of them comes the sum of the squares of the first `summed`, which are then left out.
         """
-        count, step = block.stop - block.start, self.task_rows
-        out = np.empty((1 + self.rank - summed, count))
-        run_tasks(
-            lambda first: self.projection.fill(
-                out, first, min(first + step, count), summed, block.start + first, index
-            ),
-            range(0, count, step),
-            self.n_jobs,
-        )
+        out = np.empty((1 + self.rank - summed, block.stop - block.start))
+
+        def fill(first: int, last: int) -> None:
+            self.projection.fill(out, first, last, summed, block.start + first, index)
+
+        run_pieces(fill, out.shape[1], self.row_cost, self.n_jobs, multiple=48)
         return out
-
-
-def squared_lengths(columns: Floats) -> Floats:
-    return np.einsum("ij,ij->j", columns, columns)

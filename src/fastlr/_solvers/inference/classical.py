@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import Features, Floats
-from fastlr._solvers.inference.basis import Basis, Projector, squared_lengths
-
-# Residuals below this share of the terms that form them are rounding.
-ROUNDING = 4 * 2.0**-52
+from fastlr._core.linalg import squared_lengths
+from fastlr._core.moments.units import Units
+from fastlr._core.precision import RESIDUAL_ROUNDING
+from fastlr._solvers.inference.basis import Basis, Projector
 
 
 @dataclass(slots=True, eq=False)
@@ -32,9 +32,8 @@ class Regression:
         table = basis.table
         p = table.n_features
         self.basis, self.column = basis, p + target
-        self.y_power = basis.powers[self.column]
-        self.parameter_powers = self.y_power - np.append(0, basis.powers[:p])
-        self.parameters = np.ldexp(np.append(intercept, coef), -self.parameter_powers)
+        self.units, self.in_user_units = basis.units.of_target(target), np.append(intercept, coef)
+        self.parameters = _convert(self.units.inverse, self.in_user_units)
         self.identified = np.append(basis.inverse.intercept_identified, basis.inverse.identified)
         self.to_parameters = basis.to_parameters()
         self.unit_errors = np.sqrt(squared_lengths(self.to_parameters.T))
@@ -46,12 +45,11 @@ class Regression:
         self.df_resid = table.n_rows - basis.size
         self.df_model = basis.size - self.has_constant
 
-        norms = table.norms()
-        sizes = np.hypot(norms, table.mean * np.sqrt(table.weight))
+        norms, sizes = table.norms(), table.sizes()
         self.total_norm = float((norms if self.has_constant else sizes)[self.column])
         self.term_norms = np.append(np.abs(self.parameters[1:]) * sizes[:p], sizes[self.column])
-        self.is_perfect = self.df_resid <= 0 or self.residual_norm <= ROUNDING * self.term_norms.sum()
-        self.has_flat_target = self.total_norm <= ROUNDING / 4 * sizes[self.column]
+        self.is_perfect = self.df_resid <= 0 or self.residual_norm <= RESIDUAL_ROUNDING * self.term_norms.sum()
+        self.has_flat_target = self.total_norm <= RESIDUAL_ROUNDING / 4 * sizes[self.column]
         self._require_least_squares(np.append(best.intercept[target], best.coef[target]), sizes[self.column])
 
     def _require_least_squares(self, best: Floats, y_norm: float) -> None:
@@ -70,7 +68,7 @@ class Regression:
     @property
     def sigma(self) -> float:
         """The standard deviation of the noise in a row of weight 1."""
-        return float(np.ldexp(self.stored_sigma, self.y_power) * 2.0 ** (self.basis.powers[-1] / 2))
+        return float(self.units.norm(np.array([self.stored_sigma]))[0])
 
     @property
     def unexplained(self) -> float:
@@ -82,7 +80,7 @@ class Regression:
         """−2 times the normal log-likelihood, which has no bound at a perfect fit."""
         if self.is_perfect:
             return -np.inf
-        log_norm = np.log(self.residual_norm) + self.y_power * np.log(2)
+        log_norm = np.log(self.residual_norm) + self.units.targets[0] * np.log(2)
         per_row = 2 * log_norm + np.log(2 * np.pi / self.n_rows) + 1
         # The weights' common power of two cancels between the two terms.
         return float(self.n_rows * per_row - self.basis.table.log_weight)
@@ -97,14 +95,17 @@ class Regression:
         return self.errors(self.stored_sigma * self.unit_errors, f, self.df_resid)
 
     def errors(self, stored_errors: Floats, f: float, df: int, lone: NDArray[np.bool_] | bool = False) -> Errors:
-        std_err = np.ldexp(
-            np.where(self.identified & np.logical_not(lone), stored_errors, np.nan), self.parameter_powers
-        )
+        std_err = _convert(self.units, np.where(self.identified & np.logical_not(lone), stored_errors, np.nan))
         return Errors(std_err, float(f), df, self.identified & lone)
 
     def prediction_errors(self, variances: Floats) -> Floats:
         """Standard errors of predictions whose variances are these multiples of σ²."""
-        return np.ldexp(self.stored_sigma * np.sqrt(variances), self.y_power)
+        return self.units.target(self.stored_sigma * np.sqrt(variances))
+
+
+def _convert(units: Units, parameters: Floats) -> Floats:
+    """An intercept and its coefficients."""
+    return np.concatenate([units.target(parameters[:1]), units.coef(parameters[None, 1:])[0]])
 
 
 def mean_variances(basis: Basis, X: Features) -> Floats:

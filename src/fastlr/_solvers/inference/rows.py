@@ -7,13 +7,11 @@ import numpy as np
 
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.moments.reading import accurate_moments
+from fastlr._core.precision import LEAST_SLACK, RESIDUAL_ROUNDING
 from fastlr._kernels import deletion_measures
 from fastlr._solvers.inference.basis import HIGH_LEVERAGE, Basis, Projector
-from fastlr._solvers.inference.classical import ROUNDING, Regression
+from fastlr._solvers.inference.classical import Regression
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
-
-# A row that leaves less than this share of the RSS to the others cannot be subtracted from it accurately.
-_DOMINANT = 1e-4
 
 
 class FittedRows:
@@ -25,7 +23,7 @@ class FittedRows:
     def __init__(self, fit: Regression, data: Dataset, *, lengths_only: bool = False) -> None:
         basis = fit.basis
         self.fit, self.data, self.summed = fit, data, basis.size if lengths_only else None
-        self.lowest, self.highest = self._allowed_norms()
+        self.to_stored, (self.lowest, self.highest) = fit.units.inverse, self._allowed_norms()
         self.y = data.y if data.y.ndim == 1 else data.y[:, fit.column - data.X.n_columns]
         self.index = None if data.weights is None or data.weights.all() else np.flatnonzero(data.weights)
         self.count = data.X.n_rows if self.index is None else len(self.index)
@@ -43,10 +41,9 @@ class FittedRows:
         fit, rows = self.fit, self.positions(block)
         with np.errstate(invalid="ignore", over="ignore"):
             products = self.project(block, self.index, self.summed or 0)
-            y = np.asarray(self.y[rows], dtype=np.float64)
-            y = np.ldexp(y, -fit.y_power) if fit.y_power else y
+            y = self.to_stored.target(np.asarray(self.y[rows], dtype=np.float64))
             np.subtract(y - fit.basis.mean[fit.column], products[-1], out=products[-1])
-            if self.data.weights is not None or fit.basis.powers[-1]:
+            if self.data.weights is not None or fit.units.weights:
                 weights = fit.basis.stored_weights(1.0 if self.data.weights is None else self.data.weights[rows])
                 products[0] *= weights
                 products[1:] *= np.sqrt(weights)
@@ -68,7 +65,7 @@ class FittedRows:
     def _allowed_norms(self) -> tuple[float, float]:
         fit = self.fit
         # Columns that count as dependent may differ by their own rounding, which the residuals then carry.
-        rounding = np.append(fit.basis.table.rounding * ~fit.identified[1:], 0.0) + 4 * ROUNDING
+        rounding = np.append(fit.basis.table.rounding * ~fit.identified[1:], 0.0) + 4 * RESIDUAL_ROUNDING
         slack = 1e-7 * fit.residual_norm + rounding @ fit.term_norms
         return fit.residual_norm - slack, fit.residual_norm + slack
 
@@ -111,12 +108,12 @@ def measure_influence(fit: Regression, data: Dataset, n_jobs: int | None) -> tup
     for block, lengths, residuals in rows:
         where = rows.positions(block)
         leverage[where] = h = leverages(lengths, fit.basis)
-        studentized[where], cooks[where], found = deletion_measures(h, residuals, norm, df, fit.basis.size, _DOMINANT)
+        studentized[where], cooks[where], found = deletion_measures(h, residuals, norm, df, fit.basis.size, LEAST_SLACK)
         dominant += [block.start + position for position in found]
     for position in dominant:
         row = position if rows.index is None else int(rows.index[position])
         with np.errstate(divide="ignore"):
-            studentized[row] *= np.sqrt(_DOMINANT) / _norm_left_without(row, rows, n_jobs)
+            studentized[row] *= np.sqrt(LEAST_SLACK) / _norm_left_without(row, rows, n_jobs)
     return leverage, studentized, cooks
 
 

@@ -15,9 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Floats, Indices
-from fastlr._core.linalg import eigen, multiply
+from fastlr._core.linalg import eigen, multiply, squared_lengths
 from fastlr._core.parallel import interruptible
-from fastlr._solvers.inference.basis import squared_lengths
 from fastlr._solvers.inference.classical import Errors, Regression
 from fastlr._solvers.inference.rows import FittedRows, leverages
 
@@ -160,7 +159,7 @@ def _errors(fit: Regression, covariance: Floats, df: int, lone_directions: Itera
         variances[variances <= _VANISHING * (fit.stored_sigma * fit.unit_errors) ** 2] = np.nan
         return fit.errors(np.sqrt(variances), np.nan if lone.any() else _wald_f(fit, covariance), df, lone)
 
-    return interruptible(finish, 3 * covariance.size * len(fit.to_parameters))
+    return interruptible(finish, covariance.size * len(fit.to_parameters) / 5)
 
 
 def _wald_f(fit: Regression, covariance: Floats) -> float:
@@ -172,13 +171,13 @@ def _wald_f(fit: Regression, covariance: Floats) -> float:
         return np.nan
     basis, p = fit.basis, fit.basis.table.n_features
     if basis.fit_intercept:
-        effects, covariance = basis.inverse.root @ basis.table.cells[0, :p, fit.column], covariance[1:, 1:]
+        effects, covariance = basis.inverse.root @ basis.table.cross[:, fit.column - p], covariance[1:, 1:]
     elif fit.has_constant:
         others = null_space([basis.inverse.root @ basis.table.mean[:p]])
-        effects = others.T @ basis.inverse.root @ basis.table.cells[0, :p, fit.column]
+        effects = others.T @ basis.inverse.root @ basis.table.cross[:, fit.column - p]
         covariance = others.T @ covariance @ others
     else:
-        effects = basis.inverse.root @ basis.system.cells[0, :p, fit.column]
+        effects = basis.inverse.root @ basis.system.cross[:, fit.column - p]
     largest = max(covariance.diagonal().max(), fit.stored_sigma**2)
     factor, order, rank, _ = dpstrf(covariance, tol=_VANISHING * largest)
     if rank < fit.df_model or covariance.diagonal().max() <= _VANISHING * largest:

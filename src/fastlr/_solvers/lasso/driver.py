@@ -4,10 +4,11 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.exact import solve_exactly
-from fastlr._solvers.lasso.problem import Problem, Stretch
+from fastlr._solvers.lasso.problem import Problem, Solved
 
 # Rounds that find no new column and do not halve the gap, after which more of them will not help.
 _PATIENCE = 3
@@ -16,48 +17,48 @@ _LARGEST_EXACT_SUPPORT = 8192
 
 def follow_path(
     problem: Problem, alphas: Floats, token: CancellationToken, start: Floats | None = None
-) -> Iterator[Stretch]:
+) -> Iterator[Solved]:
     """Solves for each of the decreasing alphas, to the tolerance or until the iterations run out."""
     done = 0
     while done < len(alphas):
         done, start = yield from _in_float64(problem, alphas, done, start, token)
         if start is not None:
-            for stretch in solve_exactly(problem, alphas, done, start, token):
-                yield stretch
-            done, start = stretch.positions.stop, _over_all_columns(problem, stretch.columns, stretch.coefs[0])
+            for solved in solve_exactly(problem, alphas, done, start, token):
+                yield solved
+            done, start = solved.positions.stop, _over_all_columns(problem, solved.columns, solved.coefs[0])
 
 
 def _in_float64(
     problem: Problem, alphas: Floats, done: int, start: Floats | None, token: CancellationToken
-) -> Generator[Stretch, None, tuple[int, Floats | None]]:
+) -> Generator[Solved, None, tuple[int, Floats | None]]:
     """Goes on from alphas[done]. Returns where it stopped, and the solution there if that failed the gate."""
     tol, max_iter = problem.settings.tol, problem.settings.max_iter
     support = np.zeros(0, np.intp) if start is None else np.flatnonzero(start)
-    route = problem.design.route(problem, support, token)
+    part = problem.design.subproblem(problem, support, token)
     if start is None or not len(support):
-        coefs, gradients = np.zeros((1, len(route.columns))), problem.xy[None]
+        coefs, gradients = np.zeros((1, len(part.columns))), problem.xy[None]
     else:
-        coefs = start[None, route.columns]
-        gradients = route.evaluate(coefs)[0]
+        coefs = start[None, part.columns]
+        gradients = part.evaluate(coefs)[0]
     spent = np.zeros(len(alphas), np.intp)
     checked, gap, failures, idle = alphas[done : done + 1], 1.0, 0, 0
     while done < len(alphas):
         # A window that keeps failing shrinks, until all attention is on its first alpha.
-        window = alphas[done : done + max(1, route.window() >> max(0, failures - 1))]
-        start, violators = route.focus(checked, coefs, gradients, window)
+        window = alphas[done : done + max(1, part.window() >> max(0, failures - 1))]
+        start, violators = part.focus(checked, coefs, gradients, window)
         goal = tol / 2 if len(window) > 1 else max(tol / 2, gap * _accuracy_worth_seeking(violators, start))
-        coefs, iterations, is_sound = route.solve(window, start, goal, max_iter - int(spent[done]))
+        coefs, iterations, is_sound = part.solve(window, start, goal, max_iter - int(spent[done]))
         checked = window[: len(coefs)]
-        gradients, rss = route.evaluate(coefs)
-        gaps = problem.penalty.gaps(checked, route.columns, coefs, gradients, rss)
+        gradients, rss = part.evaluate(coefs)
+        gaps = problem.penalty.gaps(checked, part.columns, coefs, gradients, rss)
 
         spent[done : done + len(checked)] += iterations
         idle = idle + 1 if failures and not violators and not gaps[0] < gap / 2 else 0
         finished = gaps <= tol
-        doubtful = finished & problem.penalty.doubts(checked, route.columns, coefs, gradients, problem.can_enter)
+        doubtful = finished & problem.penalty.doubts(checked, part.columns, coefs, gradients, problem.can_enter)
         if idle >= _PATIENCE and not finished[0]:
             finished[0] = doubtful[0] = True
-        if not is_sound:
+        if not is_sound or routes.EXACT_ACTIVE_SET in routes.forced:
             doubtful[-1] = True
         finished |= spent[done : done + len(checked)] >= max_iter
         if np.count_nonzero(doubtful):
@@ -66,12 +67,12 @@ def _in_float64(
         count = len(checked) if np.count_nonzero(finished) == len(checked) else int(finished.argmin())
         if count:
             positions = slice(done, done + count)
-            yield Stretch(positions, route.columns, coefs[:count], gaps[:count], spent[positions])
+            yield Solved(positions, part.columns, coefs[:count], gaps[:count], spent[positions], part.route)
             done, failures, idle = done + count, 0, 0
         else:
             failures += 1
         if count < len(checked) and doubtful[count]:
-            return done, _over_all_columns(problem, route.columns, coefs[count])
+            return done, _over_all_columns(problem, part.columns, coefs[count])
         gap = gaps[count] if count < len(checked) else 1.0
         first = min(count, len(checked) - 1)
         checked, coefs, gradients = checked[first:], coefs[first:], gradients[first:]

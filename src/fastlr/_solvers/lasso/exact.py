@@ -4,9 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
+from fastlr._core.precision import INVERTIBLE
 from fastlr._kernels import CancellationToken, ExactSolver
-from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Problem, Stretch, gradient_error
+from fastlr._solvers.lasso.problem import Problem, Solved, gradient_error
 
 _FEWEST_CANDIDATES = 200
 _MOST_CYCLES = 100
@@ -16,7 +18,7 @@ _LARGEST_STRENGTHS = np.array([[1e10], [1e100]])
 
 def solve_exactly(
     problem: Problem, alphas: Floats, first: int, start: Floats, token: CancellationToken
-) -> Iterator[Stretch]:
+) -> Iterator[Solved]:
     """Solves from alphas[first] on, until it reaches a solution that float64 could have found."""
     coef = start if np.isfinite(start).all() else np.zeros_like(start)
     subset = _Subset(problem, np.flatnonzero(coef), coef, token)
@@ -43,9 +45,11 @@ def solve_exactly(
             subset = _Subset(problem, np.union1d(support, chosen), coef, token)
         columns, coefs = subset.columns, coef[None, subset.columns]
         gaps = problem.penalty.gaps(alpha, columns, coefs, gradient[None], np.array([rss]))
-        yield Stretch(slice(position, position + 1), columns, coefs, gaps, np.array([iterations]))
+        yield Solved(
+            slice(position, position + 1), columns, coefs, gaps, np.array([iterations]), routes.EXACT_ACTIVE_SET
+        )
         if (
-            pivot >= SMALLEST_SAFE_PIVOT
+            pivot >= 1 / INVERTIBLE
             and not problem.penalty.doubts(alpha, columns, coefs, gradient[None], problem.can_enter)[0]
         ):
             return

@@ -6,31 +6,27 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Features, Floats, Indices
+from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.moments.reading import accurate_moments, fast_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import run_tasks
+from fastlr._core.parallel import run_tasks, worthwhile_jobs
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.grid import alpha_grid
 from fastlr._solvers.lasso.problem import Design, Problem, Settings
 from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.working_set import ColumnDesign
-from fastlr._solvers.least_squares.fit import uses_moments
+from fastlr._solvers.plan import lasso_has_table
 from fastlr._solvers.solution import Solution
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-# Beyond these, most of a table is about columns that never enter, and working sets are faster.
-_LARGEST_DENSE_TABLE = 2048
-_LARGEST_SPARSE_TABLE = 512
-_LEAST_THREADED = 1e5  # the size of a path's design below which threads would only queue for the GIL
 _PATH_COST = 8  # in single fits
 
 
 @dataclass(slots=True, eq=False)
-class Path:
+class LassoPath:
     """One target's solutions in the user's units, a row per alpha. `relative_gaps` are shares of var(y)."""
 
     coef: Floats
@@ -38,17 +34,7 @@ class Path:
     gaps: Floats
     relative_gaps: Floats
     iterations: Indices
-
-
-def uses_table(X: Features) -> bool:
-    if X.is_sparse:
-        return uses_moments(X) and X.n_columns <= _LARGEST_SPARSE_TABLE
-    # A copy of a working set could outgrow the table if the rows are many.
-    return uses_moments(X) and (X.n_columns <= _LARGEST_DENSE_TABLE or X.n_rows > 4 * X.n_columns)
-
-
-def column_design(data: Dataset, settings: Settings) -> ColumnDesign:
-    return ColumnDesign(data, settings.fit_intercept, settings.n_jobs)
+    route: str  # of the last alpha
 
 
 def solve_elastic_net(
@@ -57,18 +43,18 @@ def solve_elastic_net(
     """Fits every target, from the rows of `start` if given. The attributes are `n_iter_` and `dual_gap_`."""
     table = source if isinstance(source, MomentTable) else None
     design: Design
-    if isinstance(source, Dataset) and not uses_table(source.X):
-        design = column_design(source, settings)
+    if isinstance(source, Dataset) and not lasso_has_table(source.X):
+        design = ColumnDesign(source, settings.fit_intercept, settings.n_jobs)
     else:
         table = source if isinstance(source, MomentTable) else accurate_moments(source, settings.n_jobs)
         design = TableDesign(table, settings.fit_intercept)
 
-    def solve(target: int, token: CancellationToken) -> Path:
+    def solve(target: int, token: CancellationToken) -> LassoPath:
         problem = Problem(design, target, settings)
         unit_start = None if start is None else problem.to_unit(start[target])
         return solve_path(problem, np.array([alpha], dtype=np.float64), token, unit_start)
 
-    paths = run_cancellably(solve, range(source.n_targets), design.size / _PATH_COST, settings.n_jobs)
+    paths = run_cancellably(solve, range(source.n_targets), design.cost / _PATH_COST, settings.n_jobs)
     iterations = np.concatenate([path.iterations for path in paths])
     gaps = np.concatenate([path.gaps for path in paths])
     return Solution(
@@ -77,6 +63,7 @@ def solve_elastic_net(
         fit_attributes(iterations, gaps),
         convergence_warning((path.relative_gaps for path in paths), settings),
         table,
+        paths[0].route if table is None else f"{table.route}/{paths[0].route}",
     )
 
 
@@ -89,40 +76,40 @@ def fit_attributes(iterations: Indices, gaps: Floats) -> dict[str, Any]:
 
 def solve_paths(
     data: Dataset, alphas: Any, eps: float | None, settings: Settings
-) -> tuple[Floats, list[Path], Floats | None]:
+) -> tuple[Floats, list[LassoPath], Floats | None]:
     """The grid, each target's path over it, and what the columns were standardised by, if they were."""
     design: Design
-    if uses_table(data.X):
+    if lasso_has_table(data.X):
         table = fast_moments(data, settings.n_jobs)
         design = TableDesign(table, settings.fit_intercept, lambda: accurate_moments(data, settings.n_jobs))
     else:
-        design = column_design(data, settings)
+        design = ColumnDesign(data, settings.fit_intercept, settings.n_jobs)
     problems = [Problem(design, target, settings) for target in range(data.n_targets)]
     grid = alpha_grid(problems, alphas, eps)
     paths = run_cancellably(
-        lambda problem, token: solve_path(problem, grid, token), problems, design.size, settings.n_jobs
+        lambda problem, token: solve_path(problem, grid, token), problems, design.cost, settings.n_jobs
     )
     return grid, paths, problems[0].x_std
 
 
-def solve_path(problem: Problem, alphas: Floats, token: CancellationToken, start: Floats | None = None) -> Path:
+def solve_path(problem: Problem, alphas: Floats, token: CancellationToken, start: Floats | None = None) -> LassoPath:
     coef, iterations = np.zeros((len(alphas), len(problem.xy))), np.empty(len(alphas), np.intp)
     intercept, gaps = np.empty((2, len(alphas)))
-    for stretch in follow_path(problem, alphas, token, start):
-        at = stretch.positions
-        coef[at, stretch.columns], intercept[at] = problem.to_user(stretch.columns, stretch.coefs)
-        gaps[at], iterations[at] = stretch.gaps, stretch.iterations
+    for solved in follow_path(problem, alphas, token, start):
+        at = solved.positions
+        coef[at, solved.columns], intercept[at] = problem.to_user(solved.columns, solved.coefs)
+        gaps[at], iterations[at] = solved.gaps, solved.iterations
     with np.errstate(over="ignore"):
-        return Path(coef, intercept, gaps * problem.y_scale * problem.y_scale, gaps, iterations)
+        return LassoPath(coef, intercept, gaps * problem.y_scale * problem.y_scale, gaps, iterations, solved.route)
 
 
 def run_cancellably(
-    work: Callable[[Task, CancellationToken], Result], tasks: Sequence[Task], size: float, n_jobs: int | None
+    work: Callable[[Task, CancellationToken], Result], tasks: Sequence[Task], cost: float, n_jobs: int | None
 ) -> list[Result]:
     """Runs solves side by side. If one fails or is interrupted, the others stop too."""
     token = CancellationToken()
     try:
-        return run_tasks(lambda task: work(task, token), tasks, n_jobs if size >= _LEAST_THREADED else 1)
+        return run_tasks(lambda task: work(task, token), tasks, worthwhile_jobs(cost, n_jobs))
     finally:
         token.cancelled = True
 

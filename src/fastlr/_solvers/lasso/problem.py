@@ -7,18 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import EPSILON, Floats, Indices
-from fastlr._core.moments.table import MomentTable
+from fastlr._core.moments.table import MomentTable, Scaled
 from fastlr._kernels import CancellationToken, Penalty
 
 Mask = NDArray[np.bool_]
 
 LARGEST_RATE = 1e300
-# A float64 finish leaves an error of about 1e-16 over the smallest pivot.
-SMALLEST_SAFE_PIVOT = 1e-6
 
 
 @dataclass(slots=True, eq=False)
-class Stretch:
+class Solved:
     """Finished solutions for consecutive alphas: unit coefficients over `columns`, and relative gaps."""
 
     positions: slice
@@ -26,6 +24,7 @@ class Stretch:
     coefs: Floats
     gaps: Floats
     iterations: Indices
+    route: str
 
 
 def gradient_error(coef: Floats) -> float:
@@ -47,27 +46,11 @@ class Settings:
     n_jobs: int | None = None
 
 
-class Scales(Protocol):
-    """Unit columns are (x - x_mean)/x_scale, and `xy` holds their products with each unit target."""
-
-    @property
-    def xy(self) -> Floats: ...
-    @property
-    def x_mean(self) -> Floats: ...
-    @property
-    def x_scale(self) -> Floats: ...
-    @property
-    def x_std(self) -> Floats: ...
-    @property
-    def y_mean(self) -> Floats: ...
-    @property
-    def y_scale(self) -> Floats: ...
-
-
-class Route(Protocol):
+class Subproblem(Protocol):
     """A way to solve over some of the columns and to check the result against all of them."""
 
     columns: Indices
+    route: str
 
     def window(self) -> int:
         """How many alphas are worth solving between two checks."""
@@ -90,14 +73,13 @@ class Route(Protocol):
 class Design(Protocol):
     """The data of a fit, for any number of targets and penalties."""
 
-    size: float  # about how many cells a pass over it is worth
+    cost: float  # of a path
 
-    @property
-    def scales(self) -> Scales: ...
-    @property
-    def varies(self) -> Mask: ...
-    def route(self, problem: "Problem", columns: Indices, token: CancellationToken) -> Route:
-        """A route whose columns include `columns`."""
+    scales: Scaled
+    varies: Mask
+
+    def subproblem(self, problem: "Problem", columns: Indices, token: CancellationToken) -> Subproblem:
+        """One whose columns include `columns`."""
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         """Some columns that include `columns`, and their moments with the targets."""
@@ -134,8 +116,8 @@ class Problem:
         """Over all columns, for unit coefficients over all columns."""
         if not coef.any():
             return self.xy.copy()
-        route = self.design.route(self, np.flatnonzero(coef), token)
-        gradient: Floats = route.evaluate(coef[None, route.columns])[0][0]
+        part = self.design.subproblem(self, np.flatnonzero(coef), token)
+        gradient: Floats = part.evaluate(coef[None, part.columns])[0][0]
         return gradient
 
     def to_unit(self, coef: Floats) -> Floats:

@@ -14,19 +14,18 @@ from fastlr._core.moments.folds import FoldMoments, fold_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import thread_count
 from fastlr._kernels import CancellationToken
-from fastlr._solvers.lasso.arithmetic import row_dots
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.fit import (
-    column_design,
     convergence_warning,
     fit_attributes,
     run_cancellably,
     solve_path,
-    uses_table,
 )
 from fastlr._solvers.lasso.grid import alpha_grid
 from fastlr._solvers.lasso.problem import Design, Problem, Settings
 from fastlr._solvers.lasso.table_route import TableDesign
+from fastlr._solvers.lasso.working_set import ColumnDesign
+from fastlr._solvers.plan import lasso_has_table
 from fastlr._solvers.solution import Solution
 
 # Held-out mean squared errors of a problem's unit coefficients over some columns, in units of `y_unit`².
@@ -46,12 +45,11 @@ class Search:
 
 
 def select_on_data(data: Dataset, folds: list[Fold], search: Search, settings: Settings) -> Solution:
-    if uses_table(data.X):
+    if lasso_has_table(data.X):
         return select_on_moments(fold_moments(data, folds, settings.n_jobs), search, settings)
-    if data.X.is_sparse:
-        data = replace(data, X=replace(data.X, blocks=[data.X.blocks[0].tocsc()]))
+    data = data.by_columns()
     makers = (partial(_column_fold, data, fold, settings) for fold in folds)
-    return _select(column_design(data, settings), makers, search, settings)
+    return _select(ColumnDesign(data, settings.fit_intercept, settings.n_jobs), makers, search, settings)
 
 
 def select_on_moments(moments: FoldMoments, search: Search, settings: Settings) -> Solution:
@@ -63,27 +61,25 @@ def _table_fold(train: MomentTable, test: MomentTable, settings: Settings) -> tu
     def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
         coefs, point = problem.to_user(columns, coefs)[0], train.mean_parts * settings.fit_intercept
         point[:, -1] /= y_unit
-        exponents = test.powers().copy()
-        exponents[test.n_features] -= int(np.log2(y_unit))
-        return replace(test, exponents=exponents).mean_squared_error(coefs / y_unit, point)
+        return test.targets_divided_by(y_unit).mean_squared_error(coefs / y_unit, point)
 
     return TableDesign(train, settings.fit_intercept), score
 
 
 def _column_fold(data: Dataset, fold: Fold, settings: Settings) -> tuple[Design, Scorer]:
     """The training rows are chosen by weights, which needs no copy of X."""
-    weights = np.ones(data.X.n_rows) if data.weights is None else np.asarray(data.weights, dtype=np.float64)
-    weights = weights / weights.max()
-    counts = np.bincount(fold.train_index(), minlength=data.X.n_rows)
-    design = column_design(replace(data, weights=weights * counts), settings)
-    rows = fold.test_index()
-    rows = rows[weights[rows] > 0]
-    shares, target = weights[rows] / weights[rows].sum(), data.targets()[rows, 0]
+    design, rows = (
+        ColumnDesign(data.counted(fold.train_index()), settings.fit_intercept, settings.n_jobs),
+        fold.test_index(),
+    )
+    weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] / np.float64(data.weights.max())
+    rows, shares = rows[weights > 0], weights[weights > 0] / weights.sum()
+    target = data.targets()[rows, 0] - design.scales.y_mean[0] * settings.fit_intercept
 
     def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
-        fitted = design.X.fitted_values(rows, columns, coefs) * problem.y_scale
-        errors = (target - (design.y_mean[0] if settings.fit_intercept else 0.0) - fitted) / y_unit
-        return row_dots(errors * shares, errors)
+        used = np.flatnonzero(coefs.any(axis=0))
+        errors = (target - design.X.fitted_at(rows, columns[used], coefs[:, used].T).T * problem.y_scale) / y_unit
+        return np.einsum("ij,ij->i", errors * shares, errors)
 
     return design, score
 
@@ -96,7 +92,7 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, setting
     jobs = (partial(_score_fold, make, problems, grids, y_unit) for make in makers)
     # With one ratio the path on all rows is known to be needed, so it can share the threads with the folds.
     ahead = [partial(solve_path, problems[0], grids[0])] if len(problems) == 1 else []
-    results = _run_jobs(chain(ahead, jobs), design.size, settings.n_jobs)
+    results = _run_jobs(chain(ahead, jobs), design.cost, settings.n_jobs)
     errors, gaps = np.stack(results[len(ahead) :], axis=-1)
 
     mean, standard_error = mean_and_standard_error(errors)
@@ -118,15 +114,15 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, setting
     if settings.standardize:
         attributes["scale_"] = problems[0].x_std
     warning = convergence_warning([gaps, path.relative_gaps], settings)
-    return Solution(path.coef[chosen].copy(), path.intercept[chosen].copy(), attributes, warning)
+    return Solution(path.coef[chosen].copy(), path.intercept[chosen].copy(), attributes, warning, route=path.route)
 
 
-def _run_jobs(jobs: Iterable[Callable[[CancellationToken], Any]], size: float, n_jobs: int | None) -> list[Any]:
+def _run_jobs(jobs: Iterable[Callable[[CancellationToken], Any]], cost: float, n_jobs: int | None) -> list[Any]:
     """In groups, because a job holds its fold's tables and there may be thousands of folds."""
     results: list[Any] = []
     waiting = iter(jobs)
     while group := list(islice(waiting, 4 * thread_count(n_jobs))):
-        results += run_cancellably(lambda job, token: job(token), group, size, n_jobs)
+        results += run_cancellably(lambda job, token: job(token), group, cost, n_jobs)
     return results
 
 
@@ -138,7 +134,7 @@ def _score_fold(
     errors, gaps = results = np.empty((2, len(grids), len(grids[0])))
     for ratio, (whole, grid) in enumerate(zip(problems, grids, strict=True)):
         problem = Problem(design, 0, replace(whole.settings, n_jobs=1))
-        for stretch in follow_path(problem, grid, token):
-            errors[ratio, stretch.positions] = score(problem, stretch.columns, stretch.coefs, y_unit)
-            gaps[ratio, stretch.positions] = stretch.gaps
+        for solved in follow_path(problem, grid, token):
+            errors[ratio, solved.positions] = score(problem, solved.columns, solved.coefs, y_unit)
+            gaps[ratio, solved.positions] = solved.gaps
     return results

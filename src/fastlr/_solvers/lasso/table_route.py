@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
+from fastlr._core.design import dots
 from fastlr._core.moments.table import MomentTable
+from fastlr._core.precision import INVERTIBLE
 from fastlr._kernels import CancellationToken, GramSolver, Matrix
-from fastlr._solvers.lasso.arithmetic import dots, row_dots
-from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Problem
+from fastlr._solvers.lasso.problem import Problem
 
 
 class TableDesign:
@@ -20,7 +22,7 @@ class TableDesign:
     ) -> None:
         self.table, self.read_again = table, read_again
         self.scales = table.scaled(fit_intercept)
-        self.size = 2.5 * self.scales.gram.size
+        self.cost = 75.0 * self.scales.gram.size
         self.varies = self.scales.gram.diagonal() > 0
 
     @cached_property
@@ -30,11 +32,13 @@ class TableDesign:
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         return np.arange(self.table.n_features), self._accurate
 
-    def route(self, problem: Problem, columns: Indices, token: CancellationToken) -> "AllColumns":
+    def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> "AllColumns":
         return AllColumns(self, problem, token)
 
 
 class AllColumns:
+    route: str = routes.ACTIVE_SET
+
     def __init__(self, design: TableDesign, problem: Problem, token: CancellationToken) -> None:
         self.design, self.problem, self.gram = design, problem, design.scales.gram
         self.columns = np.arange(len(self.gram))
@@ -48,10 +52,10 @@ class AllColumns:
 
     def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
         self.solver.load(self.gram, self.problem.xy, self.problem.penalty, start)
-        coefs, iterations, pivots = self.solver.follow(alphas, max_iter, SMALLEST_SAFE_PIVOT)
-        return coefs, iterations, pivots[-1] >= SMALLEST_SAFE_PIVOT
+        coefs, iterations, pivots = self.solver.follow(alphas, max_iter, 1 / INVERTIBLE)
+        return coefs, iterations, pivots[-1] >= 1 / INVERTIBLE
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         xy = self.problem.xy
         gradients = xy - dots(coefs, Matrix([self.gram.T]), self.problem.settings.n_jobs)
-        return gradients, np.maximum(1 - row_dots(coefs, xy + gradients), 0.0)
+        return gradients, np.maximum(1 - np.einsum("ij,ij->i", coefs, xy + gradients), 0.0)

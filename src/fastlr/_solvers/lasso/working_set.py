@@ -1,20 +1,18 @@
 """The route for wide and for sparse X: solve over a working set of columns, never forming a p×p matrix."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Features, Floats, Indices
+from fastlr._core import routes
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.design import StoredColumns, operators_of
 from fastlr._core.moments.reading import accurate_moments
-from fastlr._core.moments.table import MomentTable
+from fastlr._core.moments.table import MomentTable, Scaled
+from fastlr._core.precision import INVERTIBLE
 from fastlr._kernels import CancellationToken, GramSolver, set_symmetric
-from fastlr._solvers.lasso.arithmetic import row_dots
-from fastlr._solvers.lasso.dense import DenseColumns
-from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Mask, Problem
-
-if TYPE_CHECKING:
-    from fastlr._solvers.lasso.sparse import SparseColumns
+from fastlr._solvers.lasso.packed import DensePack, SparsePack
+from fastlr._solvers.lasso.problem import Mask, Problem
 
 _LARGEST_GRAM = 8192
 _WINDOW = 12
@@ -27,49 +25,31 @@ class ColumnDesign:
     """X read in place, and the targets copied at unit norm."""
 
     def __init__(self, data: Dataset, fit_intercept: bool, n_jobs: int | None) -> None:
-        self.data, self.n_jobs, n_rows = data, n_jobs, data.X.n_rows
-        shares = np.ones(n_rows) if data.weights is None else data.weights.astype(np.float64)
-        shares /= shares.max()
-        shares /= shares.sum()
-        with np.errstate(invalid="ignore"):
-            self.X = _unit_columns(data.X, shares, fit_intercept, n_jobs)
-        y = DenseColumns(Features([data.y], n_rows, data.n_targets), shares, fit_intercept, n_jobs)
-        if not (self.X.is_finite and y.is_finite):
-            data.refuse_non_finite()
-            raise ValueError("X or y has values too close to the largest float64 to be summed. Rescale them.")
-        self.x_mean, self.x_scale, self.x_std = self.X.mean, self.X.scale, self.X.std
-        self.y_mean, self.y_scale = y.mean, y.scale
-        self.size: float = 10 * data.X.blocks[0].nnz if data.X.is_sparse else n_rows * data.X.n_columns
-        self.varies = self.x_scale > 0
-        self.targets = y.copy(np.arange(data.n_targets))
-        self.xy = self.X.products(self.targets)
+        self.data, self.n_jobs = data.by_columns(), n_jobs
+        X, y = operators_of(self.data, fit_intercept, n_jobs)
+        self.X, self.targets = X.in_place(), StoredColumns(y).copy(np.arange(data.n_targets))
+        self.scales = Scaled(np.empty((0, 0)), self.gradients(self.targets), X.mean, y.mean, X.scale, y.scale, X.std)
+        self.cost: float = 300 * data.X.blocks[0].nnz if data.X.is_sparse else 30 * data.n_rows * data.n_features
+        self.varies = X.scale > 0
 
-    @property
-    def scales(self) -> "ColumnDesign":
-        return self
+    def gradients(self, residuals: Floats) -> Floats:
+        return np.ascontiguousarray(self.X.transposed_times(residuals.T).T)
 
-    def route(self, problem: Problem, columns: Indices, token: CancellationToken) -> "WorkingSet":
+    def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> "WorkingSet":
         return WorkingSet(self, problem, columns, token)
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
-        return columns, accurate_moments(replace(self.data, X=self.X.as_stored(columns)), self.n_jobs)
-
-
-def _unit_columns(X: Features, shares: Floats, centre: bool, n_jobs: int | None) -> "DenseColumns | SparseColumns":
-    if not X.is_sparse:
-        return DenseColumns(X, shares, centre, n_jobs)
-    from fastlr._solvers.lasso.sparse import SparseColumns
-
-    return SparseColumns(X, shares, centre, n_jobs)
+        return columns, accurate_moments(replace(self.data, X=self.data.X.select(columns)), self.n_jobs)
 
 
 class WorkingSet:
     """Solves on the set's Gram matrix where that is cheap or descent has proved slow, else on the residual."""
 
     def __init__(self, design: ColumnDesign, problem: Problem, columns: Indices, token: CancellationToken) -> None:
-        self.X, self.target = design.X, design.targets[problem.target]
+        self.design, self.target = design, design.targets[problem.target]
         self.problem, self.token = problem, token
-        self.columns, self.block = columns, design.X.block()
+        self.columns, self.route = columns, str(routes.WORKING_SET)
+        self.block = DensePack(design.X) if isinstance(design.X, StoredColumns) else SparsePack(design.X)
         self.block.assign(columns, np.arange(len(columns)))
         self.gram, self.known = np.empty((0, 0)), np.zeros(len(columns), bool)
         self.solver: GramSolver | None = None
@@ -122,12 +102,13 @@ class WorkingSet:
 
     def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
         penalty = self.problem.penalty_of(self.columns)
-        if self._uses_gram():
+        self.route = routes.WORKING_SET if self._uses_gram() else routes.COORDINATE_DESCENT
+        if self.route == routes.WORKING_SET:
             self.solver = self.solver or GramSolver(self.token)
             self.solver.load(self._complete_gram(), self.problem.xy[self.columns], penalty, start)
-            coefs, iterations, pivots = self.solver.follow(alphas, max_iter, SMALLEST_SAFE_PIVOT)
+            coefs, iterations, pivots = self.solver.follow(alphas, max_iter, 1 / INVERTIBLE)
             self._reckon_savings(len(alphas))
-            return coefs, iterations, pivots[-1] >= SMALLEST_SAFE_PIVOT
+            return coefs, iterations, pivots[-1] >= 1 / INVERTIBLE
         self.solver = None
         affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
         descent = self.block.descent(self.target, penalty, self.token)
@@ -138,8 +119,9 @@ class WorkingSet:
         return coefs, epochs, True
 
     def _uses_gram(self) -> bool:
-        is_better = self.descent_is_slow or self.block.suits_gram() or self.gram_savings > self._gram_cost()
-        return is_better and len(self.columns) <= _LARGEST_GRAM
+        is_cheap = self.block.suits_gram() or self.gram_savings > self._gram_cost()
+        is_cheap = is_cheap and routes.COORDINATE_DESCENT not in routes.forced
+        return (is_cheap or self.descent_is_slow) and len(self.columns) <= _LARGEST_GRAM
 
     def _reckon_savings(self, n_alphas: int) -> None:
         """Along a path, a Gram matrix that no one alpha repays may be repaid by many. Costs are in sparse entries."""
@@ -172,4 +154,4 @@ class WorkingSet:
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         residuals = self.target - self.block.combine(coefs)
-        return self.X.products(residuals), row_dots(residuals, residuals)
+        return self.design.gradients(residuals), np.einsum("ij,ij->i", residuals, residuals)

@@ -4,62 +4,59 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastlr._core.centred import CROWDED
 from fastlr._core.data import EPSILON, Dataset, Features, Floats, Indices
-from fastlr._core.design import Design
-from fastlr._core.linalg import eigen, multiply
-from fastlr._core.moments.cholesky import WELL_CONDITIONED, Cholesky
+from fastlr._core.design import CROWDED, FloatColumns
+from fastlr._core.linalg import eigen, multiply, reciprocal
+from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._solvers.least_squares.normal_equations import invert, stored_penalty
+from fastlr._core.precision import WELL_CONDITIONED
+from fastlr._solvers.least_squares.elimination import invert
+from fastlr._solvers.ridge_problem import RidgeProblem
 
 _MOST_COLUMNS = 256
 
 
 @dataclass(slots=True, eq=False)
 class CollinearBlock:
-    """Some `columns` of a design, such as powers of a year beside thousands of dummies, and their moments."""
+    """Some `columns` of a problem, such as powers of a year beside thousands of dummies, and their moments."""
 
     columns: Indices
     table: MomentTable
 
-    def replaced_in(self, design: Design, damping: float) -> tuple[Design, Floats]:
-        """The design with orthogonal combinations of the block after its other columns, and those combinations."""
+    def replaced_in(self, problem: RidgeProblem, damping: float) -> tuple[RidgeProblem, Floats]:
+        """The problem with orthogonal combinations of the block after its other columns, and those combinations."""
         from scipy import sparse
 
-        matrix, table = design.matrix, self.table
-        pull = np.minimum(damping * design.inverse_gain[self.columns], 1e125)
-        penalised = table.penalised(stored_penalty(table, pull**2, False))
-        root = invert(penalised.as_float64(), True).root
+        A, table, pull = problem.A, self.table, problem.pull(damping)[self.columns, 0]
+        root = invert(table.penalised(table.stored_penalty(pull**2, False)).as_float64(), True).root
+        root = table.units.per_feature(root)
         # The rotation keeps the penalty diagonal.
         shares, rotation = eigen(multiply(root * pull, (root * pull).T))
         combinations = multiply(root.T, rotation)
-        block = multiply(matrix.values[:, self.columns].toarray() - matrix.offset[self.columns], combinations)
-        weights = matrix.row_scale**2
-        offset = weights @ block / weights.sum() * design.fit_intercept
-        norm = np.sqrt(weights @ np.square(block - offset))
-        gain = damping / np.sqrt(np.maximum(shares, EPSILON**2)) if damping else np.ones(len(norm))
-        others = np.delete(np.arange(len(design.gain)), self.columns)
-        values = sparse.hstack([matrix.values[:, others], sparse.csr_array(block)], format="csr")
-        changed = replace(
-            design,
-            matrix=replace(matrix, values=values, offset=np.append(matrix.offset[others], offset), _gram=None),
-            gain=np.append(design.gain[others], gain),
-            norm=np.append(design.norm[others], norm),
+        block = multiply(A.values[:, self.columns].toarray() - A.offset[self.columns], combinations)
+        offset = A.root_weights**2 @ block * problem.X.centred
+        length = np.sqrt(A.root_weights**2 @ np.square(block - offset))
+        size = length * damping / np.sqrt(np.maximum(shares, EPSILON**2)) if damping else np.ones(len(length))
+        others = A.take(np.delete(np.arange(len(problem.size)), self.columns))
+        values = sparse.hstack([others.values, sparse.csr_array(block)], format="csr")
+        A = FloatColumns(
+            values, np.append(others.offset, offset), np.append(others.factors, reciprocal(length)), A.root_weights
         )
-        return changed, combinations
+        changed = replace(problem, A=A, size=np.append(np.delete(problem.size, self.columns), size))
+        return changed, combinations * reciprocal(length)
 
     def restore(self, u: Floats, combinations: Floats) -> Floats:
-        """From the u of the changed design to that of the first."""
+        """From the u of the changed problem to that of the first."""
         others, block = np.split(u, [len(u) - combinations.shape[1]])
         return np.insert(others, self.columns - np.arange(len(self.columns)), combinations @ block, axis=0)
 
 
-def collinear_block(design: Design, n_jobs: int | None) -> CollinearBlock | None:
-    """For CSR values. Dummies are left alone: their dependencies are exact, and cost iteration nothing."""
-    values = design.matrix.values
-    counts = np.bincount(values.indices, minlength=values.shape[1]) * (design.gain > 0)
-    columns = np.flatnonzero(counts > CROWDED * design.n_rows)
+def collinear_block(problem: RidgeProblem, n_jobs: int | None) -> CollinearBlock | None:
+    """For scaled CSR values. Dummies are left alone: their dependencies are exact, and cost iteration nothing."""
+    values = problem.A.values
+    counts = np.bincount(values.indices, minlength=values.shape[1]) * (problem.size > 0)
+    columns = np.flatnonzero(counts > CROWDED * problem.n_rows)
     if len(columns) < 2:
         return None
     block = values[:, columns].tocsc()
@@ -68,8 +65,8 @@ def collinear_block(design: Design, n_jobs: int | None) -> CollinearBlock | None
     columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_COLUMNS]])
     if len(columns) < 2:
         return None
-    features = Features([values[:, columns]], design.n_rows, len(columns), is_sparse=True)
-    table = accurate_moments(Dataset(features, np.zeros(design.n_rows), design.matrix.row_scale**2), n_jobs)
-    table = table if design.fit_intercept else table.about_origin()
-    factor = Cholesky(table, n_jobs)
+    features = Features([values[:, columns]], problem.n_rows, len(columns), is_sparse=True)
+    table = accurate_moments(Dataset(features, np.zeros(problem.n_rows), problem.A.root_weights**2), n_jobs)
+    table = table if problem.X.centred else table.about_origin()
+    factor = TableFactor(table, n_jobs)
     return CollinearBlock(columns, table) if factor.aside or factor.condition > WELL_CONDITIONED else None

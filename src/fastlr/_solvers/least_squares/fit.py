@@ -1,81 +1,60 @@
-"""Chooses the route of a least-squares or ridge fit."""
+"""A least-squares or ridge fit, by the routes that the planner lists."""
 
-from typing import Any
-
-from fastlr._core.data import Dataset, Features
-from fastlr._core.moments.cholesky import Cholesky
+from fastlr._core import routes
+from fastlr._core.data import Dataset
+from fastlr._core.memory import refuse_huge_square
 from fastlr._core.moments.kept_rows import copy_of
 from fastlr._core.moments.reading import factored_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._solvers.least_squares.iterative import solve_iterative, try_iterative
+from fastlr._solvers import plan
+from fastlr._solvers.gate import Answer
+from fastlr._solvers.least_squares.iterative import SparseSolver
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
-from fastlr._solvers.least_squares.row_gram import solve_wide
-from fastlr._solvers.solution import Solution, gate_warning
-
-# Up to this many columns a table is too small to count, even if the rows are fewer.
-_ALWAYS_MOMENTS = 64
-LARGEST_SPARSE_TABLE = 4_096
-# Up to this size a factorisation takes over when the iterations on sparse X do not converge.
-LARGEST_RESCUE = 10_000
-
-
-def is_wide(n_rows: int, n_columns: int) -> bool:
-    return n_columns > _ALWAYS_MOMENTS and n_columns > n_rows
-
-
-def uses_moments(X: Features) -> bool:
-    """Whether X is tall enough, and if sparse narrow enough, for a table of moments."""
-    if X.n_columns <= _ALWAYS_MOMENTS:
-        return True
-    return X.n_columns <= X.n_rows and not (X.is_sparse and X.n_columns > LARGEST_SPARSE_TABLE)
-
-
-def uses_row_gram(X: Features) -> bool:
-    """Whether X is wide, and if sparse short enough, for the n×n side."""
-    return not uses_moments(X) and not (X.is_sparse and X.n_rows > LARGEST_SPARSE_TABLE)
+from fastlr._solvers.least_squares.row_gram import solve_by_row_gram
+from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
+from fastlr._solvers.solution import GATE_WARNING, Solution
 
 
 def solve_least_squares(
-    source: Dataset | MomentTable,
-    alpha: float,
-    standardize: bool,
-    fit_intercept: bool,
-    n_jobs: int | None,
+    source: Dataset | MomentTable, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
 ) -> Solution:
     """Minimises RSS + alpha·‖coef‖². The attributes hold `rank_` if alpha is 0."""
-    factor: Cholesky | None = None
     if isinstance(source, MomentTable):
-        table = source
-    elif solution := _solve_without_table(source, alpha, standardize, fit_intercept, n_jobs):
-        return solution
+        table, factor = source, None
     else:
+        iterations, direct = plan.least_squares(source, alpha > 0)
+        if iterations or direct != routes.TABLE:
+            options = RidgeOptions(standardize, fit_intercept, n_jobs)
+            if solution := _solve_on_rows(source, alpha, options, iterations, direct):
+                return solution
         table, factor = factored_moments(source, n_jobs)
-    fit = solve_normal_equations(
-        table, fit_intercept, alpha or None, standardize=standardize, n_jobs=n_jobs, factor=factor
-    )
-    return Solution(fit.coef, fit.intercept, {} if alpha else {"rank_": fit.rank}, gate_warning(fit.passed), table)
+    fit = solve_normal_equations(table, fit_intercept, alpha or None, standardize, n_jobs, factor)
+    attributes, warning = {} if alpha else {"rank_": fit.rank}, None if fit.passed else GATE_WARNING
+    return Solution(fit.coef, fit.intercept, attributes, warning, table, f"{table.route}/{fit.route}")
 
 
-def _solve_without_table(
-    data: Dataset, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+def _solve_on_rows(
+    data: Dataset, alpha: float, options: RidgeOptions, iterations: int, direct: str | None
 ) -> Solution | None:
-    """None where a table of moments serves best."""
-    X = data.X
-    if X.n_columns <= _ALWAYS_MOMENTS:
+    """None if a table must take over."""
+    problem = RidgeProblem.of(data, options)
+    if iterations:
+        solver = SparseSolver(problem, options.n_jobs)
+        # Where a factorisation is the rule, iteration is worth a try only if the penalty can certify it.
+        if iterations == plan.MOST_ITERATIONS or solver.can_certify(alpha):
+            answer = solver.solve(alpha, iterations)
+            if answer.passed or direct is None:
+                solution = as_solution(problem, answer, alpha)
+                solution.moments = copy_of(data) if plan.has_table(data.X) else None
+                return solution
+    if direct == routes.TABLE:
         return None
-    options: dict[str, Any] = {
-        "alpha": alpha,
-        "standardize": standardize,
-        "fit_intercept": fit_intercept,
-        "n_jobs": n_jobs,
-    }
-    side = min(X.n_rows, X.n_columns)
-    if X.is_sparse and side > LARGEST_SPARSE_TABLE:
-        solution = solve_iterative(data, **options)
-        if not solution.warning or side > LARGEST_RESCUE:
-            return solution
-    elif X.is_sparse and alpha > 0 and (certified := try_iterative(data, **options)):
-        # The documented size keeps its moments, for `partial_fit`.
-        certified.moments = copy_of(data) if uses_moments(X) else None
-        return certified
-    return solve_wide(data, **options) if X.n_columns > X.n_rows else None
+    refuse_huge_square(problem.n_rows, copies=4)
+    return as_solution(problem, solve_by_row_gram(problem, alpha), alpha)
+
+
+def as_solution(problem: RidgeProblem, answer: Answer, alpha: float) -> Solution:
+    solution = problem.solution(answer.u)
+    solution.route, solution.warning = answer.route, None if answer.passed else GATE_WARNING
+    solution.attributes = {} if alpha else {"rank_": answer.rank}
+    return solution

@@ -1,6 +1,7 @@
 """The arrays that many fits fill, and what both kinds of them share."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,11 @@ from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Features, Floats, Indices
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import run_tasks
-from fastlr._core.prediction import error_statistics, r2_from
+from fastlr._core.parallel import cut, run_tasks
+from fastlr._core.prediction import error_statistics, r2, r2_from
 from fastlr._kernels import predict_with_fits
 from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.solution import Solution
-
-# Beyond this many columns, one fit is work enough for the ordinary solver.
-WIDEST_BATCH = 96
-_TASK_CELLS = 1 << 19
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +37,7 @@ class Fits:
         self.n_obs, self.pending = n_obs, wanted
         self.coef, self.intercept, self.r2 = np.empty((count, p)), np.empty(count), np.empty(count)
         self.std_err: Any = np.full((count, p + 1), np.nan) if with_errors else None
-        self.rank = np.full(count, p, np.int16 if p < 2**15 else np.intp)
+        self.rank: Any = np.full(count, p, np.int16 if p < 2**15 else np.intp)
         self.warning: str | None = None
         unwanted = np.flatnonzero(~wanted)
         self.coef[unwanted] = self.intercept[unwanted] = self.r2[unwanted] = np.nan
@@ -58,7 +55,11 @@ class Fits:
         if self.n_obs[number] < 2:
             self.r2[number] = np.nan
         elif isinstance(source, MomentTable):
-            self.r2[number] = source.r2(fit.coef[0], self.fit_intercept)
+            stored = source.stored
+            error = stored.mean_squared_error(
+                source.units.inverse.coef(fit.coef), stored.mean_parts * self.fit_intercept
+            )
+            self.r2[number] = r2(np.sqrt(error), stored.std[-1:])
         else:
             self.r2[number] = r2_from(error_statistics(source, fit.coef, fit.intercept, n_jobs))
         return fit
@@ -97,11 +98,7 @@ def without_missing(data: Dataset) -> Dataset:
 
 def predict_each_row(X: Features, coef: Floats, intercept: Floats, fits: Indices | None, n_jobs: int | None) -> Floats:
     """Row i by fit `fits[i]`, or without `fits` by fit i − 1."""
-    out, matrix, step = np.empty(X.n_rows), X.matrix(), max(1, _TASK_CELLS // (X.n_columns + 4))
-    out[0] = np.nan
-    run_tasks(
-        lambda start: predict_with_fits(matrix, coef, intercept, fits, out, start, min(start + step, X.n_rows)),
-        range(int(fits is None), X.n_rows, step),
-        n_jobs,
-    )
+    out, first = np.empty(X.n_rows), int(fits is None)
+    out[0], fill = np.nan, partial(predict_with_fits, X.matrix(), coef, intercept, fits, out)
+    run_tasks(lambda piece: fill(*piece), cut(range(first, X.n_rows), 4 + X.n_columns), n_jobs)
     return out

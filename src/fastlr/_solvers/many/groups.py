@@ -2,17 +2,15 @@
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Dataset, Indices
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import run_tasks
+from fastlr._core.parallel import LONGEST_TASK, cut_by_cost, run_tasks
 from fastlr._kernels import Accumulator, LaneSolver, Matrix, fit_groups
+from fastlr._solvers import plan
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import Regression
-from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
-
-# Costs are rough processor cycles.
-_TASK_COST = 1.5e6
-_LARGEST_GROUP_COST = 1e7  # beyond which a group is worth threads of its own
+from fastlr._solvers.many.fits import Fits, Options
 
 
 def solve_groups(data: Dataset, starts: Indices, order: Indices | None, options: Options) -> Fits:
@@ -25,10 +23,11 @@ def solve_groups(data: Dataset, starts: Indices, order: Indices | None, options:
     fits = Fits(data.X, options, n_obs, n_obs > 0, with_errors=True)
     p = data.X.n_columns
     costs = sizes * (8 + p + p * p / 32) + (200 + p**3 / 8)
-    if p <= WIDEST_BATCH:
-        small = np.flatnonzero(fits.pending & (costs < _LARGEST_GROUP_COST))
-        cuts = np.flatnonzero(np.diff(np.cumsum(costs[small]) // _TASK_COST)) + 1
-        run_tasks(lambda chosen: _solve_small(data, starts, order, chosen, fits), np.split(small, cuts), options.n_jobs)
+    if plan.many(p) == routes.LANES:
+        # A longer group is worth threads of its own.
+        small = np.flatnonzero(fits.pending & (costs < LONGEST_TASK / 4))
+        pieces = [small[start:stop] for start, stop in cut_by_cost(np.append(0, np.cumsum(costs[small])))]
+        run_tasks(lambda chosen: _solve_small(data, starts, order, chosen, fits), pieces, options.n_jobs)
     if fits.pending.any() or not n_obs.all():
         data.refuse_non_finite()
     for group in np.flatnonzero(fits.pending).tolist():

@@ -5,15 +5,15 @@ from math import isqrt
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import run_tasks
+from fastlr._core.parallel import run_pieces
 from fastlr._kernels import RUNS_AT_ONCE, Accumulator, LaneSolver, Matrix, Windows, sum_middles, summarise_runs
-from fastlr._solvers.least_squares.fit import uses_moments
-from fastlr._solvers.many.fits import WIDEST_BATCH, Fits, Options
+from fastlr._solvers import plan
+from fastlr._solvers.many.fits import Fits, Options
 
-_TASK_COST = 6e6  # rough processor cycles, which the exact route can multiply by 50
 _CACHED_SUMS = 6000  # of a run, in each lane
 _MOST_HALVINGS = 8  # within a run
 _FORGOTTEN = 1000  # halvings after which a weight is beyond float64
@@ -42,7 +42,7 @@ def solve_windows(data: Dataset, window: Window, options: Options) -> Fits:
     wanted = n_obs >= window.fewest
     wanted[: window.first] = False
     fits = Fits(data.X, options, n_obs, wanted, with_errors=False)
-    if not (data.X.n_columns <= WIDEST_BATCH and _solve_in_lanes(data, window, fits, options.n_jobs)):
+    if not (plan.many(data.n_features) == routes.LANES and _solve_in_lanes(data, window, fits, options.n_jobs)):
         data.refuse_non_finite()
     pending, length = np.flatnonzero(fits.pending), window.run_length(isqrt(window.size))
     if len(pending):
@@ -61,9 +61,8 @@ def _solve_in_lanes(data: Dataset, window: Window, fits: Fits, n_jobs: int | Non
     matrix, weights = Matrix([*data.X.blocks, data.y, None]), None if data.weights is None else Matrix([data.weights])
     reach = window.size - 1
     front = max(0, reach - shared * length)
-    step = RUNS_AT_ONCE * max(1, int(_TASK_COST / (RUNS_AT_ONCE * length * (60 + p * p + p**3 / 16))))
 
-    def solve(first: int) -> bool:
+    def solve(first: int, last: int) -> bool:
         work = Windows(
             LaneSolver(fits),
             matrix,
@@ -75,9 +74,10 @@ def _solve_in_lanes(data: Dataset, window: Window, fits: Fits, n_jobs: int | Non
             front=front,
             rate=window.rate,
         )
-        return work.fit_runs(first, min(first + step, n_runs))
+        return work.fit_runs(first, last)
 
-    return all(run_tasks(solve, range(0, n_runs, step), n_jobs))
+    # Windows that need double-double cost far more than these do in float64.
+    return all(run_pieces(solve, n_runs, 6 * length * (60 + p * p + p**3 / 16), n_jobs, RUNS_AT_ONCE, RUNS_AT_ONCE))
 
 
 def _middles(data: Dataset, window: Window, length: int, shared: int, n_jobs: int | None) -> tuple[Floats, bool]:
@@ -88,13 +88,11 @@ def _middles(data: Dataset, window: Window, length: int, shared: int, n_jobs: in
         weights = decay if weights is None else decay * weights
     matrix, weighting = Matrix([*data.X.blocks, None, data.y]), None if weights is None else Matrix([weights])
     tables = np.zeros(((n - 1) // length, 2 * (p + 2) ** 2))
-    step = max(1, int(_TASK_COST / (length * (p + 8) ** 2 / 4)))
 
-    def summarise(first: int) -> bool:
-        exact = Accumulator(matrix, weighting, p, True)
-        return summarise_runs(exact, tables, length, first, min(first + step, len(tables)))
+    def summarise(first: int, last: int) -> bool:
+        return summarise_runs(Accumulator(matrix, weighting, p, True), tables, length, first, last)
 
-    underflowed = any(run_tasks(summarise, range(0, len(tables), step), n_jobs))
+    underflowed = any(run_pieces(summarise, len(tables), length * (p + 8) ** 2 / 4, n_jobs))
     return sum_middles(tables, p, shared, 2.0 ** (-length * window.rate)), underflowed
 
 
@@ -113,7 +111,7 @@ def _solve_one_by_one(data: Dataset, window: Window, ends: Indices, fits: Fits, 
     for end in ends.tolist():
         start, alpha = max(0, end + 1 - size), options.alpha * 2.0 ** ((end - first) * window.rate)
         source: Dataset | MomentTable
-        if uses_moments(replace(data.X, n_rows=end + 1 - start)):
+        if plan.has_table(replace(data.X, n_rows=end + 1 - start)):
             shared = shared or accurate_moments(weighted(np.arange(shared_start, first + 1)), options.n_jobs)
             own = np.append(np.arange(start, shared_start), np.arange(first + 1, end + 1))
             source = shared + accurate_moments(weighted(own), options.n_jobs) if len(own) else shared

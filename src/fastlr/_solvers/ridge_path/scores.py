@@ -8,7 +8,7 @@ from fastlr._core.data import Floats
 from fastlr._core.folds import mean_and_standard_error
 
 # Coefficients (targets, penalties, features) and intercepts (targets, penalties).
-Path = tuple[Floats, Floats]
+Fits = tuple[Floats, Floats]
 
 
 @dataclass(slots=True, eq=False)

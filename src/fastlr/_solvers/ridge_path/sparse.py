@@ -3,45 +3,43 @@
 import numpy as np
 
 from fastlr._core.data import Floats
-from fastlr._core.design import Design
-from fastlr._solvers.least_squares.iterative import MOST_ITERATIONS, SparseProblem
-from fastlr._solvers.ridge_path.refits import Steps
+from fastlr._core.design import FloatColumns
+from fastlr._core.precision import SPARSE_PATH_ERROR
+from fastlr._solvers.least_squares.fit import as_solution
+from fastlr._solvers.least_squares.iterative import SparseSolver
+from fastlr._solvers.plan import MOST_ITERATIONS
+from fastlr._solvers.ridge_path.wide import RowRidge, Steps
+from fastlr._solvers.solution import Solution
 
-# These fits are only scored or drawn. The chosen one is made again, in full.
-_TOLERANCE = 1e-6
 _MOST_DIRECTIONS = 32
 
 
-def sparse_spectrum(design: Design) -> tuple[float, float]:
-    """As `wide_spectrum`, with the shortest column standing in for the smallest eigenvalue."""
-    size = design.size[design.size > 0]
-    if not len(size):
-        return 0.0, 0.0
-    with np.errstate(over="ignore"):
-        return float(1e-4 * size.min() ** 2 * design.weight_unit), float(size @ size * design.weight_unit)
+class SparseRidge(RowRidge):
+    """Iterates where `RowRidge` decomposes."""
 
+    def fit(self, alpha: float) -> Solution:
+        answer = SparseSolver(self.problem, self.options.n_jobs).solve(alpha, MOST_ITERATIONS)
+        return as_solution(self.problem, answer, alpha)
 
-class SparsePath:
-    """Iterating gives what `wide_path` does. Afterwards, `converged` tells whether every fit did."""
+    def _shortest(self) -> float:
+        """The shortest column stands in for the smallest singular value."""
+        return float(self.problem.size[self.problem.size > 0].min())
 
-    def __init__(self, n_jobs: int | None) -> None:
-        self.n_jobs, self.converged = n_jobs, True
-
-    def __call__(self, design: Design, alphas: Floats) -> Steps:
-        problem = SparseProblem(design, self.n_jobs)
-        if problem.collinear:  # the columns to iterate on then depend on the penalty
+    def _steps(self, alphas: Floats) -> Steps:
+        solver = SparseSolver(self.problem, self.options.n_jobs)
+        if solver.collinear:  # the columns to iterate on then depend on the penalty
             for position, alpha in enumerate(alphas.tolist()):
-                solutions, passed = problem.solve(alpha, MOST_ITERATIONS)
-                self.converged &= passed
-                yield from ((np.array([position]), target, u[:, None]) for target, u in enumerate(solutions.T))
+                answer = solver.solve(alpha, MOST_ITERATIONS)
+                self.converged &= answer.passed
+                yield from ((np.array([position]), target, u[:, None]) for target, u in enumerate(answer.u.T))
             return
-        for target, y in enumerate(design.targets.T):
-            span = _Span(problem.design, y)
+        for target, y in enumerate(self.problem.targets.T):
+            span = _Span(solver.problem.A, y)
             for position in np.argsort(-alphas):
-                system = problem.penalised(float(alphas[position]))
+                system = solver.equations(float(alphas[position]))
                 start = span.best(system.penalty)
                 u = start.copy()
-                self.converged &= problem.improve(system, y, u, MOST_ITERATIONS, _TOLERANCE)
+                self.converged &= solver.improve(system, y, u, MOST_ITERATIONS, SPARSE_PATH_ERROR)
                 span.extend(start, u)
                 yield position[None], target, u[:, None]
 
@@ -49,10 +47,10 @@ class SparsePath:
 class _Span:
     """The span of the solutions so far. It soon holds the next one too, which then takes no iterations."""
 
-    def __init__(self, design: Design, y: Floats) -> None:
-        self.design, self.y, self.count = design, y, 0
-        self.directions = np.empty((_MOST_DIRECTIONS, len(design.gain)))
-        self.fitted = np.empty((_MOST_DIRECTIONS, design.n_rows))
+    def __init__(self, A: FloatColumns, y: Floats) -> None:
+        self.A, self.y, self.count = A, y, 0
+        self.directions = np.empty((_MOST_DIRECTIONS, len(A.offset)))
+        self.fitted = np.empty((_MOST_DIRECTIONS, len(y)))
 
     def best(self, penalty: Floats) -> Floats:
         directions, fitted = self.directions[: self.count], self.fitted[: self.count]
@@ -63,10 +61,10 @@ class _Span:
         if np.array_equal(start, u):
             return
         self.count %= _MOST_DIRECTIONS
-        known, squares = self.directions[: self.count], self.design.norm**2
+        known = self.directions[: self.count]
         for _ in range(2):
-            u = u - (known @ (u * squares)) @ known
-        if (length := np.sqrt(u @ (u * squares))) > 0:
+            u = u - (known @ u) @ known
+        if (length := np.sqrt(u @ u)) > 0:
             self.directions[self.count] = u / length
-            self.fitted[self.count] = self.design.matrix.times(u[:, None] / length)[:, 0]
+            self.fitted[self.count] = self.A.times(u[:, None] / length)[:, 0]
             self.count += 1

@@ -7,19 +7,16 @@ from operator import add
 import numpy as np
 
 from fastlr._core.data import Dataset, Floats, Indices
-from fastlr._core.linalg import factorise, inverse, multiply
+from fastlr._core.linalg import factorise, inverse, multiply, triangular_root
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import interruptible, run_tasks
+from fastlr._core.parallel import FLOP_COST, run_pieces
+from fastlr._core.precision import FORMED_IN_FLOAT64, LEAST_SLACK
 from fastlr._kernels import LeaveOneOut, Matrix
 from fastlr._solvers.ridge_path.bands import Band
 from fastlr._solvers.ridge_path.scores import Scores, row_scores, row_sums
 from fastlr._solvers.ridge_path.tall import TableRidge
 
-# Dividing by 1 − leverage loses as many digits as it has leading zeros.
-_LEAST_SLACK = 1e-4
-_TASK_FLOPS = 1e8
-_SHORTEST_TASK_FLOPS = 1e7
 _CHUNK_ROWS = 1 << 16
 
 
@@ -54,14 +51,9 @@ def leave_one_out_tall(data: Dataset, ridge: TableRidge, alphas: Floats) -> Scor
 
 def _coordinates(ridge: TableRidge, band: Band, unit: float, is_sparse: bool) -> _Coordinates:
     system, p = ridge.system, ridge.system.n_features
-    powers = system.powers()[:-1]
-    root_weight = np.sqrt(system.cells[0, -2, -1])
-    basis = np.ldexp(band.basis * root_weight, -powers[:p, None])
-    # The low part of a mean matters where the mean dwarfs the spread.
-    shift, rest = system.mean_parts
-    if is_sparse and system.has_small_offsets:
-        rest[:p], shift[:p] = shift[:p], 0.0
-    fitted = np.ldexp(multiply(ridge.products.T, band.basis) / root_weight, powers[p:, None]) / unit
+    units, root_weight, (shift, rest) = system.units, np.sqrt(system.stored.weight), system.centring(is_sparse)
+    basis = units.per_feature(band.basis.T * root_weight).T
+    fitted = units.target(multiply(system.cross.T, band.basis) / root_weight) / unit
     return _Coordinates(
         shift=shift[:p],
         offset=-(rest[:p] @ basis),
@@ -81,22 +73,16 @@ def _ordinary_rows(data: Dataset, ridge: TableRidge, band: Band, unit: float) ->
         Matrix([data.y]),
         None if data.weights is None else Matrix([data.weights]),
         total_weight=ridge.table.weight,
-        base=float(ridge.settings.fit_intercept),
-        least_slack=_LEAST_SLACK,
+        base=float(ridge.options.fit_intercept),
+        least_slack=LEAST_SLACK,
         **vars(_coordinates(ridge, band, unit, data.X.is_sparse)),
     )
     n, p = data.X.n_rows, data.X.n_columns
     row_flops = 2 * (p + 16) * (p + (1 + data.n_targets) * len(band.positions))
-    task_flops = np.clip(n * row_flops / 8, _SHORTEST_TASK_FLOPS, _TASK_FLOPS)
-    step = 48 * (1 + int(task_flops / row_flops / 48))
-    total, pivotal = np.zeros((4, len(band.positions))), []
-    # In rounds, so that the results that wait to be added up take little memory.
-    for first in range(0, n, 64 * step):
-        starts = range(first, min(first + 64 * step, n), step)
-        for sums, rows in run_tasks(lambda i: kernel.sums(i, min(i + step, n)), starts, ridge.settings.n_jobs):
-            total += sums
-            pivotal.append(rows)
-    return total, np.concatenate(pivotal)
+    sums, pivotal = zip(
+        *run_pieces(kernel.sums, n, FLOP_COST * row_flops, ridge.options.n_jobs, multiple=48), strict=True
+    )
+    return np.sum(sums, axis=0), np.concatenate(pivotal)
 
 
 def _pivotal_rows(data: Dataset, ridge: TableRidge, rows: Indices, alphas: Floats, unit: float) -> Floats:
@@ -105,13 +91,13 @@ def _pivotal_rows(data: Dataset, ridge: TableRidge, rows: Indices, alphas: Float
     A fit on the other rows leaves these with residuals r whose covariance is some K. Leaving out row i alone
     then gives it the error (K⁻¹r)ᵢ/(K⁻¹)ᵢᵢ, in which nothing cancels.
     """
-    rest = TableRidge(_moments_without(data, rows, ridge.settings.n_jobs), ridge.settings, scaled_by=ridge.table)
+    rest = TableRidge(_moments_without(data, rows, ridge.options.n_jobs), ridge.options, scaled_by=ridge.table)
     X, Y = data.X.matrix().to_array(0, len(rows), rows), Matrix([data.y]).to_array(0, len(rows), rows)
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows].astype(np.float64)
     common = np.column_stack(
         [
             np.diag(np.sqrt(rest.table.weight / weights)),
-            np.full(len(rows), float(ridge.settings.fit_intercept)),
+            np.full(len(rows), float(ridge.options.fit_intercept)),
         ]
     )
     losses = np.empty((len(rows), len(alphas)))
@@ -132,11 +118,7 @@ def _errors_given_the_others(root: Floats, residuals: Floats) -> Floats:
     scale = np.abs(root).max(axis=1, keepdims=True)
     root = root / scale
     factor = factorise(multiply(root, root.T))
-    if factor and factor.condition < 1e7:
-        upper = factor.upper
-    else:
-        upper = np.asarray(interruptible(lambda: np.linalg.qr(root.T, mode="r"), 8 * len(root) * root.size))
-    half = inverse(upper)
+    half = inverse(factor.upper if factor and factor.condition < FORMED_IN_FLOAT64 / 10 else triangular_root(root.T))
     return scale * (half @ (half.T @ (residuals / scale))) / np.square(half).sum(axis=1, keepdims=True)
 
 

@@ -4,36 +4,39 @@ from functools import partial
 
 import numpy as np
 
-from fastlr._core.data import Floats
+from fastlr._core.data import Floats, Indices
+from fastlr._core.linalg import refine
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import CELL_FLOPS, interruptible, run_tasks
-from fastlr._kernels import GROUP_COLUMNS, CholeskyFactor, cholesky_solve, estimate_inverse_diagonal
+from fastlr._core.parallel import CELL_COST, FLOP_COST, interruptible, run_pieces, run_tasks, worthwhile_jobs
+from fastlr._core.precision import SMALLEST_PIVOT
+from fastlr._kernels import GROUP_COLUMNS, CholeskyFactor, cholesky_solve, estimate_inverse_diagonal, normal_residuals
 
 _BLOCK = 128
-_THREADED_SIZE = 400
 _MANY_VECTORS = 6  # from which solving them side by side is faster
-# Beyond this, float64 moments leave the coefficients fewer than 13 digits.
-WELL_CONDITIONED = 1e3
 
 
-class Cholesky(CholeskyFactor):
+class TableFactor(CholeskyFactor):
     """Factors the features that float64 can handle, scaled to a unit diagonal, and sets the others `aside`.
 
     `condition` is the norm of the inverse over the kept features: roughly the largest variance inflation.
     `closest_fit` is the least share of its terms that a target's RSS keeps after cancellation.
     """
 
-    __slots__ = ("n_jobs",)
+    __slots__ = ("moments", "n_jobs")
 
-    def __init__(self, table: MomentTable, n_jobs: int | None, smallest_pivot: float = 1e-4) -> None:
-        interruptible(partial(super().__init__, table.cells, smallest_pivot), CELL_FLOPS * table.cells.size)
-        self.n_jobs, p = n_jobs, table.n_features
+    def __init__(self, table: MomentTable, n_jobs: int | None, smallest_pivot: float = SMALLEST_PIVOT) -> None:
+        interruptible(partial(super().__init__, table.cells, smallest_pivot), CELL_COST * table.cells.size)
+        self.moments, self.n_jobs, p = table, n_jobs, table.n_features
         for start in range(0, p, _BLOCK):
             stop = min(start + _BLOCK, p)
             self.factor_rows(start, stop)
             if stop < p:
                 groups = range(stop, p, GROUP_COLUMNS)[::-1]
-                run_tasks(partial(self.eliminate, start, stop), groups, n_jobs if p - stop > _THREADED_SIZE else 1)
+                run_tasks(
+                    partial(self.eliminate, start, stop),
+                    groups,
+                    worthwhile_jobs(2 * FLOP_COST * _BLOCK * (p - stop) ** 2, n_jobs),
+                )
         self.assess()
 
     def solve(self, products: Floats) -> Floats:
@@ -50,6 +53,26 @@ class Cholesky(CholeskyFactor):
         coef *= self.inverse_norms
         return coef
 
+    def regress(self, columns: Indices) -> Floats:
+        """For each of the table's columns, its coefficients on the kept features."""
+        return self.solve(self.moments.products_with(columns))
+
+    def partial_out(self, columns: Indices) -> tuple[Floats, Floats]:
+        """`regress` in double-double, and the products of those residuals with every feature. Each has two planes."""
+        table, p = self.moments, len(self.pivots)
+        coef, residuals = np.zeros((2, 2, len(columns), p))
+        norms, correction = np.sqrt(table.squares), self.regress(columns)
+
+        def correct() -> Floats:
+            update = partial(normal_residuals, table.cells, columns, coef, correction, residuals)
+            run_pieces(update, len(columns), p * p, self.n_jobs)
+            correction[:] = self.solve(residuals[0])
+            return np.abs(correction * norms[:p]).max(axis=1)
+
+        # Later elimination divides by what little is left of the features set aside, so those need every digit.
+        refine(correct, norms[columns] * (1e-30 if self.aside else 1e-20))
+        return coef, residuals
+
     def inverse_diagonal(self) -> Floats:
         """A rough estimate, in the table's units."""
         estimate = estimate_inverse_diagonal(self.upper, len(self.pivots))
@@ -62,5 +85,5 @@ class Cholesky(CholeskyFactor):
         return (np.delete(inverse[:p, :p], self.aside, axis=0) if self.aside else inverse[:p, :p]) * self.inverse_norms
 
     def _substitute(self, columns: Floats, count: int, inverts: bool) -> None:
-        n_jobs = self.n_jobs if count * len(self.pivots) ** 2 > _THREADED_SIZE**3 else 1
+        n_jobs = worthwhile_jobs(FLOP_COST * count * len(self.pivots) ** 2, self.n_jobs)
         run_tasks(partial(self.substitute, columns, inverts), range(0, count, GROUP_COLUMNS), n_jobs)

@@ -1,0 +1,52 @@
+"""The names of the routes, and the switch by which a test sends a small input down any of them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Final
+
+# From rows to a table of moments. One that was added up from others, or loaded, is just a "table".
+TABLE: Final = "table"
+FLOAT64_SUMS: Final = "float64-sums"
+REPAIRED_SUMS: Final = "repaired-sums"
+EXACT_SUMS: Final = "exact-sums"
+SPARSE_SUMS: Final = "sparse-sums"
+# Least squares and ridge on a table
+ELIMINATION: Final = "elimination"
+CHOLESKY: Final = "cholesky"
+DAMPED: Final = "damped"
+TRUNCATED: Final = "truncated"
+# The same on rows
+ROW_GRAM: Final = "row-gram"
+GRADED_BASIS: Final = "graded-basis"
+DAMPED_SVD: Final = "damped-svd"
+CONJUGATE_GRADIENTS: Final = "conjugate-gradients"
+# The lasso
+ACTIVE_SET: Final = "active-set"
+WORKING_SET: Final = "working-set"
+COORDINATE_DESCENT: Final = "coordinate-descent"
+EXACT_ACTIVE_SET: Final = "exact-active-set"
+# Gradient descent
+MOMENT_GRADIENT: Final = "moment-gradient"
+ROW_GRADIENT: Final = "row-gradient"
+DENSE_STEPS: Final = "dense-steps"
+SPARSE_STEPS: Final = "sparse-steps"
+# Groups and windows
+LANES: Final = "lanes"
+ONE_BY_ONE: Final = "one-by-one"
+
+forced: set[str] = set()
+
+
+def choose(usual: str, *options: str) -> str:
+    """The `usual` one of the options, unless another is forced."""
+    return next((route for route in options if route in forced), usual) if forced else usual
+
+
+@contextmanager
+def forcing(*routes: str) -> Iterator[None]:
+    """Fits begin on these routes where they can. The gate may still send them on to a more careful one."""
+    forced.update(routes)
+    try:
+        yield
+    finally:
+        forced.difference_update(routes)

@@ -1,0 +1,95 @@
+"""Chooses the route on which each fit begins, from the shape of its data. docs/algorithms.md has the table.
+
+What happens after that depends on the numbers: an answer that fails the gate goes on to a more careful route.
+"""
+
+from fastlr._core import routes
+from fastlr._core.data import Dataset, Features
+from fastlr._core.routes import choose
+
+# Up to this many columns a table is too small to count, even if the rows are fewer.
+_ALWAYS_TABLE = 64
+# Sparse X with more rows and columns than this is iterated on,
+LARGEST_SPARSE_SQUARE = 4_096
+# and up to this size a factorisation takes over if that fails.
+_LARGEST_RESCUE = 10_000
+# Beyond these, most of a lasso's table is about columns that never enter.
+_LARGEST_DENSE_LASSO_TABLE = 2_048
+_LARGEST_SPARSE_LASSO_TABLE = 512
+# Beyond this many columns, one group or window is work enough for the ordinary solver.
+_WIDEST_LANES = 96
+
+MOST_ITERATIONS = 20_000
+_FEWEST_ITERATIONS = 50
+
+
+def is_wide(n_rows: int, n_columns: int) -> bool:
+    return n_columns > _ALWAYS_TABLE and n_columns > n_rows
+
+
+def has_table(X: Features) -> bool:
+    """Whether X is tall enough, and if sparse narrow enough, for a table of moments."""
+    return not (is_wide(X.n_rows, X.n_columns) or (X.is_sparse and X.n_columns > LARGEST_SPARSE_SQUARE))
+
+
+def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
+    """The iterations to try first, and the factorisation that follows if they fail: a table, the row Gram or none."""
+    X = data.X
+    if X.n_columns <= _ALWAYS_TABLE and not routes.forced:
+        return 0, routes.TABLE
+    side = min(X.n_rows, X.n_columns)
+    direct = routes.ROW_GRAM if is_wide(X.n_rows, X.n_columns) else routes.TABLE
+    first = choose(
+        "", routes.TABLE, routes.ROW_GRAM, routes.GRADED_BASIS, routes.DAMPED_SVD, routes.CONJUGATE_GRADIENTS
+    )
+    if first not in ("", routes.CONJUGATE_GRADIENTS):
+        return 0, routes.TABLE if first == routes.TABLE else routes.ROW_GRAM
+    if X.is_sparse and (first or side > LARGEST_SPARSE_SQUARE):
+        return MOST_ITERATIONS, direct if side <= _LARGEST_RESCUE else None
+    if not (X.is_sparse and is_penalised and X.n_columns > _ALWAYS_TABLE):
+        return 0, direct
+    # A penalty often lets iteration finish in a fraction of the factorisation's time. Both costs are in flops.
+    iteration = 60 * (X.blocks[0].nnz + 2 * X.n_columns + X.n_rows + 5_000) * data.n_targets
+    affordable = min(side**2 * (side // 3 + 1_000) // iteration, MOST_ITERATIONS - 1)
+    return affordable if affordable >= _FEWEST_ITERATIONS else 0, direct
+
+
+def leave_one_out(X: Features, n_rows: int) -> str:
+    """A table or the row Gram, for X with this many rows of positive weight. On a table, leverages near 1 are slow."""
+    is_tall = X.n_columns + 1 < n_rows or (has_table(X) and X.n_columns < X.n_rows)
+    return choose(routes.TABLE if is_tall else routes.ROW_GRAM, routes.TABLE, routes.ROW_GRAM)
+
+
+def can_refit_each_row(n_rows: int, n_columns: int) -> bool:
+    """Standardising without the row that is left out has no closed form, and takes a refit for each."""
+    side = min(n_rows, n_columns)
+    return n_rows <= 2_000 and n_rows * side**2 * (n_columns + 20 * side) <= 2e10
+
+
+def lasso_has_table(X: Features) -> bool:
+    if X.is_sparse:
+        is_narrow = X.n_columns <= _LARGEST_SPARSE_LASSO_TABLE
+    else:  # A copy of a working set could outgrow the table if the rows are many.
+        is_narrow = X.n_columns <= _LARGEST_DENSE_LASSO_TABLE or X.n_rows > 4 * X.n_columns
+    usual = routes.ACTIVE_SET if is_narrow and has_table(X) else routes.WORKING_SET
+    return choose(usual, routes.ACTIVE_SET, routes.WORKING_SET, routes.COORDINATE_DESCENT) == routes.ACTIVE_SET
+
+
+def full_batch(n_rows: int, n_columns: int, cells: int, epochs: int) -> str:
+    """For this many epochs over rows that take `cells` reads each time. The costs are in such reads."""
+    forming = 330_000 + n_columns**2 * (50 + n_rows / 25)
+    is_cheaper = n_columns <= n_rows and forming < epochs * (cells - n_columns**2) - 2 * cells
+    usual = routes.MOMENT_GRADIENT if is_cheaper else routes.ROW_GRADIENT
+    return choose(usual, routes.MOMENT_GRADIENT, routes.ROW_GRADIENT)
+
+
+def stochastic(X: Features) -> str:
+    """A stored entry costs about 8 cells of an unpacked row, which has a fixed cost of 32."""
+    if not X.is_sparse:
+        return routes.DENSE_STEPS
+    usual = routes.SPARSE_STEPS if X.n_rows * (X.n_columns - 32) > 8 * X.blocks[0].nnz else routes.DENSE_STEPS
+    return choose(usual, routes.DENSE_STEPS, routes.SPARSE_STEPS)
+
+
+def many(n_columns: int) -> str:
+    return choose(routes.LANES if n_columns <= _WIDEST_LANES else routes.ONE_BY_ONE, routes.LANES, routes.ONE_BY_ONE)

@@ -1,0 +1,128 @@
+"""Every route, forced on the same small hard inputs and held to exact arithmetic."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+import fastlr
+from fastlr._core import routes
+from fastlr._solvers.many.fits import Fits
+from hard_inputs import DEPENDENT, FULL_RANK, base_problem
+from lasso_oracle import exact_lasso
+from oracle import exact_fit, standardised_error
+
+pytestmark = pytest.mark.kernels
+
+ROUTES = [value for name, value in vars(routes).items() if name.isupper()]
+HARD = FULL_RANK | DEPENDENT
+# Descent answers for units and offsets, and not for collinearity.
+UNCORRELATED = ["plain", "mixed units", "tiny units", "timestamps", "float32 integers", "constant", "zero"]
+
+
+@cache
+def problem(kind):
+    X, y = base_problem(60, 6)
+    X = HARD[kind](X)
+    return X, y, exact_fit(X, y)[0]
+
+
+def least_squares(form=np.asarray, call="fit", tolerance=1e-8):
+    def check(kind):
+        X, y, expected = problem(kind)
+        model = fastlr.LinearRegression()
+        for rows in np.array_split(np.arange(len(y)), 1 if call == "fit" else 3):
+            getattr(model, call)(form(X[rows]), y[rows])
+        assert standardised_error(model.coef_, expected, X, y) < tolerance
+        return model.solver_
+
+    return check
+
+
+def ridge(kind):
+    """Without a penalty, XXᵀ is singular on these tall inputs."""
+    X, y, _ = problem(kind)
+    model = fastlr.Ridge().fit(X, y)
+    assert standardised_error(model.coef_, exact_fit(X, y, alpha=1.0)[0], X, y) < 1e-5
+    return model.solver_
+
+
+def last_resort(kind):
+    """It gives up the least norm, and a little of any direction that is near the rounding level."""
+    X, y, expected = problem(kind)
+    model, centred = fastlr.LinearRegression().fit(X, y), X - X[0].astype(float)
+    assert np.var(y - centred @ model.coef_) <= np.var(y - centred @ expected) + 1e-3 * y.var()
+    return model.solver_
+
+
+def lasso(kind):
+    X, y, _ = problem(kind)
+    alpha = float(1e-3 * np.ptp(X, axis=0).min())
+    model = fastlr.Lasso(alpha, tol=1e-14).fit(X, y)
+    assert standardised_error(model.coef_, exact_lasso(X, y, alpha, model.coef_), X, y) < 1e-6
+    return model.solver_
+
+
+def descent(make, form=np.asarray):
+    def check(kind):
+        X, y, expected = problem(kind)
+        model = make().fit(form(X), y)
+        assert standardised_error(model.coef_, expected, X, y) < 1e-6
+        return model.solver_
+
+    return check
+
+
+def groups_and_windows(kind):
+    X, y, expected = problem(kind)
+    with pytest.MonkeyPatch.context() as patch:
+        alone, solve_alone = [], Fits.solve_alone
+        patch.setattr(Fits, "solve_alone", lambda *arguments: alone.append(True) or solve_alone(*arguments))
+        for fits in fastlr.fit_grouped(X, y, np.zeros(len(y))), fastlr.fit_rolling(X, y, len(y)):
+            assert standardised_error(fits.coef[-1], expected, X, y) < 1e-8
+    return {0: routes.LANES, 2: routes.ONE_BY_ONE}.get(len(alone), "")
+
+
+def sgd():
+    return fastlr.SGDRegressor(tol=1e-9, max_iter=10_000, random_state=0)
+
+
+CHECKS = {
+    routes.TABLE: (least_squares(call="partial_fit"), HARD),
+    routes.FLOAT64_SUMS: (least_squares(), HARD),
+    routes.REPAIRED_SUMS: (least_squares(), HARD),
+    routes.EXACT_SUMS: (least_squares(), HARD),
+    routes.SPARSE_SUMS: (least_squares(sparse.csr_array), HARD),
+    routes.ELIMINATION: (least_squares(), HARD),
+    routes.CHOLESKY: (least_squares(), HARD),
+    routes.DAMPED: (last_resort, HARD),
+    routes.TRUNCATED: (last_resort, UNCORRELATED),
+    routes.ROW_GRAM: (ridge, HARD),
+    routes.GRADED_BASIS: (least_squares(tolerance=1e-5), HARD),
+    routes.DAMPED_SVD: (last_resort, HARD),
+    routes.CONJUGATE_GRADIENTS: (least_squares(sparse.csr_array, tolerance=1e-5), HARD),
+    routes.ACTIVE_SET: (lasso, FULL_RANK),
+    routes.WORKING_SET: (lasso, FULL_RANK),
+    routes.COORDINATE_DESCENT: (lasso, FULL_RANK),
+    routes.EXACT_ACTIVE_SET: (lasso, FULL_RANK),
+    routes.MOMENT_GRADIENT: (descent(fastlr.GDRegressor), UNCORRELATED),
+    routes.ROW_GRADIENT: (descent(fastlr.GDRegressor), UNCORRELATED),
+    routes.DENSE_STEPS: (descent(sgd, sparse.csr_array), UNCORRELATED),
+    routes.SPARSE_STEPS: (descent(sgd, sparse.csr_array), UNCORRELATED),
+    routes.LANES: (groups_and_windows, HARD),
+    routes.ONE_BY_ONE: (groups_and_windows, HARD),
+}
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_route(route):
+    check, kinds = CHECKS[route]
+    taken = set()
+    for kind in kinds:
+        with routes.forcing(route):
+            try:
+                taken.update(check(kind).split("/"))
+            except AssertionError as error:
+                raise AssertionError(f"on {kind}") from error
+    assert route in taken, f"never reached; the fits took {taken}"
