@@ -113,7 +113,7 @@ class MomentTable:
     @property
     def mean_parts(self) -> Floats:
         """`mean`, and in a second row what its rounding left out."""
-        return self._in_user_units(self.cells[:, -2])[:, :-1]
+        return self._in_user_units(self.cells[:, -2])[:, :-1].copy()
 
     @property
     def std(self) -> Floats:

@@ -12,7 +12,7 @@ from fastlr._core.moments.table import MomentTable, Scaled
 from fastlr._core.precision import INVERTIBLE
 from fastlr._kernels import CancellationToken, GramSolver, set_symmetric
 from fastlr._solvers.lasso.packed import DensePack, SparsePack
-from fastlr._solvers.lasso.problem import Mask, Problem
+from fastlr._solvers.lasso.problem import Mask, Problem, gradient_error
 
 _LARGEST_GRAM = 8192
 _WINDOW = 12
@@ -110,6 +110,14 @@ class WorkingSet:
             self._reckon_savings(len(alphas))
             return coefs, iterations, pivots[-1] >= 1 / INVERTIBLE
         self.solver = None
+        if not start.any() and penalty.excess(alphas[:1], self.problem.xy[None, self.columns]).max() <= gradient_error(
+            start
+        ):
+            return (
+                start[None],
+                np.ones(1, np.intp),
+                True,
+            )  # Descent would turn the rounding of alpha_max into a coefficient.
         affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
         descent = self.block.descent(self.target, penalty, self.token)
         coefs, epochs = descent.follow(alphas, start, goal, min(affordable, max_iter))
