@@ -23,6 +23,7 @@ class Solution:
     attributes: dict[str, Any] = field(default_factory=dict)
     warning: str | None = None
     moments: "MomentTable | Dataset | None" = None
+    route: str = ""
 
 
 def gate_warning(passed: bool) -> str | None:
