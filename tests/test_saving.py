@@ -18,7 +18,8 @@ from sklearn.model_selection import KFold
 
 import fastlr
 from estimators import MODELS
-from fastlr._interop.files import checksum
+from fastlr._models.saving.files import checksum
+from fastlr._models.saving.state import VERSION
 from hard_inputs import base_problem
 
 FIXTURES = Path(__file__).parent / "saved"
@@ -178,7 +179,7 @@ def test_edits_with_a_mended_checksum_never_give_a_broken_model(name, scratch):
 
 if __name__ == "__main__":
     # Run once for each new format version. Released fixtures are never rewritten.
-    folder = FIXTURES / f"version-{fastlr._interop.state.VERSION}"
+    folder = FIXTURES / f"version-{VERSION}"
     folder.mkdir(parents=True)
     for name in NAMES:
         fitted(name).save(folder / f"{name}.json")

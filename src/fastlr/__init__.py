@@ -1,19 +1,22 @@
 """Fast linear regression whose default answer is right."""
 
-from fastlr._interop.config import show_config
-from fastlr._interop.moments import Moments
-from fastlr._interop.state import load
-from fastlr._interop.state import restore as restore  # Pickles call it by this name.
+import sys as _sys
+
+from fastlr._inputs.parameters import InvalidParameterError
 from fastlr._models.descent import GDRegressor, SGDRegressor
 from fastlr._models.elastic_net import ElasticNet, Lasso
 from fastlr._models.elastic_net_cv import ElasticNetCV, LassoCV
 from fastlr._models.least_squares import LinearRegression, Ridge
 from fastlr._models.many import GroupedFit, RollingFit, fit_grouped, fit_rolling
+from fastlr._models.moments import Moments
 from fastlr._models.paths import enet_path, lasso_path
 from fastlr._models.ridge_cv import RidgeCV
+from fastlr._models.saving.saveable import load
+from fastlr._models.saving.state import Unsaved, restore
 from fastlr._models.scaler import StandardScaler
 from fastlr._reports.collinearity import vif
 from fastlr._reports.comparison import compare
+from fastlr._reports.config import show_config
 from fastlr._reports.diagnostics import Diagnostics, diagnose
 from fastlr._reports.metrics import mean_squared_error, r2_score, root_mean_squared_error
 from fastlr._reports.plots import plot_coef, plot_cv, plot_loss, plot_path
@@ -23,6 +26,12 @@ from fastlr._reports.table import Table
 from fastlr.exceptions import ConvergenceWarning, DataConversionWarning, DivergenceError, NotFittedError
 
 __version__ = "0.1.0"
+
+# Pickles name these, so they must find them where they will stay.
+for _pickled in (restore, Unsaved, InvalidParameterError, GroupedFit, RollingFit, Summary, Diagnostics, Table):
+    _pickled.__module__ = __name__
+# Version 1 pickles may look for `Unsaved`, `load` and `Moments` in the modules that once held them.
+_sys.modules["fastlr._interop.state"] = _sys.modules["fastlr._interop.moments"] = _sys.modules[__name__]
 
 __all__ = [
     "ConvergenceWarning",

@@ -16,17 +16,19 @@ _FLOAT64 = np.dtype(np.float64)
 _INFINITY_BITS = 0x7FF << 52
 
 
-def as_dataset(X: Any, y: Any, sample_weight: Any = None, *, multi_target: bool = True) -> Dataset:
-    """Checks all but NaN and infinity in X and y, which the solvers meet as they read."""
+def as_dataset(X: Any, y: Any, sample_weight: Any = None, allow_all_zero: bool = False) -> Dataset:
+    """Checks all but NaN and infinity in X and y, which the solvers meet as they read.
+
+    `allow_all_zero` is for one piece of a stream, whose weights may all be zero.
+    """
     features = as_features(X)
     targets = as_targets(y)
     if len(targets) != features.n_rows:
         raise length_error("y", len(targets), "X", features.n_rows)
     if type(y) is not np.ndarray or not (sample_weight is None or type(sample_weight) is np.ndarray):
         check_row_order(X=X, y=y, sample_weight=sample_weight)
-    if not multi_target and targets.ndim == 2:
-        targets = only_target(targets)
-    return Dataset(features, targets, None if sample_weight is None else as_weights(sample_weight, len(targets)))
+    weights = None if sample_weight is None else as_weights(sample_weight, len(targets), allow_all_zero=allow_all_zero)
+    return Dataset(features, targets, weights)
 
 
 def as_features(X: Any) -> Features:
@@ -119,6 +121,9 @@ def _weight_error(weights: NDArray[Any]) -> ValueError:
 
 
 def only_target(targets: NDArray[Any]) -> NDArray[Any]:
+    """1-D, for a fit that takes one target."""
+    if targets.ndim == 1:
+        return targets
     if targets.shape[1] > 1:
         raise ValueError(
             f"y has {targets.shape[1]} columns, but this fit takes one target. Pass a 1-D y, one target at a time."

@@ -74,6 +74,11 @@ def check_targets(
             )
 
 
+def check_added_targets(count: int, expected: int) -> None:
+    if count != expected:
+        raise ValueError(f"y has {count} targets, but the rows before had {expected}.")
+
+
 def labelled_items(values: Any) -> list[tuple[str, Any]] | None:
     """The labels and values of a dict or a pandas Series. None for all else, and for a Series' default labels."""
     is_series = hasattr(values, "iloc") and values.ndim == 1 and column_names(values.index.tolist())

@@ -1,1 +1,1 @@
-"""scikit-learn, Dask and saved models. Optional packages are imported on first use."""
+"""scikit-learn and Dask, which are imported on first use."""

@@ -1,5 +1,7 @@
 """Dask arrays and frames: each partition is summarised where it lives, and only summaries travel."""
 
+from copy import deepcopy
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -10,11 +12,30 @@ import numpy as np
 from fastlr._core.columns import ColumnStatistics
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.moments.reading import moments_of_parts
+from fastlr._core.moments.table import MomentTable
 from fastlr._core.prediction import error_statistics, predict, r2_from
 from fastlr._inputs.data import all_zero_weights_error, as_features, as_targets, check_two_dimensions, labels_of
-from fastlr._inputs.names import column_names, target_names
-from fastlr._interop.moments import Moments
+from fastlr._inputs.names import check_added_targets, check_columns, column_names
 from fastlr._interop.partitions import summarise
+
+
+@dataclass(eq=False)
+class NamedTable:
+    """What a partition hands back: its table of moments, the labels of its columns, and whether y was 1-D."""
+
+    table: MomentTable
+    names: list[str] | None
+    flat_target: bool
+
+    def __add__(self, other: "NamedTable") -> "NamedTable":
+        """Dask does not make sure that partitions have the same columns."""
+        check_columns(other.table.n_features, other.names, self.table.n_features, self.names, "Moments")
+        check_added_targets(other.table.n_targets, self.table.n_targets)
+        return NamedTable(self.table + other.table, self.names or other.names, self.flat_target and other.flat_target)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The kernels need aligned copies of arrays that have come in a network buffer."""
+        vars(self).update(deepcopy(state))
 
 
 def dask_columns(X: Any) -> tuple[int, list[str] | None]:
@@ -24,14 +45,16 @@ def dask_columns(X: Any) -> tuple[int, list[str] | None]:
     return (X.shape[1], None) if is_array else (len(X.columns), column_names(X.columns.tolist()))
 
 
-def dask_moments(X: Any, y: Any = None, sample_weight: Any = None) -> Moments:
-    """The moments of all rows. Without y they have one target, which is zero."""
-    return _fold_moments(X, y, sample_weight, 1)[0]
+def dask_table(X: Any, sample_weight: Any) -> NamedTable:
+    """The table of all rows, with one target that is zero."""
+    dask_columns(X)
+    return summarise(_tables_of, X, None, sample_weight, 1)[0]
 
 
-def dask_fold_moments(X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[Moments]:
-    """The moments of each contiguous fold, from one pass."""
-    return _fold_moments(X, _required(y), sample_weight, n_folds)
+def dask_fold_tables(X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[NamedTable]:
+    """The table of each contiguous fold, from one pass."""
+    dask_columns(X)
+    return summarise(_tables_of, X, _required(y), sample_weight, n_folds)
 
 
 def dask_predict(X: Any, coef: Floats, intercept: Any) -> Any:
@@ -63,11 +86,6 @@ def _required(y: Any) -> Any:
     return as_targets(y) if y is None else y
 
 
-def _fold_moments(X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[Moments]:
-    dask_columns(X)
-    return summarise(partial(_moments_of, targets=target_names(y)), X, y, sample_weight, n_folds)
-
-
 def _predict_block(block: Any, coef: Floats, intercept: Any) -> Floats:
     """The coefficients are copied, here and for errors, since they may reach a worker unaligned."""
     if not block.shape[0]:
@@ -81,9 +99,8 @@ def _predict_partition(frame: Any, coef: Floats, intercept: Any) -> Any:
     return (pandas.Series if coef.ndim == 1 else pandas.DataFrame)(_predict_block(frame, coef, intercept), frame.index)
 
 
-def _moments_of(data: Dataset, parts: list[range], targets: list[str] | None) -> list[Moments]:
-    names, is_flat = labels_of(data.X), data.y.ndim == 1
-    return [Moments(table, names, is_flat, targets) for table in moments_of_parts(data, parts, 1)]
+def _tables_of(data: Dataset, parts: list[range]) -> list[NamedTable]:
+    return [NamedTable(table, labels_of(data.X), data.y.ndim == 1) for table in moments_of_parts(data, parts, 1)]
 
 
 def _errors_of(data: Dataset, parts: list[range], coef: Floats, intercept: Any) -> list[ColumnStatistics]:

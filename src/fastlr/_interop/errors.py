@@ -13,7 +13,7 @@ from fastlr import exceptions
 def _classes() -> ModuleType:
     if sys.modules.get("sklearn.exceptions") is None:
         return exceptions
-    from fastlr._interop import sklearn_exceptions
+    from fastlr import sklearn_exceptions
 
     return sklearn_exceptions
 

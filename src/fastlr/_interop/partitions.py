@@ -12,7 +12,7 @@ import numpy as np
 
 from fastlr._core.data import Dataset
 from fastlr._core.folds import contiguous_folds
-from fastlr._inputs.data import as_dataset, as_targets, as_weights, is_dask, length_error
+from fastlr._inputs.data import as_dataset, as_targets, is_dask, length_error
 from fastlr._inputs.folds import check_fold_count
 from fastlr._inputs.names import only_column
 from fastlr._inputs.pairing import row_index
@@ -154,9 +154,7 @@ def _summarise_partition(
             )
     fold_rows = fold_rows or {0: range(n_rows)}
     try:
-        data = as_dataset(X, np.zeros(n_rows) if y is None else y)
-        if sample_weight is not None:
-            data.weights = as_weights(sample_weight, n_rows, allow_all_zero=True)
+        data = as_dataset(X, np.zeros(n_rows) if y is None else y, sample_weight, allow_all_zero=True)
         return dict(zip(fold_rows, summariser(data, list(fold_rows.values())), strict=True))
     except ValueError as error:
         raise ValueError(f"In partition {number} of X, counting rows from its start: {error}") from None

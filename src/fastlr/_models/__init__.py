@@ -1,1 +1,1 @@
-"""Estimators: parameters, docstrings and fitted attributes, with no numerics."""
+"""Estimators, `Moments` and saving: parameters, docstrings and fitted attributes, with no numerics."""

@@ -11,9 +11,9 @@ from fastlr._inputs.names import check_targets, name_array, target_names
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Flag, Jobs, checked
 from fastlr._interop.errors import warn_column_target, warn_unconverged
-from fastlr._interop.moments import Moments
 from fastlr._kernels import predict_row, predict_small
 from fastlr._models.estimator import Estimator
+from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
 from fastlr._reports.metrics import r2_score
 from fastlr._solvers.solution import Solution

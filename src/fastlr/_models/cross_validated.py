@@ -11,6 +11,7 @@ from fastlr._inputs.names import only_column, target_names
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import checked, is_integer
 from fastlr._models.base import LinearModel
+from fastlr._models.moments import dask_moments
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.solution import Solution
 
@@ -53,15 +54,13 @@ class CrossValidatedModel(LinearModel):
         raise NotImplementedError
 
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        from fastlr._interop.dask import dask_fold_moments
-
         solver = checked(self)
         if not is_integer(solver.cv):
             raise ValueError(
                 "A Dask collection is read once, which allows neither leave-one-out nor a splitter. "
                 f"Pass a fold count such as cv=5; got cv={self.cv!r}."
             )
-        folds = dask_fold_moments(X, y, sample_weight, solver.cv)
+        folds = dask_moments(X, y, sample_weight, solver.cv)
         first = folds[0]
         if first.n_targets > 1 and not self._multi_target:
             raise ValueError(f"y has {first.n_targets} columns, but {type(self).__name__} takes one target.")

@@ -11,9 +11,10 @@ from fastlr._core.data import Features
 from fastlr._inputs.data import as_features, labels_of
 from fastlr._inputs.names import Labels, check_columns, labelled_items, name_array
 from fastlr._interop.errors import not_fitted_error
-from fastlr._interop.schema import check_fitted_state, check_saved_estimator
-from fastlr._interop.state import Saveable, State, check_keys
 from fastlr._models.protocol import Parameterised, default_parameters
+from fastlr._models.saving.checks import check_fitted_state, check_saved_estimator
+from fastlr._models.saving.saveable import Saveable
+from fastlr._models.saving.state import State, check_keys
 
 _SECTIONS = {"parameters", "fitted", "settings"}
 

@@ -1,13 +1,13 @@
 """A fit for each group of rows, or for each rolling window."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Floats, Indices
-from fastlr._inputs.data import as_dataset, as_features, labels_of
+from fastlr._inputs.data import as_dataset, as_features, labels_of, only_target
 from fastlr._inputs.labels import group_rows, label_codes
 from fastlr._inputs.names import Labels, check_columns
 from fastlr._inputs.pairing import check_row_order, first_index
@@ -77,6 +77,10 @@ class GroupedFit:
     def __repr__(self) -> str:
         return f"GroupedFit(n_groups={len(self.coef)}, n_features={self.coef.shape[1]})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By position, so that a pickle holds no private name."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
     def _places(self, labels: NDArray[Any]) -> Indices:
         known = self.groups
         if "M" in (labels.dtype.kind, known.dtype.kind) or "m" in (labels.dtype.kind, known.dtype.kind):
@@ -99,7 +103,8 @@ class RollingFit:
     intercept, r2 : ndarray of shape (n_rows,)
     n_obs, rank : ndarray of int
         The window's rows of positive weight, and its independent columns without the intercept. Below n_features,
-        the window cannot identify every slope, and `coef` is the least-norm choice. It is 0 where there is no fit.
+        the window cannot identify every slope, and `coef` is the least-norm choice. It is 0 where there is no fit,
+        and -1 in a pickle from before ranks were kept.
     forecast : ndarray of shape (n_rows,)
         Row t as predicted by fit t − 1, which has not seen it.
     feature_names : list of str, or None
@@ -126,6 +131,9 @@ class RollingFit:
 
     def __repr__(self) -> str:
         return f"RollingFit(n_rows={len(self.coef)}, n_features={self.coef.shape[1]})"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "rank" in state else state | {"rank": np.full(len(state["coef"]), -1)})
 
 
 def fit_grouped(
@@ -170,14 +178,15 @@ def fit_grouped(
     (['down', 'up'], array([-1.,  2.]))
     """
     options = _options(alpha, missing, fit_intercept, n_jobs)
-    data = as_dataset(X, y, sample_weight, multi_target=False)
+    data = as_dataset(X, y, sample_weight)
+    data.y = only_target(data.y)
     check_row_order(X=X, y=y, groups=groups)
     labels, starts, order = group_rows(groups, data.X.n_rows)
     fits = solve_groups(_usable(data, missing), starts, order, options)
     if fits.warning:
         warn_unconverged(f"In at least one group: {fits.warning}")
     errors = fits.std_err[:, :-1], fits.std_err[:, -1]
-    columns = data.X.names, data.X.is_numbered
+    columns = _plain_names(data), data.X.is_numbered
     return GroupedFit(
         labels, fits.coef, fits.intercept, *errors, fits.r2, fits.n_obs, fits.rank.astype(np.intp), *columns
     )
@@ -231,7 +240,8 @@ def fit_rolling(
     halflife = (POSITIVE | NONE).check("halflife", halflife)
     if window and min_periods and min_periods > window:
         raise ValueError(f"min_periods={min_periods} is more than window={window} can hold. Lower min_periods.")
-    data = as_dataset(X, y, sample_weight, multi_target=False)
+    data = as_dataset(X, y, sample_weight)
+    data.y = only_target(data.y)
     n_rows, n_parameters = data.X.n_rows, data.X.n_columns + options.fit_intercept
     span = Window(
         size=min(window or n_rows, n_rows),
@@ -244,7 +254,7 @@ def fit_rolling(
         warn_unconverged(f"In at least one window: {fits.warning}")
     forecast = predict_each_row(data.X, fits.coef, fits.intercept, None, options.n_jobs)
     return RollingFit(
-        fits.coef, fits.intercept, fits.r2, fits.n_obs, fits.rank, forecast, data.X.names, first_index(X, y)
+        fits.coef, fits.intercept, fits.r2, fits.n_obs, fits.rank, forecast, _plain_names(data), first_index(X, y)
     )
 
 
@@ -253,6 +263,11 @@ def _options(alpha: float, missing: str, fit_intercept: bool, n_jobs: int | None
     return Options(
         NON_NEGATIVE.check("alpha", alpha), FLAG.check("fit_intercept", fit_intercept), JOBS.check("n_jobs", n_jobs)
     )
+
+
+def _plain_names(data: Dataset) -> list[str] | None:
+    """Never `Labels`, which a pickle would have to name."""
+    return data.X.names and list(data.X.names)
 
 
 def _usable(data: Dataset, missing: str) -> Dataset:

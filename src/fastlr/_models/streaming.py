@@ -6,8 +6,8 @@ from fastlr._core.data import Dataset
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import all_zero_weights_error, as_dataset, is_dask, labels_of
 from fastlr._inputs.parameters import checked
-from fastlr._interop.moments import Moments, moments_of
 from fastlr._models.base import LinearModel
+from fastlr._models.moments import Moments, moments_of
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.solution import Solution
 
@@ -33,10 +33,10 @@ class MomentModel(LinearModel):
         if is_dask(X):
             added = Moments.from_data(X, y, sample_weight)
         else:
-            data = as_dataset(X, y)
+            data = as_dataset(X, y, sample_weight, allow_all_zero=True)
             if seen is not None:
                 self._check_columns(data.X.n_columns, labels_of(data.X))
-            added = moments_of(data, X, y, sample_weight, solver.n_jobs)
+            added = moments_of(data, y, solver.n_jobs)
         with self._lock():
             seen = self._seen_moments()  # Another thread may have added rows meanwhile.
             total = added if seen is None else seen + added

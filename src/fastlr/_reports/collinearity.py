@@ -40,10 +40,10 @@ def vif(X: Any, *, sample_weight: Any = None, n_jobs: int | None = None) -> Tabl
     """
     n_jobs = JOBS.check("n_jobs", n_jobs)
     if is_dask(X):
-        from fastlr._interop.dask import dask_moments
+        from fastlr._interop.dask import dask_table
 
-        moments = dask_moments(X, None, sample_weight)
-        names, factors = moments.feature_names, inflation_from_moments(moments.table, n_jobs)
+        total = dask_table(X, sample_weight)
+        names, factors = total.names or None, inflation_from_moments(total.table, n_jobs)
     else:
         features = as_features(X)
         check_row_order(X=X, sample_weight=sample_weight)

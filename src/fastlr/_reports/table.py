@@ -42,7 +42,7 @@ class Table:
     array([ 1.25, 12.5 ])
     """
 
-    index: Any = None
+    index: Any = None  # For pickles from before tables had one.
 
     def __init__(
         self, columns: Mapping[str, ArrayLike], title: str = "", notes: Sequence[str] = (), index: Any = None
@@ -89,6 +89,10 @@ class Table:
 
     def __repr__(self) -> str:
         return self.to_string(_MOST_ROWS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The columns go to the constructor, so that a pickle holds no private name."""
+        return type(self), (self._columns,), {name: value for name, value in vars(self).items() if name != "_columns"}
 
     def _repr_html_(self) -> str:
         columns = []

@@ -8,12 +8,12 @@ from fastlr._core.data import Dataset, Floats
 from fastlr._core.moments.kept_rows import copy_of, stacked
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._inputs.data import as_dataset, as_weights, is_dask, labels_of
-from fastlr._inputs.names import Labels, check_columns, check_targets, name_array, target_names
-from fastlr._inputs.pairing import check_row_order
+from fastlr._inputs.data import as_dataset, is_dask, labels_of
+from fastlr._inputs.names import Labels, check_added_targets, check_columns, check_targets, name_array, target_names
 from fastlr._inputs.parameters import JOBS
-from fastlr._interop.schema import check_moments
-from fastlr._interop.state import Saveable, State, check_keys
+from fastlr._models.saving.checks import check_moments
+from fastlr._models.saving.saveable import Saveable
+from fastlr._models.saving.state import State, check_keys
 from fastlr._solvers.least_squares.fit import is_wide
 
 
@@ -65,10 +65,8 @@ class Moments(Saveable):
         """The moments of X and y, in any form that `fit` takes. The weights of one piece may all be zero."""
         n_jobs = JOBS.check("n_jobs", n_jobs)
         if is_dask(X):
-            from fastlr._interop.dask import dask_fold_moments
-
-            return dask_fold_moments(X, y, sample_weight, 1)[0]
-        return moments_of(as_dataset(X, y), X, y, sample_weight, n_jobs)
+            return dask_moments(X, y, sample_weight, 1)[0]
+        return moments_of(as_dataset(X, y, sample_weight, allow_all_zero=True), y, n_jobs)
 
     @property
     def table(self) -> MomentTable:
@@ -118,8 +116,7 @@ class Moments(Saveable):
         if not isinstance(other, Moments):
             return NotImplemented
         check_columns(other.n_features, other.names, self.n_features, self.names, "Moments")
-        if other.n_targets != self.n_targets:
-            raise ValueError(f"y has {other.n_targets} targets, but the rows before had {self.n_targets}.")
+        check_added_targets(other.n_targets, self.n_targets)
         check_targets(other.targets, self.targets, self.n_targets, "y")
         names, targets = _first_known(self.names, other.names), _first_known(self.targets, other.targets)
         first, second = self.source, other.source
@@ -166,11 +163,16 @@ class Moments(Saveable):
         return cls(table, names, fields["flat_target"], targets)
 
 
-def moments_of(data: Dataset, X: Any, y: Any, sample_weight: Any, n_jobs: int | None) -> Moments:
-    """`data` is X and y, checked. The weights come apart, because those of one piece of a stream may all be zero."""
-    if sample_weight is not None:
-        check_row_order(X=X, y=y, sample_weight=sample_weight)
-        data.weights = as_weights(sample_weight, data.X.n_rows, allow_all_zero=True)
+def dask_moments(X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[Moments]:
+    """The moments of each contiguous fold of Dask collections, from one pass."""
+    from fastlr._interop.dask import dask_fold_tables
+
+    folds = dask_fold_tables(X, y, sample_weight, n_folds)
+    return [Moments(fold.table, fold.names, fold.flat_target, target_names(y)) for fold in folds]
+
+
+def moments_of(data: Dataset, y: Any, n_jobs: int | None) -> Moments:
+    """The weights may all be zero. `y` is as the user gave it, with its names."""
     is_flat = data.y.ndim == 1
     keeps_rows = is_wide(data.n_rows, data.n_features) and (data.weights is None or data.weights.any())
     return Moments(

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._interop.state import Saveable, State, Unsaved, check_keys, check_version, restore, state_of
+from fastlr._models.saving.state import State, Stateful, Unsaved, check_keys, check_version, restore, state_of
 
 _FORMAT = "fastlr"
 _MOST_LISTED_VALUES = 4096
@@ -113,7 +113,7 @@ def _encode(value: Any) -> Any:
         return [_encode(item) for item in value]
     if isinstance(value, tuple):
         return {"type": "tuple", "value": [_encode(item) for item in value]}
-    if isinstance(value, Saveable):
+    if isinstance(value, Stateful):
         return {"type": "object", "value": _encode(state_of(value))}
     if hasattr(value, "__array__"):
         return _encode_array(np.asarray(value))

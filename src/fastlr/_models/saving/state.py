@@ -5,7 +5,6 @@ of plain values. No private name enters it, so the package can be rearranged wit
 """
 
 import importlib
-import os
 from collections.abc import Set
 from typing import Any, Self
 
@@ -24,26 +23,13 @@ class Unsaved:
         return f"<not saved: {self.description}>"
 
 
-class Saveable:
-    """A subclass turns itself into sections and back."""
+class Stateful:
+    """Pickled as its state. A subclass turns itself into sections and back."""
 
     __slots__ = ()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes a JSON file that `fastlr.load` reads back exactly.
-
-        An older file keeps its owner and mode, and stays whole if the save fails. A pipe, or a file that cannot be
-        replaced on those terms, is written in place.
-        """
-        from fastlr._interop.files import write_state
-
-        if _public_class(type(self).__name__) is not type(self):
-            raise TypeError(f"save writes only fastlr's own classes. Pickle a {type(self).__name__} instead.")
-        self._check_complete()
-        write_state(self._file_state(), path)
-
     def __reduce__(self) -> tuple[Any, ...]:
-        is_ours = _public_class(type(self).__name__) is type(self)
+        is_ours = public_class(type(self).__name__) is type(self)
         return restore, (state_of(self),) if is_ours else (state_of(self), type(self))
 
     def _sections(self) -> State:
@@ -54,59 +40,17 @@ class Saveable:
         """Raises ValueError for sections that disagree with one another."""
         raise NotImplementedError
 
-    def _file_state(self) -> State:
-        return state_of(self)
 
-    def _check_complete(self) -> None:
-        """The further checks that a file must pass. A pickle may hold any object that a user has built."""
-
-
-def load(path: str | os.PathLike[str]) -> Any:
-    """Reads an estimator or `Moments` that `save` wrote. No code from the file is run.
-
-    Parameters
-    ----------
-    path : str or path-like
-
-    Raises
-    ------
-    ValueError
-        If the file is truncated or edited, or comes from a newer version of the format.
-
-    Examples
-    --------
-    >>> import pathlib, tempfile
-    >>> from fastlr import Ridge, load
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     Ridge(alpha=2.0).fit([[0], [1], [2]], [0, 2, 4]).save(pathlib.Path(folder, "model.json"))
-    ...     model = load(pathlib.Path(folder, "model.json"))
-    >>> model, model.coef_.round(6)
-    (Ridge(alpha=2.0), array([1.]))
-    """
-    from fastlr._interop.files import read_state
-
-    try:
-        loaded = restore(read_state(path))
-        loaded._check_complete()
-    except ValueError as error:
-        raise ValueError(f"Cannot load {os.fspath(path)!r}: {error}") from None
-    return loaded
-
-
-def restore(state: State, subclass: type[Saveable] | None = None) -> Any:
+def restore(state: State, subclass: type[Stateful] | None = None) -> Any:
     """Rebuilds an object from its versioned state. Pickles call this; to read a file, use `load`."""
     check_version(state.get("version"))
-    kind = subclass or _public_class(state.get("class"))
+    kind = subclass or public_class(state.get("class"))
     if kind is None:
         raise ValueError(f"It holds a {state.get('class')!r}, which this release of fastlr does not have.")
     return kind._from_sections({name: part for name, part in state.items() if name not in ("version", "class")})
 
 
-# Pickles name this function, so they must find it where it will stay.
-restore.__module__ = "fastlr"
-
-
-def state_of(value: Saveable) -> State:
+def state_of(value: Stateful) -> State:
     return {"version": VERSION, "class": type(value).__name__, **value._sections()}
 
 
@@ -129,7 +73,7 @@ def check_keys(section: object, required: set[str], subject: str, optional: Set[
         raise ValueError(f"{subject} have entries that this release does not know: {sorted(map(str, unknown))}.")
 
 
-def _public_class(name: object) -> type[Saveable] | None:
+def public_class(name: object) -> type[Stateful] | None:
     package = importlib.import_module("fastlr")
     kind = getattr(package, name) if isinstance(name, str) and name in package.__all__ else None
-    return kind if isinstance(kind, type) and issubclass(kind, Saveable) else None
+    return kind if isinstance(kind, type) and issubclass(kind, Stateful) else None

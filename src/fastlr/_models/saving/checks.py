@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._inputs.parameters import COUNT, FLAG, is_integer, parameter_rules
-from fastlr._interop.state import State, Unsaved, check_keys
+from fastlr._models.saving.state import State, Unsaved, check_keys
 
 # One letter per axis, equal wherever it recurs: p features, t targets (no axis if y was 1-D), a alphas,
 # r L1 ratios, k folds, e epochs, q features and one more, 0 and 1 those lengths. Spaces separate

@@ -1,0 +1,1 @@
+"""Pickles and files, which hold one and the same versioned state."""
