@@ -78,7 +78,6 @@ JOBS = Rule(lambda v: v is None or (is_integer(v) and v != 0), "a thread count, 
 
 Flag = Annotated[bool, FLAG]
 NonNegative = Annotated[float, NON_NEGATIVE]
-Positive = Annotated[float, POSITIVE]
 Fraction = Annotated[float, FRACTION]
 Count = Annotated[int, COUNT]
 Jobs = Annotated[int | None, JOBS]
@@ -100,12 +99,8 @@ def checked(owner: Owner) -> Owner:
     """The owner of valid parameters: itself, or a copy if any of them has to be converted."""
     for name, valid, rule in parameter_rules(owner.__class__):  # type: ignore[arg-type]
         if (value := getattr(owner, name)) is not valid and (converted := rule.check(name, value)) is not value:
-            owner = with_values(owner, {name: converted})
+            # scikit-learn requires that a fit leave the parameters as they were given.
+            twin = object.__new__(type(owner))
+            twin.__dict__ = vars(owner) | {name: converted}
+            owner = twin
     return owner
-
-
-def with_values(owner: Owner, values: dict[str, Any]) -> Owner:
-    """A shallow copy, since scikit-learn requires that a fit leave the parameters as they were given."""
-    twin = object.__new__(type(owner))
-    twin.__dict__ = vars(owner) | values
-    return twin

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._inputs.folds import as_grid, is_grid
 from fastlr._inputs.names import in_order_of, labelled_items
-from fastlr._inputs.parameters import FRACTION, NONE, Owner, Rule, is_number, with_values
+from fastlr._inputs.parameters import FRACTION, NONE, Rule, is_number
 from fastlr._solvers.lasso.problem import Settings
 
 
@@ -24,26 +24,20 @@ Eps = Annotated[float | None, EPS]
 Ratios = Annotated[Any, FRACTION | _FRACTIONS]
 
 
-def with_ordered_factor(parameters: Owner, n_columns: int, names: list[str] | None) -> Owner:
-    """The checked parameters, with `penalty_factor` as an array in the order of these columns."""
-    if (given := getattr(parameters, "penalty_factor", None)) is None:
-        return parameters
-    factor = as_grid(in_order_of(given, n_columns, names, "penalty_factor"))
-    if len(factor) != n_columns:
-        raise ValueError(
-            f"penalty_factor has {len(factor)} values, but X has {n_columns} columns. Give one per column."
-        )
-    return with_values(parameters, {"penalty_factor": factor})
-
-
-def as_settings(parameters: Any, l1_ratio: float) -> Settings:
-    """From what `with_ordered_factor` returns."""
+def as_settings(parameters: Any, l1_ratio: float, n_columns: int, names: list[str] | None) -> Settings:
+    """From checked parameters. `penalty_factor` becomes an array in the order of these columns."""
+    if (factor := parameters.penalty_factor) is not None:
+        factor = as_grid(in_order_of(factor, n_columns, names, "penalty_factor"))
+        if len(factor) != n_columns:
+            raise ValueError(
+                f"penalty_factor has {len(factor)} values, but X has {n_columns} columns. Give one per column."
+            )
     return Settings(
         l1_ratio=l1_ratio,
         fit_intercept=parameters.fit_intercept,
         positive=parameters.positive,
         standardize=parameters.standardize,
-        penalty_factor=parameters.penalty_factor,
+        penalty_factor=factor,
         tol=parameters.tol,
         max_iter=parameters.max_iter,
         n_jobs=parameters.n_jobs,

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.prediction import predict
@@ -12,6 +13,7 @@ from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Flag, Jobs, checked
 from fastlr._interop.errors import warn_column_target, warn_unconverged
 from fastlr._kernels import predict_row, predict_small
+from fastlr._models.attributes import PER_FEATURE, PER_TARGET, SCALAR, fitted
 from fastlr._models.estimator import Estimator
 from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
@@ -19,19 +21,16 @@ from fastlr._reports.metrics import r2_score
 from fastlr._solvers.solution import Solution
 
 
-class _Fitted(Estimator):
-    """Declared apart, so that these are not taken for parameters."""
-
-    coef_: Floats
-    intercept_: Any
-
-
 @with_parameters(kw_only=True)
-class LinearModel(_Fitted):
+class LinearModel(Estimator):
     """A subclass declares its parameters as fields and implements `_solve`."""
 
     fit_intercept: Flag = True
     n_jobs: Jobs = None
+
+    coef_: Floats = fitted(float, PER_FEATURE, ("n_targets", "n_features"), exported=True)
+    intercept_: Any = fitted(float, SCALAR, (1,), PER_TARGET, exported=True)
+    target_labels_: NDArray[Any] = fitted(str, PER_TARGET, (0,), optional=True)
 
     _multi_target: ClassVar[bool] = True
     # Whether y of shape (n, 1) gives 2-D coefficients and predictions, as it does in scikit-learn's class.
@@ -50,9 +49,8 @@ class LinearModel(_Fitted):
         if type(X) is not np.ndarray and is_dask(X):
             return self._fit_dask(X, y, sample_weight)
         solver, data = checked(self), self._dataset(X, y, sample_weight)
-        names = labels_of(data.X)
-        solution, is_flat = solver._for_columns(data.X.n_columns, names)._solve(data), data.y.ndim == 1
-        return self._adopt(solution, names, is_flat, None if is_flat else target_names(y))
+        names, is_flat = labels_of(data.X), data.y.ndim == 1
+        return self._adopt(solver._solve(data, names), names, is_flat, None if is_flat else target_names(y))
 
     def predict(self, X: Any) -> Floats:
         """The predictions for the rows of X, with a column per target if `coef_` is 2-D. Lazy for Dask X."""
@@ -87,12 +85,9 @@ class LinearModel(_Fitted):
 
         return regressor_tags(self._multi_target)
 
-    def _solve(self, data: Dataset, /) -> Solution:
+    def _solve(self, data: Dataset, names: list[str] | None, /) -> Solution:
+        """`names` label the columns, for parameters that go by column."""
         raise NotImplementedError
-
-    def _for_columns(self, n_columns: int, names: list[str] | None) -> Self:
-        """The checked model, with any parameter that goes by column in the order of these."""
-        return self
 
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
         raise TypeError(
@@ -114,21 +109,22 @@ class LinearModel(_Fitted):
         if solution.warning:
             warn_unconverged(solution.warning)
         coef = solution.coef
-        fitted = {
+        values = {
             "coef_": coef[0] if flat_target else coef,
             "intercept_": solution.intercept[0] if flat_target else solution.intercept,
             "n_features_in_": coef.shape[1],
+            "solver_": solution.route,
             **solution.attributes,
         }
         if not flat_target and len(coef) == 1:
             # These are scikit-learn's shapes for y of one column.
-            fitted["coef_"] = coef if self._keeps_one_column else coef[0]
-            fitted["intercept_"] = solution.intercept if self.fit_intercept else solution.intercept[0]
+            values["coef_"] = coef if self._keeps_one_column else coef[0]
+            values["intercept_"] = solution.intercept if self.fit_intercept else solution.intercept[0]
         if targets is not None:
-            fitted["target_labels_"] = name_array(targets)
+            values["target_labels_"] = name_array(targets)
         if solution.moments is not None:
-            fitted["moments_"] = Moments(solution.moments, names, flat_target, targets)
-        self._replace_fit(fitted, names)
+            values["moments_"] = Moments(solution.moments, names, flat_target, targets)
+        self._replace_fit(values, names)
         return self
 
     def _n_fitted_columns(self) -> int:

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, Self
 
-from fastlr._core.data import Dataset
+from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import is_dask, labels_of
@@ -10,6 +10,7 @@ from fastlr._inputs.folds import as_folds, check_groups
 from fastlr._inputs.names import only_column, target_names
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import checked, is_integer
+from fastlr._models.attributes import PER_FEATURE, SCALAR, fitted
 from fastlr._models.base import LinearModel
 from fastlr._models.moments import dask_moments
 from fastlr._models.protocol import with_parameters
@@ -22,6 +23,11 @@ class CrossValidatedModel(LinearModel):
 
     If its rule lets ``cv=None`` through, it implements `_solve` too, which leaves out one row at a time.
     """
+
+    alpha_: float = fitted(float, SCALAR, exported=True)
+    coef_path_: Floats = fitted(float, ("n_features", "n_alphas"), ("n_targets", "n_features", "n_alphas"))
+    intercept_path_: Floats = fitted(float, ("n_alphas",), ("n_targets", "n_alphas"))
+    scale_: Floats = fitted(float, PER_FEATURE, optional=True, exported=True)
 
     if TYPE_CHECKING:
 
@@ -38,18 +44,18 @@ class CrossValidatedModel(LinearModel):
             return self._fit_dask(X, y, sample_weight)
         solver, data = checked(self), self._dataset(X, y, sample_weight)
         check_row_order(X=X, y=y, groups=groups)
-        solver = solver._for_columns(data.X.n_columns, names := labels_of(data.X))
+        names = labels_of(data.X)
         if solver.cv is None:
             check_groups(None, groups, data.X.n_rows)
-            solution = solver._solve(data)
+            solution = solver._solve(data, names)
         else:
-            solution = solver._solve_cv(data, as_folds(solver.cv, data, only_column(groups)))
+            solution = solver._solve_cv(data, names, as_folds(solver.cv, data, only_column(groups)))
         return self._adopt(solution, names, data.y.ndim == 1, target_names(y))
 
-    def _solve_cv(self, data: Dataset, folds: list[Fold]) -> Solution:
+    def _solve_cv(self, data: Dataset, names: list[str] | None, folds: list[Fold]) -> Solution:
         raise NotImplementedError
 
-    def _solve_folds(self, tables: list[MomentTable]) -> Solution:
+    def _solve_folds(self, tables: list[MomentTable], names: list[str] | None) -> Solution:
         """From the moments of each fold's own rows."""
         raise NotImplementedError
 
@@ -64,7 +70,7 @@ class CrossValidatedModel(LinearModel):
         first = folds[0]
         if first.n_targets > 1 and not self._multi_target:
             raise ValueError(f"y has {first.n_targets} columns, but {type(self).__name__} takes one target.")
-        solution = solver._for_columns(first.n_features, first.names)._solve_folds([fold.table for fold in folds])
+        solution = solver._solve_folds([fold.table for fold in folds], first.names)
         return self._adopt(solution, first.names, first.flat_target or not self._multi_target, first.targets)
 
     def _default_requests(self, method: str) -> dict[str, bool | None]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from fastlr._core.data import Dataset
+from fastlr._core.data import Dataset, Floats
 from fastlr._inputs.data import labels_of
 from fastlr._inputs.parameters import (
     COUNT,
@@ -20,6 +20,7 @@ from fastlr._inputs.parameters import (
     is_integer,
     one_of,
 )
+from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.descent.full_batch import gradient_descent
@@ -37,8 +38,15 @@ _LONGEST_STREAM_HISTORY = 1000
 Tolerance = Annotated[float | None, NON_NEGATIVE | NONE]
 
 
+class _DescentModel(LinearModel):
+    loss_history_: Floats = fitted(float, ("n_epochs",))
+    n_iter_: int = fitted(int, SCALAR, exported=True)
+
+    _multi_target: ClassVar[bool] = False
+
+
 @with_parameters(kw_only=True)
-class GDRegressor(LinearModel):
+class GDRegressor(_DescentModel):
     """Least squares by full-batch gradient descent on RSS/2n.
 
     Parameters
@@ -68,6 +76,8 @@ class GDRegressor(LinearModel):
     loss_history_ : ndarray of shape (n_iter_,)
         RSS/2n before each step.
     n_iter_ : int
+    solver_ : str
+        The route that the fit took; for information, and its values may change.
 
     Examples
     --------
@@ -82,9 +92,7 @@ class GDRegressor(LinearModel):
     tol: Tolerance = 1e-10
     solver: Annotated[str, one_of("auto", "samples", "moments")] = "auto"
 
-    _multi_target: ClassVar[bool] = False
-
-    def _solve(self, data: Dataset) -> Solution:
+    def _solve(self, data: Dataset, names: list[str] | None) -> Solution:
         return gradient_descent(
             data,
             None if isinstance(self.learning_rate, str) else self.learning_rate,
@@ -97,7 +105,7 @@ class GDRegressor(LinearModel):
 
 
 @with_parameters(kw_only=True)
-class SGDRegressor(LinearModel):
+class SGDRegressor(_DescentModel):
     """Stochastic gradient descent, one update per sample, on RSS/2n plus an optional penalty.
 
     Parameters
@@ -149,6 +157,8 @@ class SGDRegressor(LinearModel):
         What `partial_fit` resumes from: the number of rows and their mean weight; with "auto", the mean and
         standard deviation of the columns and then of y; and the number of updates in the average, with the
         coefficients and intercept of the last one.
+    solver_ : str
+        The route that the fit took; for information, and its values may change.
 
     Examples
     --------
@@ -171,7 +181,13 @@ class SGDRegressor(LinearModel):
     average: Annotated[bool | int, _AVERAGE] = False
     random_state: Annotated[Any, _SEED] = None
 
-    _multi_target: ClassVar[bool] = False
+    t_: int = fitted(int, SCALAR)
+    n_samples_seen_: int = fitted(int, SCALAR, exported=True)
+    mean_weight_: float = fitted(float, SCALAR)
+    column_means_: Floats | None = fitted(float, ("n_features + 1",), or_none=True)
+    column_stds_: Floats | None = fitted(float, ("n_features + 1",), or_none=True)
+    n_averaged_: int = fitted(int, SCALAR)
+    last_iterate_: Any = fitted(float, ("n_features + 1",), or_none=True)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Takes one epoch over these rows, from the current coefficients, and returns the model."""
@@ -185,7 +201,7 @@ class SGDRegressor(LinearModel):
             del state.losses[:-_LONGEST_STREAM_HISTORY]
             return self._adopt(_solution(state, 1), names, True)
 
-    def _solve(self, data: Dataset) -> Solution:
+    def _solve(self, data: Dataset, names: list[str] | None) -> Solution:
         state, warning = fit_sgd(data, self._options(), self.max_iter, self.tol)
         return _solution(state, len(state.losses), warning)
 
@@ -215,22 +231,21 @@ class SGDRegressor(LinearModel):
         )
 
     def _state(self) -> State:
-        fitted = vars(self)
-        answer = np.append(self.coef_, fitted.get("intercept_", 0.0)).astype(np.float64)
-        if "t_" not in fitted:
+        answer = np.append(self.coef_, getattr(self, "intercept_", 0.0)).astype(np.float64)
+        if not hasattr(self, "t_"):
             # Coefficients set by hand count as an update, or the automatic rate would start afresh.
             return State(answer, updates=int(self._effective_parameters()["learning_rate"] == "auto"))
-        averaging = bool(self.average and fitted["n_averaged_"])
+        averaging = bool(self.average and self.n_averaged_)
         return State(
-            current=fitted["last_iterate_"] if averaging else answer,
+            current=self.last_iterate_ if averaging else answer,
             average=answer if averaging else None,
-            n_averaged=fitted["n_averaged_"] if averaging else 0,
-            updates=fitted["t_"] - 1,
-            n_rows=fitted["n_samples_seen_"],
-            mean_weight=fitted["mean_weight_"],
-            mean=fitted["column_means_"],
-            std=fitted["column_stds_"],
-            losses=fitted["loss_history_"].tolist(),
+            n_averaged=self.n_averaged_ if averaging else 0,
+            updates=self.t_ - 1,
+            n_rows=self.n_samples_seen_,
+            mean_weight=self.mean_weight_,
+            mean=self.column_means_,
+            std=self.column_stds_,
+            losses=self.loss_history_.tolist(),
         )
 
 
@@ -252,4 +267,4 @@ def _solution(state: State, epochs: int, warning: str | None = None) -> Solution
         "n_averaged_": state.n_averaged,
         "last_iterate_": state.current if state.n_averaged else None,
     }
-    return Solution(state.answer[None, :-1].copy(), state.answer[-1:], attributes, warning)
+    return Solution(state.answer[None, :-1].copy(), state.answer[-1:], attributes, warning, route="stochastic")

@@ -1,14 +1,15 @@
 """The lasso and the elastic net."""
 
 from dataclasses import field
-from typing import Self
+from typing import Any
 
 import numpy as np
 
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
-from fastlr._inputs.penalty import PenaltyFactor, as_settings, with_ordered_factor
+from fastlr._inputs.penalty import PenaltyFactor, as_settings
+from fastlr._models.attributes import PER_TARGET, SCALAR, fitted
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
 from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
@@ -27,15 +28,14 @@ class _SparseModel(MomentModel):
     max_iter: Count = 100_000
     warm_start: Flag = False
 
-    def _for_columns(self, n_columns: int, names: list[str] | None) -> Self:
-        return with_ordered_factor(self, n_columns, names)
+    n_iter_: Any = fitted(int, SCALAR, PER_TARGET, exported=True)
+    dual_gap_: Any = fitted(float, SCALAR, PER_TARGET, exported=True)
 
-    def _solve_with(self, source: Dataset | MomentTable, l1_ratio: float) -> Solution:
-        n_columns = source.n_features if isinstance(source, MomentTable) else source.X.n_columns
-        settings = as_settings(self, l1_ratio)
+    def _solve_with(self, source: Dataset | MomentTable, names: list[str] | None, l1_ratio: float) -> Solution:
+        settings = as_settings(self, l1_ratio, source.n_features, names)
         is_ridge = self.alpha == 0 or (l1_ratio == 0 and self.penalty_factor is None)
         if self.positive or not is_ridge:
-            return solve_elastic_net(source, self.alpha, settings, self._start((source.n_targets, n_columns)))
+            return solve_elastic_net(source, self.alpha, settings, self._start((source.n_targets, source.n_features)))
         alpha = self.alpha and self.alpha * total_weight(source)
         solution = solve_least_squares(source, alpha, self.standardize, self.fit_intercept, self.n_jobs)
         solution.attributes = fit_attributes(np.ones(source.n_targets, np.intp), np.zeros(source.n_targets))
@@ -84,6 +84,8 @@ class Lasso(_SparseModel):
         How far the objective can be above its minimum, beyond rounding.
     moments_ : Moments
         The summary of the rows seen, unless X was wide or had very many columns.
+    solver_ : str
+        The route that the fit took; for information, and its values may change.
 
     Examples
     --------
@@ -92,8 +94,8 @@ class Lasso(_SparseModel):
     array([1.5, 0. ])
     """
 
-    def _solve(self, source: Dataset | MomentTable) -> Solution:
-        return self._solve_with(source, 1.0)
+    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
+        return self._solve_with(source, names, 1.0)
 
 
 @with_parameters(kw_only=True)
@@ -110,7 +112,7 @@ class ElasticNet(_SparseModel):
 
     Attributes
     ----------
-    coef_, intercept_, n_iter_, dual_gap_, moments_
+    coef_, intercept_, n_iter_, dual_gap_, moments_, solver_
         As for `Lasso`.
 
     Examples
@@ -122,5 +124,5 @@ class ElasticNet(_SparseModel):
 
     l1_ratio: Fraction = 0.5
 
-    def _solve(self, source: Dataset | MomentTable) -> Solution:
-        return self._solve_with(source, self.l1_ratio)
+    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
+        return self._solve_with(source, names, self.l1_ratio)

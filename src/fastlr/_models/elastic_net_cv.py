@@ -1,16 +1,17 @@
 """The lasso and the elastic net with their penalty chosen by cross-validation."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
-from fastlr._core.data import Dataset
+from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.moments.folds import FoldMoments
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.folds import Alphas, ChoiceRule, Splits
 from fastlr._inputs.parameters import Count, Flag, NonNegative
-from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_settings, with_ordered_factor
+from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_settings
+from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.lasso.selection import Search, select_on_data, select_on_moments
@@ -29,19 +30,22 @@ class _SparseModelCV(CrossValidatedModel):
     tol: NonNegative = 1e-10
     max_iter: Count = 100_000
 
-    _multi_target: ClassVar[bool] = False
+    alphas_: Floats = fitted(float, ("n_alphas",), ("n_ratios", "n_alphas"), exported=True)
+    mse_path_: Floats = fitted(float, ("n_alphas", "n_folds"), ("n_ratios", "n_alphas", "n_folds"), exported=True)
+    l1_ratio_: float = fitted(float, SCALAR, exported=True)
+    n_iter_: int = fitted(int, SCALAR, exported=True)
+    dual_gap_: float = fitted(float, SCALAR, exported=True)
 
-    def _for_columns(self, n_columns: int, names: list[str] | None) -> Self:
-        return with_ordered_factor(self, n_columns, names)
+    _multi_target: ClassVar[bool] = False
 
     def _search(self) -> Search:
         return Search([1.0], self.alphas, self.eps, self.rule)
 
-    def _solve_cv(self, data: Dataset, folds: list[Fold]) -> Solution:
-        return select_on_data(data, folds, self._search(), as_settings(self, 1.0))
+    def _solve_cv(self, data: Dataset, names: list[str] | None, folds: list[Fold]) -> Solution:
+        return select_on_data(data, folds, self._search(), as_settings(self, 1.0, data.n_features, names))
 
-    def _solve_folds(self, tables: list[MomentTable]) -> Solution:
-        settings = as_settings(self, 1.0)
+    def _solve_folds(self, tables: list[MomentTable], names: list[str] | None) -> Solution:
+        settings = as_settings(self, 1.0, tables[0].n_features, names)
         return select_on_moments(FoldMoments.of_partition(tables), self._search(), settings)
 
 
@@ -80,6 +84,8 @@ class LassoCV(_SparseModelCV):
         Always 1.
     coef_, intercept_, n_iter_, dual_gap_
         As for `Lasso`, at `alpha_`.
+    solver_ : str
+        The route that the fit took; for information, and its values may change.
 
     Examples
     --------
@@ -107,7 +113,7 @@ class ElasticNetCV(_SparseModelCV):
     l1_ratio_ : float
     alphas_ : ndarray of shape (n_alphas,), or (n_ratios, n_alphas) for automatic grids and several ratios
     mse_path_ : ndarray of shape (n_alphas, n_folds), or (n_ratios, n_alphas, n_folds) for several ratios
-    alpha_, coef_path_, intercept_path_, scale_, coef_, intercept_, n_iter_, dual_gap_
+    alpha_, coef_path_, intercept_path_, scale_, coef_, intercept_, n_iter_, dual_gap_, solver_
         As for `LassoCV`, at `l1_ratio_`.
 
     Examples

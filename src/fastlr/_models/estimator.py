@@ -2,19 +2,21 @@
 
 import os
 from threading import RLock
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._core.data import Features
 from fastlr._inputs.data import as_features, labels_of
 from fastlr._inputs.names import Labels, check_columns, labelled_items, name_array
+from fastlr._inputs.parameters import parameter_rules
 from fastlr._interop.errors import not_fitted_error
+from fastlr._models.attributes import PER_FEATURE, SCALAR, Attribute, check_shapes, check_whole_fit, fitted
 from fastlr._models.protocol import Parameterised, default_parameters
-from fastlr._models.saving.checks import check_fitted_state, check_saved_estimator
 from fastlr._models.saving.saveable import Saveable
-from fastlr._models.saving.state import State, check_keys
+from fastlr._models.saving.state import State, Unsaved, check_keys
 
 _SECTIONS = {"parameters", "fitted", "settings"}
 
@@ -33,9 +35,14 @@ def _are_items(value: Any) -> bool:
 
 
 class Estimator(Parameterised, Saveable):
-    """The fitted state is the attributes that end in ``_``."""
+    """The fitted state is the attributes that end in ``_``, which a subclass declares with `fitted`."""
 
-    n_features_in_: int
+    _attributes: ClassVar[dict[str, Attribute]] = {}
+
+    n_features_in_: int = fitted(int, SCALAR, exported=True)
+    feature_names_in_: NDArray[Any] = fitted(str, PER_FEATURE, optional=True, exported=True)
+    feature_labels_: NDArray[Any] = fitted(str, PER_FEATURE, (0,), optional=True)
+    solver_: str = fitted(str, SCALAR, optional=True)
 
     def to_sklearn(self) -> Any:
         """The fitted scikit-learn estimator that gives the same results, which opens the way to ONNX.
@@ -46,7 +53,8 @@ class Estimator(Parameterised, Saveable):
         from fastlr._interop.export import equivalent
 
         self._check_fitted()
-        return equivalent(self, self._effective_parameters())
+        exported = {name for name, attribute in self._attributes.items() if attribute.exported}
+        return equivalent(self, self._effective_parameters(), exported)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
@@ -87,14 +95,14 @@ class Estimator(Parameterised, Saveable):
         labels = getattr(self, "feature_labels_", None)
         return None if labels is None else Labels(labels)
 
-    def _replace_fit(self, fitted: dict[str, Any], names: list[str] | None) -> None:
+    def _replace_fit(self, values: dict[str, Any], names: list[str] | None) -> None:
         """Swaps in a new fitted state in one step, so that no interrupt can leave half of each."""
         state = self.__dict__
         if "n_features_in_" in state:
             state = {name: value for name, value in state.items() if name[-1] != "_"}
         if names is not None:
-            fitted["feature_labels_" if type(names) is Labels else "feature_names_in_"] = name_array(names)
-        self.__dict__ = state | fitted
+            values["feature_labels_" if type(names) is Labels else "feature_names_in_"] = name_array(names)
+        self.__dict__ = state | values
 
     def _sections(self) -> State:
         """Attributes that a user or another library has added go in a section that only pickles keep."""
@@ -116,7 +124,7 @@ class Estimator(Parameterised, Saveable):
         check_keys(defaults | sections["parameters"], set(defaults), "Its parameters")
         if not all(map(_is_fitted_name, sections["fitted"])):
             raise ValueError("The names of its fitted attributes must end in an underscore.")
-        check_fitted_state(sections["fitted"])
+        check_shapes(cls._attributes, sections["fitted"])
         if type(sections["fitted"].get("intercept_")) is float:  # JSON has no NumPy scalars.
             sections["fitted"]["intercept_"] = np.float64(sections["fitted"]["intercept_"])
         for name, value in sections["fitted"].items():
@@ -138,4 +146,9 @@ class Estimator(Parameterised, Saveable):
         return state
 
     def _check_complete(self) -> None:
-        check_saved_estimator(type(self), self._sections())
+        for name, _, rule in parameter_rules(self.__class__):  # type: ignore[arg-type]
+            if not isinstance(value := getattr(self, name), Unsaved):
+                rule.check(name, value)
+        self._check_settings()
+        if values := self._sections()["fitted"]:
+            check_whole_fit(self._attributes, values)

@@ -5,6 +5,7 @@ from typing import ClassVar
 from fastlr._core.data import Dataset
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.parameters import Flag, NonNegative
+from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.inference import InferenceMixin
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
@@ -38,6 +39,8 @@ class LinearRegression(InferenceMixin, MomentModel):
         None for very large sparse X and with `positive`.
     moments_ : Moments
         The summary of the rows seen, unless X was wide or very large and sparse.
+    solver_ : str
+        The route that the fit took; for information, and its values may change.
 
     Examples
     --------
@@ -49,9 +52,11 @@ class LinearRegression(InferenceMixin, MomentModel):
 
     positive: Flag = False
 
+    rank_: int | None = fitted(int, SCALAR, or_none=True, exported=True)
+
     _keeps_one_column: ClassVar[bool] = True
 
-    def _solve(self, source: Dataset | MomentTable) -> Solution:
+    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
         if self.positive:
             solution = solve_non_negative(
                 source, alpha=0.0, standardize=False, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs
@@ -83,6 +88,8 @@ class Ridge(MomentModel):
     intercept_ : float or ndarray of shape (n_targets,)
     moments_ : Moments
         The summary of the rows seen, unless X was wide or very large and sparse.
+    solver_ : str
+        The route that the fit took; for information, and its values may change.
 
     Examples
     --------
@@ -95,7 +102,7 @@ class Ridge(MomentModel):
     positive: Flag = False
     standardize: Flag = False
 
-    def _solve(self, source: Dataset | MomentTable) -> Solution:
+    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
         solve = solve_non_negative if self.positive else solve_least_squares
         solution = solve(
             source,

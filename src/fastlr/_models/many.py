@@ -116,7 +116,7 @@ class RollingFit:
     intercept: Floats
     r2: Floats
     n_obs: Indices
-    rank: NDArray[np.integer[Any]]
+    rank: NDArray[Any]
     forecast: Floats
     feature_names: list[str] | None
     index: Any = None

@@ -11,9 +11,9 @@ from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import as_dataset, is_dask, labels_of
 from fastlr._inputs.names import Labels, check_added_targets, check_columns, check_targets, name_array, target_names
 from fastlr._inputs.parameters import JOBS
-from fastlr._models.saving.checks import check_moments
 from fastlr._models.saving.saveable import Saveable
 from fastlr._models.saving.state import State, check_keys
+from fastlr._models.saving.stored_moments import check_moments
 from fastlr._solvers.least_squares.fit import is_wide
 
 

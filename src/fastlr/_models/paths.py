@@ -9,7 +9,7 @@ from fastlr._core.data import Floats
 from fastlr._inputs.data import as_dataset, labels_of
 from fastlr._inputs.folds import Alphas
 from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, checked
-from fastlr._inputs.penalty import Eps, PenaltyFactor, as_settings, with_ordered_factor
+from fastlr._inputs.penalty import Eps, PenaltyFactor, as_settings
 from fastlr._interop.errors import warn_unconverged
 from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
 
@@ -124,7 +124,7 @@ class _StandardisedPath(tuple[Floats, Floats, Floats]):
 def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> tuple[Floats, Floats, Floats]:
     parameters = checked(parameters)
     data = as_dataset(X, y, sample_weight)
-    settings = as_settings(with_ordered_factor(parameters, data.X.n_columns, labels_of(data.X)), parameters.l1_ratio)
+    settings = as_settings(parameters, parameters.l1_ratio, data.n_features, labels_of(data.X))
     grid, paths, scale = solve_paths(data, parameters.alphas, parameters.eps, settings)
     if warning := convergence_warning((path.relative_gaps for path in paths), settings):
         warn_unconverged(warning)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Self, TypeVar, dataclass_transform
 
+from fastlr._models.attributes import fitted
+
 Declared = TypeVar("Declared", bound="type[Parameterised]")
 
 _ROUTED_METHODS = ("fit", "partial_fit", "score")
@@ -21,7 +23,7 @@ def _defaults(estimator_class: type) -> dict[str, Any]:
 default_parameters: Callable[[Any], dict[str, Any]] = cache(_defaults)
 
 
-@dataclass_transform(eq_default=False, field_specifiers=(field,))
+@dataclass_transform(eq_default=False, field_specifiers=(field, fitted))
 def with_parameters(*, kw_only: bool = False) -> Callable[[Declared], Declared]:
     """Gives a class the constructor of a dataclass, without making it one.
 
@@ -29,7 +31,7 @@ def with_parameters(*, kw_only: bool = False) -> Callable[[Declared], Declared]:
     """
 
     def declare(cls: Any) -> Any:
-        hints = inspect.get_annotations(cls)
+        hints = {name: hint for name, hint in inspect.get_annotations(cls).items() if name not in cls._attributes}
         body = {name: value for name, value in vars(cls).items() if name in hints} | {"__annotations__": hints}
         cls._fields = dataclass(eq=False, repr=False, kw_only=kw_only)(type(cls.__name__, (cls._fields,), body))
         for name in {"__init__", *hints} & vars(cls._fields).keys():
@@ -96,6 +98,15 @@ class Parameterised:
         if self._settings:
             twin._settings = self._settings
         return twin
+
+    def _check_settings(self) -> None:
+        for name, setting in self._settings.items():
+            if name in _ROUTED_METHODS and isinstance(setting, dict):
+                is_valid = all(alias is None or isinstance(alias, bool | str) for alias in setting.values())
+            else:
+                is_valid = name == "output" and isinstance(setting, str) and setting in ("default", "pandas", "polars")
+            if not is_valid:
+                raise ValueError(f"Its setting {name!r} is not valid.")
 
     def _default_requests(self, method: str) -> dict[str, bool | None]:
         """None makes scikit-learn refuse that metadata until the user says whether it is wanted."""

@@ -3,12 +3,13 @@
 from dataclasses import KW_ONLY
 from typing import Self
 
-from fastlr._core.data import Dataset
+from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.moments.folds import FoldMoments
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.folds import Alphas, ChoiceRule, OptionalSplits
 from fastlr._inputs.parameters import Flag
+from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.ridge_path.search import RidgeSearch
@@ -55,6 +56,8 @@ class RidgeCV(CrossValidatedModel):
     intercept_path_ : array of shape (n_alphas,) or (n_targets, n_alphas)
     scale_ : array of shape (n_features,)
         Only with `standardize`: the columns' standard deviations, and 1 for a constant column.
+    solver_ : str
+        The route that the fit took; for information, and its values may change.
 
     Examples
     --------
@@ -74,13 +77,17 @@ class RidgeCV(CrossValidatedModel):
     rule: ChoiceRule = "min"
     standardize: Flag = False
 
-    def _solve(self, data: Dataset) -> Solution:
+    alphas_: Floats = fitted(float, ("n_alphas",))
+    mse_path_: Floats = fitted(float, ("n_alphas", "n_folds"))
+    best_score_: float = fitted(float, SCALAR, exported=True)
+
+    def _solve(self, data: Dataset, names: list[str] | None) -> Solution:
         return self._search().by_rows(data)
 
-    def _solve_cv(self, data: Dataset, folds: list[Fold]) -> Solution:
+    def _solve_cv(self, data: Dataset, names: list[str] | None, folds: list[Fold]) -> Solution:
         return self._search().by_folds(data, folds)
 
-    def _solve_folds(self, tables: list[MomentTable]) -> Solution:
+    def _solve_folds(self, tables: list[MomentTable], names: list[str] | None) -> Solution:
         return self._search().by_moments(FoldMoments.of_partition(tables))
 
     def _adopt(

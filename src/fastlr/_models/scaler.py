@@ -14,22 +14,15 @@ from fastlr._inputs.names import Labels, frame_labels, name_array
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Flag, Jobs, checked, one_of
 from fastlr._interop.output import as_requested_output, requested_output
+from fastlr._models.attributes import PER_FEATURE, SCALAR, fitted
 from fastlr._models.estimator import Estimator
 from fastlr._models.protocol import with_parameters
 
 _OUTPUTS = one_of("default", "pandas", "polars", None)
 
 
-class _Fitted(Estimator):
-    mean_: Any
-    mean_correction_: Any
-    var_: Any
-    scale_: Any
-    n_samples_seen_: Any
-
-
 @with_parameters()
-class StandardScaler(_Fitted):
+class StandardScaler(Estimator):
     """Centres each column and scales it to unit variance.
 
     NaN is left out of the statistics and passes through `transform`. The input is never modified.
@@ -52,6 +45,8 @@ class StandardScaler(_Fitted):
     scale_ : array of shape (n_features,), or None
         The standard deviation, or 1 for a column that is constant up to float64's rounding.
     n_samples_seen_ : number, or array of shape (n_features,) if NaN makes the columns differ
+    solver_ : str
+        The route that the fit took; for information, and its values may change.
 
     Examples
     --------
@@ -65,6 +60,12 @@ class StandardScaler(_Fitted):
     with_mean: Flag = True
     with_std: Flag = True
     n_jobs: Jobs = None
+
+    mean_: Any = fitted(float, PER_FEATURE, or_none=True, exported=True)
+    mean_correction_: Any = fitted(float, PER_FEATURE, or_none=True)
+    var_: Any = fitted(float, PER_FEATURE, or_none=True, exported=True)
+    scale_: Any = fitted(float, PER_FEATURE, or_none=True, exported=True)
+    n_samples_seen_: Any = fitted(float, SCALAR, PER_FEATURE, exported=True)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Finds each column's mean and deviation, and returns the scaler. `y` is ignored."""
@@ -102,12 +103,12 @@ class StandardScaler(_Fitted):
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """The names of the output's columns: those of the input, or ``x0``, ``x1`` and so on."""
         self._check_fitted()
-        fitted = self._fitted_names()
+        names = self._fitted_names()
         if input_features is None:
-            return name_array(fitted or (f"x{j}" for j in range(self.n_features_in_)))
+            return name_array(names or (f"x{j}" for j in range(self.n_features_in_)))
         # scikit-learn makes up names of its own for labels that are not strings.
-        if fitted is not None and type(fitted) is not Labels and list(input_features) != fitted:
-            raise ValueError(f"input_features is not equal to feature_names_in_, which is {fitted}.")
+        if names is not None and type(names) is not Labels and list(input_features) != names:
+            raise ValueError(f"input_features is not equal to feature_names_in_, which is {names}.")
         if len(input_features) != self.n_features_in_:
             raise ValueError(f"input_features should have length equal to {self.n_features_in_}, as X had.")
         return name_array(input_features)
@@ -154,15 +155,16 @@ class StandardScaler(_Fitted):
         if (weight == weight[0]).all():
             seen = int(weight[0]) if weight[0].is_integer() and weight[0] < 2**53 else float(weight[0])
         needs_mean = self.with_mean or self.with_std
-        fitted = {
+        values = {
             "mean_": statistics.mean if needs_mean else None,
             "mean_correction_": statistics.mean_low if needs_mean else None,
             "var_": variance if self.with_std else None,
             "scale_": np.where(is_constant(statistics.mean, deviation), 1.0, deviation) if self.with_std else None,
             "n_samples_seen_": seen,
             "n_features_in_": len(weight),
+            "solver_": "column-sums",
         }
-        self._replace_fit(fitted, names)
+        self._replace_fit(values, names)
         return self
 
     def _seen(self) -> ColumnStatistics:

@@ -6,6 +6,7 @@ from fastlr._core.data import Dataset
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import all_zero_weights_error, as_dataset, is_dask, labels_of
 from fastlr._inputs.parameters import checked
+from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel
 from fastlr._models.moments import Moments, moments_of
 from fastlr._models.protocol import with_parameters
@@ -15,6 +16,8 @@ from fastlr._solvers.solution import Solution
 @with_parameters(kw_only=True)
 class MomentModel(LinearModel):
     """A subclass implements `_solve` for a table of moments too."""
+
+    moments_: Moments = fitted(Moments, SCALAR, optional=True)
 
     def fit_moments(self, moments: Moments) -> Self:
         """Fits the model to the rows that `moments` summarises, as `fit` would, and returns it."""
@@ -42,7 +45,7 @@ class MomentModel(LinearModel):
             total = added if seen is None else seen + added
             return self._fit_moments(solver, total) if added.n_rows else self
 
-    def _solve(self, source: Dataset | MomentTable) -> Solution:
+    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
         raise NotImplementedError
 
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
@@ -51,15 +54,15 @@ class MomentModel(LinearModel):
     def _fit_moments(self, solver: Self, moments: Moments) -> Self:
         if not moments.n_rows:
             raise all_zero_weights_error()
-        solution = solver._for_columns(moments.n_features, moments.names)._solve(moments.source)
+        solution = solver._solve(moments.source, moments.names)
         solution.moments = solution.moments or moments.source
         return self._adopt(solution, moments.names, moments.flat_target, moments.targets)
 
     def _seen_moments(self) -> Moments | None:
         """None before any rows. Coefficients that were set by hand stand for none."""
-        fitted = vars(self)
-        seen: Moments | None = fitted.get("moments_")
-        if seen is None and "n_features_in_" in fitted:
+        state = vars(self)  # Read once, since another thread may replace it.
+        seen: Moments | None = state.get("moments_")
+        if seen is None and "n_features_in_" in state:
             raise ValueError(
                 "partial_fit cannot add to this fit, which kept no summary of its rows: fit skips that on wide "
                 "or large sparse X. Pass every chunk, the first too, to partial_fit of a new estimator."

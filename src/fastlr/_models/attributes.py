@@ -1,0 +1,103 @@
+"""How an estimator declares its fitted attributes, and the checks that hold a stored fit to them."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from fastlr._inputs.parameters import COUNT
+
+# A named axis has the same length wherever it recurs. "n_targets" exists only if `coef_` is 2-D.
+Shape = tuple[str | int, ...]
+SCALAR: Shape = ()
+PER_FEATURE: Shape = ("n_features",)
+PER_TARGET: Shape = ("n_targets",)
+
+# What all estimators together have declared under each name.
+_DECLARED: defaultdict[str, list["Attribute"]] = defaultdict(list)
+
+
+@dataclass(frozen=True, slots=True)
+class Attribute:
+    kind: type
+    shapes: tuple[Shape, ...]
+    or_none: bool
+    optional: bool
+    exported: bool
+
+    def __set_name__(self, owner: Any, name: str) -> None:
+        """Moves from the class into its `_attributes`, since an estimator that is not fitted must lack it."""
+        owner._attributes = owner._attributes | {name: self}
+        _DECLARED[name].append(self)
+        delattr(owner, name)
+
+    def has_shape(self, value: Any, lengths: dict[str, int]) -> bool:
+        """Adds to `lengths` the axes that a match fixes."""
+        if value is None:
+            return self.or_none
+        found = np.shape(value)
+        for shape in self.shapes:
+            if len(shape) == len(found):
+                axes = list(zip(shape, found, strict=True))
+                if all(n == (lengths.get(axis, n) if isinstance(axis, str) else axis) for axis, n in axes):
+                    lengths.update((axis, n) for axis, n in axes if isinstance(axis, str))
+                    return True
+        return False
+
+    def has_kind(self, value: Any) -> bool:
+        if self.kind in (int, float) and isinstance(value, np.ndarray | Real):
+            numbers = np.asarray(value)
+            return numbers.dtype.kind in ("iu" if self.kind is int else "f" if numbers.ndim else "fiu")
+        return value is None or all(isinstance(cell, self.kind) for cell in getattr(value, "flat", [value]))
+
+
+def fitted(
+    kind: type,
+    *shapes: Shape,
+    or_none: bool = False,
+    optional: bool = False,
+    exported: bool = False,
+    init: Literal[False] = False,
+) -> Any:
+    """Declares an attribute that holds values of type `kind`, in any one of these shapes.
+
+    A stored fit may lack an `optional` one, and `to_sklearn` copies the `exported` ones. `init` only tells type
+    checkers that this is not a parameter.
+    """
+    return Attribute(kind, shapes, or_none, optional, exported)
+
+
+def check_shapes(attributes: Mapping[str, Attribute], values: dict[str, Any]) -> None:
+    """Those that are present must agree with one another. This holds for pickles and files alike."""
+    has_target_axis = np.ndim(values.get("coef_", 0)) == 2
+    n_targets = len(values["coef_"]) if has_target_axis else 1
+    lengths = {"n_targets": n_targets if has_target_axis else -1}
+    if "n_features_in_" in values:
+        n_features = COUNT.check("n_features_in_", values["n_features_in_"])
+        lengths |= {"n_features": n_features, "n_features + 1": n_features + 1}
+    for name, choices in _declarations(attributes, values).items():
+        is_valid = any(attribute.has_shape(values[name], lengths) for attribute in choices)
+        if not is_valid or (name == "intercept_" and np.size(values[name]) != n_targets):
+            raise ValueError(f"The shape of its {name}, {np.shape(values[name])}, disagrees with the rest.")
+    if "moments_" in values:
+        found = getattr(values["moments_"], "n_features", None), getattr(values["moments_"], "n_targets", None)
+        if found != (lengths.get("n_features"), n_targets):
+            raise ValueError("Its moments_ do not match its coefficients.")
+
+
+def check_whole_fit(attributes: Mapping[str, Attribute], values: dict[str, Any]) -> None:
+    """What a file must hold besides: all of a fit, in the declared types."""
+    if missing := {name for name, attribute in attributes.items() if not attribute.optional} - values.keys():
+        raise ValueError(f"Its fitted attributes lack {', '.join(sorted(missing))}.")
+    check_shapes(attributes, values)
+    for name, choices in _declarations(attributes, values).items():
+        if not any(attribute.has_kind(values[name]) for attribute in choices):
+            raise ValueError(f"Its {name} holds values of a wrong type.")
+
+
+def _declarations(attributes: Mapping[str, Attribute], values: dict[str, Any]) -> dict[str, list[Attribute]]:
+    """The plots read an attribute from any model that has it, so other estimators' names keep their meaning too."""
+    return {name: [attributes[name]] if name in attributes else _DECLARED[name] for name in _DECLARED if name in values}
