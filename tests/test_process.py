@@ -23,9 +23,9 @@ from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, TimeSer
 
 import fastlr
 from estimators import CV_MODELS, MODELS, line
+from fastlr._core import parallel
 from fastlr._core.parallel import thread_count
 from fastlr._kernels import TIER, TIERS
-from fastlr._solvers import threads
 from hard_inputs import base_problem
 from lasso_oracle import scattered
 
@@ -336,7 +336,7 @@ def test_work_that_no_thread_took_does_not_keep_the_data(monkeypatch):
     def refuse(_):
         raise RuntimeError("can't start new thread")
 
-    threads._pool.cache_clear()
+    parallel._pool.cache_clear()
     monkeypatch.setattr(threading.Thread, "start", refuse)
     rows = X.copy()
     fastlr.LinearRegression(n_jobs=2).fit(rows, y)
@@ -354,7 +354,7 @@ def test_an_error_on_a_helper_thread_reaches_the_caller():
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        threads.run_tasks(work, range(2), 2)
+        parallel.run_tasks(work, range(2), 2)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="elsewhere the exit waits for the call")
