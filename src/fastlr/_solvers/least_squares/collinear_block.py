@@ -7,7 +7,6 @@ import numpy as np
 from fastlr._core.data import EPSILON, Dataset, Features, Floats, Indices
 from fastlr._core.design import CROWDED, FloatColumns
 from fastlr._core.linalg import eigen, multiply, reciprocal
-from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.precision import WELL_CONDITIONED
@@ -53,7 +52,7 @@ class CollinearBlock:
 
 
 def collinear_block(problem: RidgeProblem, n_jobs: int | None) -> CollinearBlock | None:
-    """For scaled CSR values. Dummies are left alone: their dependencies are exact, and cost iteration nothing."""
+    """For scaled CSR values. Dummies are left out of it."""
     values = problem.A.values
     counts = np.bincount(values.indices, minlength=values.shape[1]) * (problem.size > 0)
     columns = np.flatnonzero(counts > CROWDED * problem.n_rows)
@@ -68,5 +67,6 @@ def collinear_block(problem: RidgeProblem, n_jobs: int | None) -> CollinearBlock
     features = Features([values[:, columns]], problem.n_rows, len(columns), is_sparse=True)
     table = accurate_moments(Dataset(features, np.zeros(problem.n_rows), problem.A.root_weights**2), n_jobs)
     table = table if problem.X.centred else table.about_origin()
-    factor = TableFactor(table, n_jobs)
-    return CollinearBlock(columns, table) if factor.aside or factor.condition > WELL_CONDITIONED else None
+    # Exact dependencies cost iteration nothing, and are not in the root.
+    root = invert(table, True, n_jobs).root * table.norms()[: len(columns)]
+    return CollinearBlock(columns, table) if np.square(root).sum(axis=0).max(initial=0) > WELL_CONDITIONED else None
