@@ -1,6 +1,6 @@
 """Installs each wheel, sdist or git URL into a clean environment outside the checkout, and fits a model.
 
-On x86-64 the installation must hold every kernel for every tier. Where qemu-user is installed, it must also
+On x86-64 the installation must hold the kernels of every tier. Where qemu-user is installed, it must also
 choose the right tier, and run, on emulated CPUs without AVX2 and without AVX-512.
 """
 
@@ -21,11 +21,9 @@ EMULATED = {"Nehalem": "baseline", "Haswell,check=off": "avx2"}
 
 
 def check_tiers(environment: Path) -> None:
-    kernels = {source.stem for source in ROOT.glob("src/fastlr/_kernels/*.pyx")} - {"cpu"}
     for tier in TIERS:
-        built = environment.glob(f"lib/*/site-packages/fastlr/_kernels/{tier}/*.so")
-        if missing := kernels - {module.name.partition(".")[0] for module in built}:
-            sys.exit(f"The {tier} tier lacks {', '.join(sorted(missing))}.")
+        if not any(environment.glob(f"lib/*/site-packages/fastlr/_kernels/vector_{tier}.*so")):
+            sys.exit(f"The {tier} tier is missing.")
 
 
 def check(requirement: str, environment: Path) -> None:

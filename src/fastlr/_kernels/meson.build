@@ -1,48 +1,4 @@
-# Cython translates each kernel once. The C is compiled once per instruction set, into a folder named
-# after it, and __init__.py imports from the best folder.
-kernels = [
-  'active_factor',
-  'arena',
-  'batch',
-  'cached_gradient',
-  'cholesky',
-  'column_sums',
-  'conjugate_gradient',
-  'elimination',
-  'exact_lasso',
-  'gate',
-  'gradient',
-  'gram',
-  'groups',
-  'influence',
-  'lasso_gram',
-  'lasso_penalty',
-  'lasso_residual',
-  'least_norm',
-  'leave_one_out',
-  'matrix',
-  'moments',
-  'predict',
-  'products',
-  'projection',
-  'pulse',
-  'repair',
-  'rolling',
-  'sample_gradient',
-  'scaling',
-  'sequences',
-  'shared_gradient',
-  'shared_sums',
-  'sparse_moments',
-  'sparse_stochastic',
-  'stochastic',
-  'table',
-  'unit_columns',
-]
-
 cc = meson.get_compiler('c')
-cython = [py, '-m', 'cython', '-3']
-package = 'fastlr._kernels'
 folder = 'fastlr' / '_kernels'
 
 checked = get_option('b_sanitize') not in ['none', '']
@@ -74,43 +30,32 @@ headers = declare_dependency(
   dependencies: cc.find_library('m', required: false),
 )
 
-# One copy of Cython's memoryview support serves every kernel.
-runtime = custom_target(output: '_runtime.c', command: [cython, '--generate-shared=@OUTPUT@'])
-py.extension_module('_runtime', runtime, install: true, subdir: folder)
-
-foreach name : ['cpu'] + kernels
-  source = custom_target(
-    input: name + '.pyx',
-    output: name + '.c',
-    depfile: name + '.c.dep',
-    command: [
-      cython,
-      '--depfile',
-      '--shared=' + package + '._runtime',
-      '--directive=' + ','.join(directives),
-      '--include-dir=' + meson.project_source_root() / 'src',
-      '@INPUT@',
-      '--output-file=@OUTPUT@',
-    ],
-  )
-  py.install_sources(name + '.pyi', subdir: folder)
-  if name == 'cpu'
-    py.extension_module(name, source, dependencies: headers, install: true, subdir: folder)
-    continue
-  endif
-  foreach tier, args : tier_args
-    if tier in get_option('tiers')
-      py.extension_module(
-        name,
-        source,
-        c_args: args,
-        dependencies: headers,
-        build_subdir: tier,
-        install: true,
-        subdir: folder / tier,
-      )
-    endif
-  endforeach
+sources = {}
+foreach name : ['scalar', 'vector']
+  sources += {
+    name: custom_target(
+      input: name + '.pyx',
+      output: name + '.c',
+      depfile: name + '.c.dep',
+      command: [py, '-m', 'cython', '-3', '--depfile', '--directive=' + ','.join(directives), '@INPUT@', '-o', '@OUTPUT@'],
+    ),
+  }
 endforeach
 
-py.install_sources('__init__.py', subdir: folder)
+py.extension_module('scalar', sources['scalar'], dependencies: headers, install: true, subdir: folder)
+
+# Cython translates vector.pyx once. Its C is compiled once per instruction set, under that tier's name.
+foreach tier, args : tier_args
+  if tier in get_option('tiers')
+    py.extension_module(
+      'vector_' + tier,
+      sources['vector'],
+      c_args: args + ['-DPyInit_vector=PyInit_vector_' + tier],
+      dependencies: headers,
+      install: true,
+      subdir: folder,
+    )
+  endif
+endforeach
+
+py.install_sources('__init__.py', 'scalar.pyi', 'vector.pyi', subdir: folder)

@@ -1,4 +1,0 @@
-from typing import Any
-
-class Batch:
-    def __init__(self, fits: Any) -> None: ...

@@ -1,0 +1,221 @@
+"""Stochastic descent on dense rows. step.pyx states the step."""
+
+cdef struct StripState:
+    # STRIP features' state, so that one pointer and constant offsets reach all of it.
+    double[STRIP] shift, scale, rate, l1, l2, anchor, drift, snapshot, coef, gradient, total
+    double[STRIP] z
+
+cdef struct DenseChain:
+    StripState* strips
+    Py_ssize_t width
+    Coordinate intercept
+    StepRule settings
+    Tally tally
+
+cdef struct ShuffleBuffer:
+    # The rows that are shuffled among themselves, and where the row in each slot is.
+    Py_ssize_t count
+    Py_ssize_t* rows
+    const double* y
+    const double* weights
+    const char* data
+    Py_ssize_t stride
+    bint packed
+    const char** next_lines
+    Py_ssize_t n_lines
+
+
+def dense_steps(
+    Matrix sample,
+    const double[:, ::1] table,
+    StepRule settings,
+    Py_ssize_t updates,
+    const Py_ssize_t[::1] runs,
+    Py_ssize_t run_length,
+    const Py_ssize_t[::1] slots,
+):
+    """One update for each row of [X, y, weights] in the given runs of `run_length` consecutive rows.
+
+    The runs are taken a window at a time, and `slots` is the order of the rows within a window. Returns the
+    coefficients, the gradient and the totals as three rows, and the tally.
+    """
+    cdef Py_ssize_t p = sample.n_columns - 2, size = slots.shape[0], per_window = size // run_length
+    cdef Py_ssize_t first = 0, width = padded(p + 2)
+    cdef bint packed = sample.n_contiguous < p
+    cdef double[::1] state = np.zeros(width // STRIP * (sizeof(StripState) // sizeof(double)) + <int>STRIP)
+    cdef double[::1] buffers = np.empty(2 * size + (size * width if packed else 0) + <int>STRIP)
+    cdef const double[::1] no_shift = np.zeros(width)
+    cdef Py_ssize_t[::1] addresses = np.empty(size + size * (width // STRIP + 2), dtype=np.intp)
+    cdef Panel panel = Panel(cache_aligned(&buffers[2 * size]), width, STRIP)
+    cdef DenseChain chain = DenseChain(
+        <StripState*>cache_aligned(&state[0]), p, read_coordinate(table, p), settings, Tally(updates, 0.0, 0.0)
+    )
+    cdef ShuffleBuffer window = ShuffleBuffer(
+        0, &addresses[0], NULL, NULL, sample.columns[0].data, sample.columns[0].stride, packed,
+        <const char**>&addresses[size], 0,
+    )
+    if packed:
+        window.data, window.stride = <const char*>panel.data, width * sizeof(double)
+    result = np.empty((3, p + 1))
+    cdef double[:, ::1] outputs = result
+    with nogil:
+        load_state(table, &chain)
+        while first < runs.shape[0]:
+            open_window(sample, &runs[first], min(per_window, runs.shape[0] - first), run_length, &window)
+            window.y = sample.read(p, Rows(0, window.count, window.rows), &buffers[0])
+            window.weights = sample.read(p + 1, Rows(0, window.count, window.rows), &buffers[size])
+            if packed:
+                pack_window(sample, &window, run_length, panel, &no_shift[0])
+            first += per_window
+            list_next_window(
+                sample, &runs[0] + first, min(per_window, runs.shape[0] - first), run_length, &window,
+                addresses.shape[0] - size,
+            )
+            if packed or sample.columns[0].kind == cnp.NPY_DOUBLE:
+                visit_window(<const double*>window.data, &window, &slots[0], size, &chain)
+            else:
+                visit_window(<const float*>window.data, &window, &slots[0], size, &chain)
+        store_state(&chain, outputs)
+    return result, chain.tally
+
+
+cdef void load_state(const double[:, ::1] table, DenseChain* chain) noexcept nogil:
+    cdef Py_ssize_t j, k
+    cdef StripState* strip
+    cdef Coordinate column
+    for j in range(chain.width):
+        strip, k, column = chain.strips + j // STRIP, j % STRIP, read_coordinate(table, j)
+        strip.shift[k], strip.scale[k], strip.rate[k] = column.shift, column.scale, column.rate
+        strip.l1[k], strip.l2[k], strip.drift[k] = column.l1, column.l2, column.drift
+        strip.anchor[k], strip.snapshot[k], strip.coef[k] = column.anchor, column.snapshot, column.coef
+
+
+cdef void store_state(const DenseChain* chain, double[:, ::1] result) noexcept nogil:
+    cdef Py_ssize_t j, k
+    cdef const StripState* strip
+    for j in range(chain.width):
+        strip, k = chain.strips + j // STRIP, j % STRIP
+        result[0, j], result[1, j], result[2, j] = strip.coef[k], strip.gradient[k], strip.total[k]
+    write_coordinate(&chain.intercept, result, chain.width)
+
+
+cdef inline Rows run_of(Matrix sample, Py_ssize_t run, Py_ssize_t length) noexcept nogil:
+    return Rows(run * length, min(length, sample.n_rows - run * length), NULL)
+
+
+cdef void open_window(
+    Matrix sample, const Py_ssize_t* runs, Py_ssize_t count, Py_ssize_t length, ShuffleBuffer* window
+) noexcept nogil:
+    cdef Py_ssize_t i, k, filled = 0
+    cdef Rows run
+    for k in range(count):
+        run = run_of(sample, runs[k], length)
+        for i in range(run.count):
+            window.rows[filled + i] = run.start + i
+        filled += run.count
+    window.count = filled
+
+
+cdef void pack_window(
+    Matrix sample, const ShuffleBuffer* window, Py_ssize_t length, Panel panel, const double* shift
+) noexcept nogil:
+    cdef Py_ssize_t slot = 0
+    cdef Rows run
+    if length == 1:
+        sample.pack(Rows(0, window.count, window.rows), panel, shift, NULL)
+        return
+    while slot < window.count:
+        run = run_of(sample, window.rows[slot] // length, length)
+        sample.pack(run, Panel(cell(panel, slot, 0), panel.row_stride, STRIP), shift, NULL)
+        slot += run.count
+
+
+cdef void list_next_window(
+    Matrix sample, const Py_ssize_t* runs, Py_ssize_t count, Py_ssize_t length, ShuffleBuffer* window, Py_ssize_t room
+) noexcept nogil:
+    """Lists the next window's memory, for this one to prefetch. Data without runs is small enough to be cached."""
+    cdef Py_ssize_t k
+    window.n_lines = 0
+    for k in range(count if length > 1 else 0):
+        window.n_lines += sample.list_cache_lines(
+            run_of(sample, runs[k], length), window.next_lines + window.n_lines, room - window.n_lines
+        )
+
+
+cdef void visit_window(
+    const real* data, const ShuffleBuffer* window, const Py_ssize_t* slots, Py_ssize_t size, DenseChain* shared
+) noexcept nogil:
+    # A local copy lets the compiler keep the scalars in registers.
+    cdef DenseChain chain = shared[0]
+    cdef Py_ssize_t i, slot, line = 0, quota = window.n_lines // window.count + 1
+    cdef const real* row
+    for i in range(size):
+        slot = slots[i]
+        if slot >= window.count:
+            continue
+        row = <const real*>(<const char*>data + (slot if window.packed else window.rows[slot]) * window.stride)
+        dense_update(
+            row, window.y[slot], window.weights[slot], &chain, window.next_lines + line,
+            min(quota, window.n_lines - line)
+        )
+        line = min(line + quota, window.n_lines)
+    shared[0] = chain
+
+
+cdef inline StripState* strip_at(const DenseChain* chain, size_t j) noexcept nogil:
+    """The strip of feature j, moved along so that the feature is first in each field."""
+    return <StripState*>(<double*>(chain.strips + j // STRIP) + (j % STRIP if LANES < <int>STRIP else 0))
+
+
+cdef inline void dense_update(
+    const real* row, double y, double weight, DenseChain* chain, const char** lines, Py_ssize_t n_lines
+) noexcept nogil:
+    cdef vec[3] sums
+    cdef Py_ssize_t j = 0, line = 0
+    cdef Step step
+    sums[0] = sums[1] = sums[2] = splat(0.0)
+    while j + LANES <= chain.width:
+        if line < n_lines:
+            prefetch(lines[line])
+            line += 1
+        add_strip_terms(load_real(row + j), strip_at(chain, j), sums)
+        j += LANES
+    if j < chain.width:
+        add_strip_terms(load_first_real(row + j, <int>(chain.width - j)), strip_at(chain, j), sums)
+    while line < n_lines:
+        prefetch(lines[line])
+        line += 1
+    if weight == 0.0:
+        # The row is as good as absent, but a NaN in it must still show.
+        chain.tally.snapshot_loss += 0.0 * lane_sum(sums[1]) + 0.0 * y
+        return
+    step = plan_step(
+        lane_sum(sums[0]), lane_sum(sums[1]), lane_sum(sums[2]), y, weight,
+        &chain.intercept, &chain.settings, &chain.tally,
+    )
+    j = 0
+    while j < chain.width:
+        step_strip(strip_at(chain, j), step, chain.settings.penalised)
+        j += LANES
+
+
+cdef inline void add_strip_terms(vec x, StripState* strip, vec* sums) noexcept nogil:
+    cdef vec z = (x - load(strip.shift)) * load(strip.scale)
+    store(strip.z, z)
+    sums[0] = fmadd(z, load(strip.coef) - load(strip.anchor), sums[0])
+    sums[1] = fmadd(z, load(strip.snapshot), sums[1])
+    sums[2] = fmadd(z, z * load(strip.rate), sums[2])
+
+
+cdef inline void step_strip(StripState* strip, Step step, bint penalised) noexcept nogil:
+    cdef vec z = load(strip.z), coef = load(strip.coef), threshold
+    store(strip.gradient, fmadd(splat(step.snapshot_error), z, load(strip.gradient)))
+    if penalised:
+        coef = fmadd(splat(-step.decay) * load(strip.l2), coef, coef)
+    coef = fmadd(splat(-step.size), z * load(strip.rate), coef - load(strip.drift))
+    if penalised:
+        threshold = splat(step.decay) * load(strip.l1)
+        coef = coef - vmax(vmin(coef, threshold), -threshold)
+    store(strip.coef, coef)
+    if step.averaged:
+        store(strip.total, load(strip.total) + coef)

@@ -1,1 +1,0 @@
-"""This kernel is called from other kernels only; see gram.pxd."""

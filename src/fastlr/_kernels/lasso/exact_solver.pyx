@@ -1,0 +1,208 @@
+"""The elastic net on a table of moments in double-double arithmetic, for columns that float64 cannot tell apart.
+
+An active-set method: the worst violator joins the support, and Newton steps on the support follow, each stopping
+at the first coefficient that reaches zero. Every step lowers the objective.
+
+Each column's rounding noise enters as a proximal term, Σ noise²·(w - centre)²/2. It makes every support positive
+definite, and holds back coefficients that float64 could not evaluate. Moving the centre to the solution, a few
+times, removes its pull from all other directions.
+"""
+
+cdef enum:
+    PROXIMAL_ROUNDS = 4
+
+# The error of a double-double gradient, as a share of its terms.
+cdef double GRADIENT_ROUNDING = 1e-29
+
+
+cdef class ExactSolver:
+    """Works in the table's units, and keeps its solution and its factor L·D·Lᵀ from one penalty to the next."""
+
+    cdef Table table
+    cdef Arena arena
+    cdef CancellationToken token
+    cdef object owner
+    cdef bint positive
+    cdef Py_ssize_t target, size, steps
+    cdef Py_ssize_t[::1] members
+    cdef double[::1] signs, noise, l1, l2
+    cdef unsigned char[::1] is_barred
+    cdef Planes coef, centre, gradient, lower, pivots, step, gains
+
+    def __init__(
+        self, cnp.ndarray array, Py_ssize_t target, bint positive, const double[::1] start, CancellationToken token
+    ):
+        self.owner, self.table, self.positive, self.token = array, as_table(array), positive, token
+        cdef Py_ssize_t j, p = self.table.features
+        self.target, self.arena = p + target, Arena()
+        self.members, self.is_barred = np.empty(p, np.intp), np.empty(p, np.uint8)
+        self.signs, self.noise, self.l1, self.l2 = np.zeros((4, p))
+        self.coef, self.centre, self.gradient = self.arena.planes(p), self.arena.planes(p), self.arena.planes(p)
+        self.pivots, self.step, self.gains = self.arena.planes(p), self.arena.planes(p), self.arena.planes(p)
+        self.lower = self.arena.planes(p * (p - 1) // 2)
+        for j in range(p):
+            self.noise[j] = column_noise(self.table, j, DBL_EPSILON)
+            if start[j] != 0 and varies(self.table, j):
+                self.coef.hi[j], self.signs[j] = start[j], copysign(1.0, start[j])
+
+    def solve(self, double[::1] l1, double[::1] l2, Py_ssize_t most_steps):
+        """Minimises RSS/2 + Σ l1·|w| + l2·w²/2.
+
+        Returns the coefficients, the gradient Xᵀ(y - Xw) less its noise, the RSS, the smallest pivot of the support
+        as a share of its column, and the steps taken.
+        """
+        cdef Py_ssize_t i, j, p = self.table.features
+        cdef double smallest = 1.0, uncertainty
+        cdef int attempt
+        results = np.empty((2, p))
+        cdef double[:, ::1] out = results
+        if not np.array_equal(l2, self.l2):
+            self.size = 0
+        self.l1, self.l2, self.steps = l1, l2, 0
+        with nogil:
+            if not self.size:
+                for j in range(p):
+                    if self.signs[j]:
+                        self.append(j)
+            for attempt in range(PROXIMAL_ROUNDS):
+                for j in range(p):
+                    put(self.centre, j, get(self.coef, j) if attempt else widen(0.0))
+                self.descend(most_steps)
+                if self.moved() <= DBL_EPSILON * DBL_EPSILON * sqrt(squares(self.table).hi[self.target]):
+                    break
+            uncertainty = 2 * self.moved()
+            for j in range(p):
+                out[0, j] = self.coef.hi[j]
+                out[1, j] = self.gradient.hi[j] - self.proximal_pull(j).hi if varies(self.table, j) else 0.0
+                if not self.signs[j]:
+                    out[1, j] = copysign(max(fabs(out[1, j]) - uncertainty * self.noise[j], 0.0), out[1, j])
+            for i in range(self.size):
+                smallest = min(smallest, self.pivots.hi[i] / squares(self.table).hi[self.members[i]])
+        return *results, squared_residuals(self.table, self.coef.hi, self.target, NULL), smallest, self.steps
+
+    cdef int descend(self, Py_ssize_t most_steps) except -1 nogil:
+        cdef Py_ssize_t j
+        self.is_barred[:] = False
+        self.newton()
+        while self.steps < most_steps:
+            j = self.worst_violator()
+            if j < 0:
+                break
+            self.signs[j] = copysign(1.0, self.imbalance(j).hi)
+            self.append(j)
+            self.newton()
+            self.is_barred[j] = not self.signs[j]  # only rounding can turn it away at once
+            self.steps += 1
+        return 0
+
+    cdef Py_ssize_t worst_violator(self) noexcept nogil:
+        """Among the columns whose pull is more than noise, or -1."""
+        cdef Py_ssize_t j, worst = -1
+        cdef double excess, norm, most = 0.0, uncertainty = 2 * self.moved()
+        cdef double terms = sqrt(squares(self.table).hi[self.target])
+        cdef dd slope
+        for j in range(self.table.features):
+            terms += fabs(self.coef.hi[j]) * sqrt(squares(self.table).hi[j])
+        for j in range(self.table.features):
+            if not (self.signs[j] or self.is_barred[j]) and varies(self.table, j):
+                slope, norm = self.imbalance(j), sqrt(squares(self.table).hi[j])
+                excess = (pull(slope.hi, self.positive) - self.l1[j]) + copysign(1.0, slope.hi) * slope.lo
+                excess = (excess - uncertainty * self.noise[j]) / norm - GRADIENT_ROUNDING * terms
+                if excess > most:
+                    worst, most = j, excess
+        return worst
+
+    cdef int newton(self) except -1 nogil:
+        """Steps to the minimum over the support with its signs, dropping each coefficient that reaches zero."""
+        cdef Py_ssize_t i, j, blocking
+        cdef dd reach, distance
+        self.compute_gradient()
+        while self.size:
+            for i in range(self.size):
+                put(self.step, i, subtract(self.imbalance(self.members[i]), inner(self.row(i), self.step, i)))
+            for i in range(self.size):
+                put(self.step, i, divide(get(self.step, i), get(self.pivots, i)))
+            for i in range(self.size - 1, 0, -1):
+                add_multiple(negated(get(self.step, i)), self.row(i), self.step, i)
+            reach, blocking = widen(1.0), -1
+            for i in range(self.size):
+                j = self.members[i]
+                if (self.positive or self.l1[j] > 0) and self.signs[j] * self.step.hi[i] < 0:
+                    distance = negated(divide(get(self.coef, j), get(self.step, i)))
+                    if subtract(distance, reach).hi <= 0:
+                        reach, blocking = distance, i
+            for i in range(self.size):
+                j = self.members[i]
+                put(self.coef, j, multiply_add(reach, get(self.step, i), get(self.coef, j)))
+            if blocking >= 0:
+                self.remove(blocking)
+            self.compute_gradient()
+            if blocking < 0:
+                break
+        return 0
+
+    cdef int compute_gradient(self) except -1 nogil:
+        cdef Py_ssize_t i, j, p = self.table.features
+        for j in range(p):
+            put(self.gradient, j, get(products(self.table, j), self.target))
+        for i in range(self.size):
+            j = self.members[i]
+            add_multiple(negated(get(self.coef, j)), products(self.table, j), self.gradient, p)
+        return self.token.check(4.0 * (self.size + 1) * p)
+
+    cdef inline dd proximal_pull(self, Py_ssize_t j) noexcept nogil:
+        return multiply(widen(self.noise[j] * self.noise[j]), subtract(get(self.coef, j), get(self.centre, j)))
+
+    cdef inline dd imbalance(self, Py_ssize_t j) noexcept nogil:
+        """The downhill slope of the whole objective along a column, without the L1 part off the support."""
+        cdef dd slope = subtract(get(self.gradient, j), self.proximal_pull(j))
+        return multiply_add(widen(-self.l2[j]), get(self.coef, j), add(slope, widen(-self.signs[j] * self.l1[j])))
+
+    cdef double moved(self) noexcept nogil:
+        """‖noise·(coef - centre)‖."""
+        cdef double total = 0.0
+        cdef Py_ssize_t j
+        for j in range(self.table.features):
+            total += (self.noise[j] * subtract(get(self.coef, j), get(self.centre, j)).hi) ** 2
+        return sqrt(total)
+
+    # The factor
+
+    cdef inline Planes row(self, Py_ssize_t position) noexcept nogil:
+        """A row of L, without its unit diagonal."""
+        return advanced(self.lower, position * (position - 1) // 2)
+
+    cdef int append(self, Py_ssize_t j) except -1 nogil:
+        cdef Py_ssize_t i, size = self.size
+        cdef Planes row = self.row(size), source = products(self.table, j)
+        cdef double added = self.l2[j] + self.noise[j] * self.noise[j]
+        for i in range(size):
+            put(self.step, i, subtract(get(source, self.members[i]), inner(self.row(i), self.step, i)))
+            put(row, i, divide(get(self.step, i), get(self.pivots, i)))
+        cdef dd leftover = subtract(get(squares(self.table), j), inner(row, self.step, size))
+        put(self.pivots, size, add(leftover, widen(added)) if leftover.hi > 0 else widen(added))
+        self.members[size], self.size = j, size + 1
+        return self.token.check(<double>size * size)
+
+    cdef void remove(self, Py_ssize_t position) noexcept nogil:
+        """The later rows absorb the dropped one's share by a rank-one update (Gill, Golub, Murray and Saunders)."""
+        cdef Py_ssize_t i, t, j = self.members[position]
+        cdef dd share = get(self.pivots, position), carry, pivot
+        cdef Planes source, target
+        put(self.coef, j, widen(0.0))
+        self.signs[j] = 0.0
+        for i in range(position + 1, self.size):
+            source, target = self.row(i), self.row(i - 1)
+            carry = get(source, position)
+            for t in range(position):
+                put(target, t, get(source, t))
+            for t in range(position + 1, i):
+                carry = multiply_add(negated(get(self.step, t)), get(source, t), carry)
+                put(target, t - 1, multiply_add(get(self.gains, t), carry, get(source, t)))
+            pivot = multiply_add(multiply(share, carry), carry, get(self.pivots, i))
+            put(self.step, i, carry)
+            put(self.gains, i, divide(multiply(share, carry), pivot))
+            share = multiply(share, divide(get(self.pivots, i), pivot))
+            put(self.pivots, i - 1, pivot)
+            self.members[i - 1] = self.members[i]
+        self.size -= 1

@@ -1,0 +1,402 @@
+"""The elastic net on a Gram matrix: coordinate descent finds the support, and Cholesky finishes it.
+
+With the support and its signs fixed the problem is linear. So each round lets coordinate descent bring in the
+columns that violate their optimality condition, adds them to a factor of the active block, and takes the
+Newton step, stopping to drop each coefficient that reaches zero on the way. The objective falls at every
+step, and the last round ends at the exact solution however correlated the columns are. See Osborne, Presnell
+and Turlach, "A new approach to variable selection in least squares problems" (2000).
+"""
+
+cdef enum:
+    MOST_IDLE_ROUNDS = 3  # rounds without a lower objective, after which only rounding is left to chase
+    FACTOR_SPEED = 4  # how much faster factoring does its arithmetic than a sweep, which waits for memory
+
+# Every round lowers the objective, so a rise of more than its rounding shows that the factor has lost its digits.
+cdef double VISIBLE_RISE = 1e-9
+
+
+cdef class GramSolver:
+    """Keeps its factor from call to call. In between, columns whose coefficient is zero may be replaced."""
+
+    cdef CancellationToken token
+    cdef ActiveFactor factor
+    cdef Penalty penalty
+    cdef object memory
+    cdef Py_ssize_t size, stride
+    cdef const double* gram
+    cdef const double* xy
+    cdef double* coef
+    cdef double* gradient
+    cdef double* forecast  # of the gradient at the next solution
+    cdef double* earlier  # the gradient at the solution before the last
+    cdef double* l1
+    cdef double* l2
+    cdef double* solved  # L⁻¹·imbalance
+    cdef double* step
+    cdef Py_ssize_t[::1] members  # the factor's columns, in its order
+    cdef unsigned char[::1] is_member
+    cdef double factored_alpha, rounding
+    cdef bint positive, has_l2, has_failed
+
+    def __init__(self, CancellationToken token):
+        self.token = token
+        self.factor = ActiveFactor()
+        self.members = np.empty(0, np.intp)
+
+    def load(self, const double[:, ::1] gram, const double[::1] xy, Penalty penalty, const double[::1] start):
+        """Sets the problem and the starting point. `gram` may be larger than the problem."""
+        cdef Py_ssize_t j, size = penalty.size
+        cdef double[:, ::1] work = np.zeros((8, size + 1))
+        cdef Py_ssize_t[::1] members = np.empty(size + 1, np.intp)
+        self.memory = gram, xy, work
+        self.gram, self.stride, self.xy = &gram[0, 0], gram.shape[1], &xy[0]
+        self.coef, self.gradient, self.forecast, self.earlier = &work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0]
+        self.l1, self.l2, self.solved, self.step = &work[4, 0], &work[5, 0], &work[6, 0], &work[7, 0]
+        self.penalty, self.positive, self.size = penalty, penalty.positive, size
+        self.factor.reserve(size)
+        self.is_member = np.zeros(size, np.uint8)
+        for j in range(self.factor.size):
+            members[j] = self.members[j]
+            self.is_member[members[j]] = True
+        self.members = members
+        with nogil:
+            for j in range(size):
+                self.coef[j] = start[j]
+                self.has_l2 |= penalty.l2_rates[j] != 0
+            self.drop_zeros()
+            self.compute_gradient()
+
+    def descend(self, double alpha, Py_ssize_t sweeps):
+        """Plain cyclic coordinate descent, without the finish. Returns the coefficients."""
+        self.set_alpha(alpha)
+        for _ in range(sweeps):
+            self.sweep()
+        return np.array(<double[:self.size]>self.coef)
+
+    def follow(self, const double[::1] alphas, Py_ssize_t max_iter, double least_pivot):
+        """Solves for each alpha in turn, from the one before, and stops after one that float64 cannot handle.
+
+        Returns the coefficients, the iterations taken, and the smallest pivot of each support.
+        """
+        cdef Py_ssize_t a = 0, count = alphas.shape[0]
+        results = np.empty((count, self.size)), np.empty(count, np.intp), np.empty(count)
+        cdef double[:, ::1] coefs = results[0]
+        cdef Py_ssize_t[::1] iterations = results[1]
+        cdef double[::1] pivots = results[2]
+        with nogil:
+            for a in range(count):
+                self.set_alpha(alphas[a])
+                if a >= 2 and alphas[a - 2] > alphas[a - 1]:
+                    self.extrapolate((alphas[a - 1] - alphas[a]) / (alphas[a - 2] - alphas[a - 1]))
+                else:
+                    self.extrapolate(0.0)
+                iterations[a] = self.solve(max_iter)
+                pivots[a] = 0.0 if self.has_failed else self.smallest_pivot()
+                memcpy(&coefs[a, 0], self.coef, self.size * sizeof(double))
+                if pivots[a] < least_pivot:
+                    break
+        return [values[:a + 1] for values in results]
+
+    cdef int set_alpha(self, double alpha) except -1 nogil:
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            self.l1[j] = strength(alpha, self.penalty.l1_rates[j])
+            self.l2[j] = strength(alpha, self.penalty.l2_rates[j])
+        if self.has_l2 and alpha != self.factored_alpha:
+            self.forget_factor()
+        self.factored_alpha = alpha
+        return 0
+
+    cdef void extrapolate(self, double reach) noexcept nogil:
+        """The gradient is piecewise linear in alpha, which tells columns that will enter from near misses."""
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            self.forecast[j] = self.gradient[j] + reach * (self.gradient[j] - self.earlier[j])
+            self.earlier[j] = self.gradient[j]
+
+    cdef Py_ssize_t solve(self, Py_ssize_t max_iter) except -1 nogil:
+        cdef Py_ssize_t iterations = 1, idle = 0
+        cdef double objective, lowest = INFINITY
+        self.rounding = gradient_rounding(self.coef, self.size)
+        self.has_failed = False
+        self.propose(self.forecast)
+        while True:
+            if self.sweep_while_cheaper(&iterations, max_iter):
+                break
+            self.admit()
+            self.newton()
+            objective = self.objective()
+            self.has_failed = is_beyond_float64(self.coef, self.size) or objective > lowest + VISIBLE_RISE
+            if self.has_failed:
+                break
+            idle = 0 if objective < lowest else idle + 1
+            lowest = min(lowest, objective)
+            if idle == MOST_IDLE_ROUNDS or iterations >= max_iter or not self.propose(self.gradient):
+                break
+            iterations += 1
+        return iterations
+
+    # Coordinate descent
+
+    cdef inline double update(self, Py_ssize_t j) noexcept nogil:
+        """Minimises over one coefficient. Returns the change in its own gradient, penalty included."""
+        cdef const double* row = self.gram + j * self.stride
+        cdef double curvature = row[j] + self.l2[j], change
+        cdef double target = prox(self.gradient[j] + row[j] * self.coef[j], self.l1[j], self.positive)
+        if row[j] == 0 or (target == 0 and self.coef[j] == 0):
+            return 0.0
+        change = target / curvature - self.coef[j]
+        self.coef[j] = target / curvature
+        axpy(-change, row, self.gradient, self.size)
+        return fabs(change) * curvature
+
+    cdef double sweep(self) except -1 nogil:
+        """One cycle over all columns. Returns the largest update."""
+        cdef double largest = 0.0
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            largest = max(largest, self.update(j))
+        self.token.check(<double>self.size * self.size)
+        return largest
+
+    cdef bint propose(self, const double* forecast) noexcept nogil:
+        """Updates the zero coefficients that both the gradient and its forecast pull away from zero."""
+        cdef bint moved = False
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            if min(pull(forecast[j], self.positive), pull(self.gradient[j], self.positive)) > (
+                self.l1[j] + 2 * self.rounding
+            ) and self.coef[j] == 0:
+                moved |= self.update(j) > 0
+        return moved
+
+    cdef int sweep_while_cheaper(self, Py_ssize_t* iterations, Py_ssize_t max_iter) except -1 nogil:
+        """Sweeps for as long as that beats factoring the support. Returns whether the sweeps ended the solve."""
+        cdef Py_ssize_t j, support = 0, sweeps = 0, flips = MOST_NEW_ROWS
+        cdef double largest, previous = INFINITY, budget, remaining = 0.0
+        for j in range(self.size):
+            support += self.coef[j] != 0
+        budget = (cube(support) - cube(self.factor.size)) / (6.0 * FACTOR_SPEED * max(support, 1) * self.size)
+        # Each sign that is still wrong costs the finish about a sweep.
+        while budget >= 2 and (remaining < budget - sweeps or flips > 2):
+            if iterations[0] >= max_iter:
+                self.drop_zeros()
+                return True
+            memcpy(self.step, self.coef, self.size * sizeof(double))
+            largest = self.sweep()
+            iterations[0] += 1
+            sweeps += 1
+            self.rounding = gradient_rounding(self.coef, self.size)
+            if largest <= self.rounding:
+                self.drop_zeros()
+                return True
+            flips = 0
+            if sweeps < 8 * budget:
+                for j in range(self.size):
+                    flips += (self.step[j] == 0) != (self.coef[j] == 0)
+            remaining = log(self.rounding / largest) / log(largest / previous) if largest < previous else INFINITY
+            previous = largest
+        if sweeps:
+            self.drop_zeros()
+        return False
+
+    cdef double objective(self) noexcept nogil:
+        cdef double total = 0.0
+        cdef Py_ssize_t i, j
+        for i in range(self.factor.size):
+            j = self.members[i]
+            total += self.l1[j] * fabs(self.coef[j])
+            total += self.coef[j] * (self.l2[j] * self.coef[j] - self.xy[j] - self.gradient[j]) / 2
+        return total
+
+    # The gradient
+
+    cdef inline double penalty_slope(self, Py_ssize_t j) noexcept nogil:
+        return copysign(self.l1[j], self.coef[j]) + self.l2[j] * self.coef[j]
+
+    cdef inline double imbalance(self, Py_ssize_t j) noexcept nogil:
+        """What the optimality condition of a non-zero coefficient lacks."""
+        return self.gradient[j] - self.penalty_slope(j)
+
+    cdef void compute_gradient(self) noexcept nogil:
+        cdef (const double*)[TILE] lines
+        cdef double[TILE] factors
+        cdef int count = 0
+        cdef Py_ssize_t j
+        memcpy(self.gradient, self.xy, self.size * sizeof(double))
+        for j in range(self.size):
+            if self.coef[j] != 0:
+                lines[count], factors[count] = self.gram + j * self.stride, -self.coef[j]
+                count += 1
+            if count == TILE or j == self.size - 1:
+                add_lines(lines, factors, count, self.gradient, self.size)
+                count = 0
+
+    cdef void refresh_gradient(self) noexcept nogil:
+        """After a whole Newton step the members' gradients are known, which saves reading their rows."""
+        cdef (const double*)[TILE] lines
+        cdef Py_ssize_t[TILE] columns
+        cdef double[TILE] dots
+        cdef const double* coef = self.coef
+        cdef int a, count = 0
+        cdef Py_ssize_t j
+        if 2 * self.factor.size <= self.size:
+            self.compute_gradient()
+            return
+        for j in range(self.size):
+            if self.is_member[j]:
+                self.gradient[j] = self.penalty_slope(j)
+            else:
+                columns[count] = j
+                count += 1
+            if count == TILE or (count and j == self.size - 1):
+                for a in range(4):
+                    lines[a] = self.gram + columns[min(a, count - 1)] * self.stride
+                dot_tile(lines, &coef, 1, self.size, dots)
+                for a in range(count):
+                    self.gradient[columns[a]] = self.xy[columns[a]] - dots[a]
+                count = 0
+
+    # The factor's membership
+
+    cdef void forget_factor(self) noexcept nogil:
+        while self.factor.size:
+            self.factor.size -= 1
+            self.is_member[self.members[self.factor.size]] = False
+
+    cdef void drop(self, Py_ssize_t position, double* solved) noexcept nogil:
+        self.is_member[self.members[position]] = False
+        self.factor.remove(position, solved)
+        memmove(
+            &self.members[position], &self.members[position + 1], (self.factor.size - position) * sizeof(Py_ssize_t)
+        )
+
+    cdef int drop_zeros(self) except -1 nogil:
+        cdef Py_ssize_t i
+        for i in range(self.factor.size - 1, -1, -1):
+            if self.coef[self.members[i]] == 0:
+                self.drop(i, NULL)
+                self.token.check(<double>self.factor.size * (self.factor.size - i))
+        return 0
+
+    cdef void stage(self, Py_ssize_t j, Py_ssize_t position) noexcept nogil:
+        """Writes a column's row of the active block into the factor, for `extend` to take."""
+        cdef const double* source = self.gram + j * self.stride
+        cdef double* row = row_of(self.factor, position)
+        cdef Py_ssize_t i
+        self.members[position] = j
+        for i in range(position):
+            row[i] = source[self.members[i]]
+        row[position] = source[j] + self.l2[j]
+
+    cdef int admit(self) except -1 nogil:
+        """Makes every non-zero coefficient a member, and leaves L⁻¹·imbalance in `solved`."""
+        cdef Py_ssize_t i, old, count, accepted, most = MOST_NEW_ROWS, j = 0
+        cdef bint last = False
+        while not last:
+            old, count = self.factor.size, 0
+            while j < self.size and count < most:
+                if self.coef[j] != 0 and not self.is_member[j]:
+                    self.stage(j, old + count)
+                    count += 1
+                j += 1
+            last = j == self.size
+            if last:
+                for i in range(old + count):
+                    self.solved[i] = self.imbalance(self.members[i])
+            accepted = self.factor.extend(count, self.solved if last else NULL)
+            self.token.check(<double>(old + count) * (old + count) * (1 + count / 4))
+            for i in range(old, old + accepted):
+                self.is_member[self.members[i]] = True
+            if accepted < count:
+                # Dependent columns come in crowds, and each would waste the rows staged after it.
+                j, most, last = self.members[old + accepted], 1, False
+                self.resolve_dependence(j)
+        return 0
+
+    cdef int resolve_dependence(self, Py_ssize_t j) except -1 nogil:
+        """Deals with a column that the members nearly span, whose row stands after the factor's last.
+
+        If they span it up to rounding, trading it against them leaves the fit alone. That trade goes on, in
+        the direction that lowers the penalty, until some coefficient is zero.
+        """
+        cdef Py_ssize_t i, blocking, size = self.factor.size
+        cdef const double* row = row_of(self.factor, size)
+        cdef double noise, slope = self.imbalance(j), spread = 1.0, reach, direction
+        cdef bint is_flat
+        memcpy(self.step, row, size * sizeof(double))
+        self.factor.back_substitute(self.step)
+        noise = 4 * DBL_EPSILON * (1 + dot(self.step, self.step, size))
+        if row[size] <= noise:
+            for i in range(size):
+                slope -= self.step[i] * self.imbalance(self.members[i])
+                spread += fabs(self.step[i])
+            is_flat = fabs(slope) <= self.rounding * spread
+            direction = copysign(1.0, -self.coef[j] if is_flat else slope)
+            for i in range(size):
+                self.step[i] *= -direction
+            self.step[size] = direction
+            reach = fabs(self.coef[j]) if is_flat else fabs(slope) / noise
+            blocking = self.advance(size + 1, &reach)
+            if is_flat and blocking < 0:
+                self.coef[j], blocking = 0.0, size
+            self.compute_gradient()
+            self.token.check(<double>size * self.size)
+            if blocking >= 0:
+                return self.drop_zeros()
+        self.factor.accept(max(row[size], noise))
+        self.is_member[j] = True
+        return 0
+
+    # The finish
+
+    cdef Py_ssize_t advance(self, Py_ssize_t count, double* reach) noexcept nogil:
+        """Moves `count` members by up to reach·step, but none across a zero where its penalty has a kink.
+
+        Sets `reach` to the distance gone. Returns the position of a member that stopped at zero, or -1.
+        """
+        cdef Py_ssize_t i, j, blocking = -1
+        cdef double moved
+        for i in range(count):
+            j = self.members[i]
+            if self.crosses(j, self.coef[j] + reach[0] * self.step[i]):
+                reach[0], blocking = min(reach[0], -self.coef[j] / self.step[i]), i
+        for i in range(count):
+            j = self.members[i]
+            moved = self.coef[j] + reach[0] * self.step[i]
+            self.coef[j] = 0.0 if i == blocking or self.crosses(j, moved) else moved
+        return blocking
+
+    cdef inline bint crosses(self, Py_ssize_t j, double moved) noexcept nogil:
+        return copysign(1.0, self.coef[j]) * moved <= 0 and (self.positive or self.l1[j] > 0)
+
+    cdef int newton(self) except -1 nogil:
+        cdef Py_ssize_t i
+        cdef double reach
+        while True:
+            memcpy(self.step, self.solved, self.factor.size * sizeof(double))
+            self.factor.back_substitute(self.step)
+            self.token.check(<double>self.factor.size * self.size)
+            reach = 1.0
+            if self.advance(self.factor.size, &reach) < 0:
+                break
+            for i in range(self.factor.size):
+                self.solved[i] *= 1 - reach
+            for i in range(self.factor.size - 1, -1, -1):
+                if self.coef[self.members[i]] == 0:
+                    self.drop(i, self.solved)
+        self.refresh_gradient()
+        self.drop_zeros()
+        self.rounding = gradient_rounding(self.coef, self.size)
+        return 0
+
+    cdef double smallest_pivot(self) noexcept nogil:
+        cdef double largest = 1.0
+        cdef Py_ssize_t i
+        for i in range(self.factor.size):
+            largest = max(largest, self.factor.reciprocals[i])
+        return 1 / (largest * largest)
+
+
+cdef inline double cube(double value) noexcept nogil:
+    return value * value * value

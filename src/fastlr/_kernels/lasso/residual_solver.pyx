@@ -1,0 +1,178 @@
+"""The elastic net by coordinate descent on the residual, for supports that are too costly to factor.
+
+Every few epochs the iterates are extrapolated, as in Bertrand and Massias, "Anderson acceleration of
+coordinate descent" (2021).
+"""
+
+cdef enum:
+    ANDERSON_DEPTH = 6  # epochs between extrapolations
+
+cdef struct Residual:
+    # Stands for values - offset·root_weights, so that centring costs a sparse column nothing.
+    double* values
+    double offset
+
+
+cdef class ResidualSolver:
+    """Column j is values[starts[j]:starts[j + 1]] at `rows`, less means[j]·root_weights; its norm is 1 or 0.
+
+    Dense columns have no `rows`, and are centred already.
+    """
+
+    cdef const double[::1] values, means, root_weights, target
+    cdef const Py_ssize_t[::1] rows, starts
+    cdef double[::1] coef, gradient, trial, l1, l2
+    cdef double[:, ::1] changes, buffers
+    cdef Residual residual
+    cdef Py_ssize_t size, n_rows
+    cdef bint is_dense
+    cdef Penalty penalty
+    cdef CancellationToken token
+    cdef ActiveFactor factor
+
+    def __init__(self, values, rows, starts, means, root_weights, target, Penalty penalty, CancellationToken token):
+        self.values, self.rows, self.starts, self.means = values, rows, starts, means
+        self.root_weights, self.target, self.penalty, self.token = root_weights, target, penalty, token
+        self.size, self.n_rows, self.is_dense = penalty.size, len(target), rows is None
+        self.coef, self.gradient, self.trial, self.l1, self.l2 = np.empty((5, self.size))
+        self.changes = np.empty((ANDERSON_DEPTH, self.size))
+        self.buffers = np.empty((2, self.n_rows))
+        self.factor = ActiveFactor()
+        self.factor.reserve(ANDERSON_DEPTH)
+
+    def follow(self, const double[::1] alphas, const double[::1] start, double goal, Py_ssize_t max_iter):
+        """Descends to a gap of `goal` for each alpha in turn, stopping after one that needs `max_iter` epochs.
+
+        Returns the coefficients and the epochs taken.
+        """
+        cdef Py_ssize_t j, done = 0
+        results = np.empty((alphas.shape[0], self.size)), np.empty(alphas.shape[0], np.intp)
+        cdef double[:, ::1] coefs = results[0]
+        cdef Py_ssize_t[::1] epochs = results[1]
+        with nogil:
+            self.residual = Residual(&self.buffers[0, 0], 0.0)
+            memcpy(self.residual.values, &self.target[0], self.n_rows * sizeof(double))
+            for j in range(self.size):
+                self.coef[j] = start[j]
+                if start[j] != 0:
+                    self.subtract(j, start[j], &self.residual)
+            while done < alphas.shape[0] and not (done and epochs[done - 1] == max_iter):
+                epochs[done] = self.solve(alphas[done], goal, max_iter)
+                memcpy(&coefs[done, 0], &self.coef[0], self.size * sizeof(double))
+                done += 1
+        return results[0][:done], results[1][:done]
+
+    cdef Py_ssize_t solve(self, double alpha, double goal, Py_ssize_t max_iter) except -1 nogil:
+        cdef Py_ssize_t j, epoch
+        for j in range(self.size):
+            self.l1[j] = strength(alpha, self.penalty.l1_rates[j])
+            self.l2[j] = strength(alpha, self.penalty.l2_rates[j])
+        for epoch in range(max_iter):
+            self.sweep(&self.changes[epoch % ANDERSON_DEPTH, 0])
+            self.token.check(4.0 * self.starts[self.size] + self.size + self.n_rows)
+            if epoch % ANDERSON_DEPTH == ANDERSON_DEPTH - 1:
+                if self.gap(alpha) <= goal:
+                    return epoch + 1
+                self.extrapolate()
+        return max_iter
+
+    cdef inline double product(self, Py_ssize_t j, const Residual* residual) noexcept nogil:
+        cdef Py_ssize_t entry, first = self.starts[j], last = self.starts[j + 1]
+        cdef double total = -self.means[j] * residual.offset, other = 0.0
+        if self.is_dense:
+            return dot(&self.values[first], residual.values, self.n_rows)
+        if (last - first) % 2:
+            total, first = total + self.values[first] * residual.values[self.rows[first]], first + 1
+        # Two sums hide the latency of each.
+        for entry in range(first, last, 2):
+            total += self.values[entry] * residual.values[self.rows[entry]]
+            other += self.values[entry + 1] * residual.values[self.rows[entry + 1]]
+        return total + other
+
+    cdef inline void subtract(self, Py_ssize_t j, double factor, Residual* residual) noexcept nogil:
+        cdef Py_ssize_t entry, first = self.starts[j], last = self.starts[j + 1]
+        if self.is_dense:
+            axpy(-factor, &self.values[first], residual.values, self.n_rows)
+            return
+        for entry in range(first, last):
+            residual.values[self.rows[entry]] -= factor * self.values[entry]
+        residual.offset -= factor * self.means[j]
+
+    cdef void centre(self, Residual* residual) noexcept nogil:
+        """Folds the offset in. Measuring it anew keeps its rounding errors from adding up."""
+        if residual.offset != 0:
+            residual.offset = dot(&self.root_weights[0], residual.values, self.n_rows)
+            axpy(-residual.offset, &self.root_weights[0], residual.values, self.n_rows)
+            residual.offset = 0
+
+    cdef void sweep(self, double* changes) noexcept nogil:
+        cdef Residual residual = self.residual
+        cdef bint positive = self.penalty.positive
+        cdef double updated, rounding = gradient_rounding(&self.coef[0], self.size)
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            updated = prox(self.coef[j] + self.product(j, &residual), self.l1[j], positive)
+            if self.coef[j] == 0 and fabs(updated) <= rounding:  # so that alpha_max gives exact zeros
+                updated = 0.0
+            if self.l2[j] != 0:
+                updated /= 1 + self.l2[j]
+            changes[j] = updated - self.coef[j]
+            if changes[j] != 0:
+                self.coef[j] = updated
+                self.subtract(j, changes[j], &residual)
+        self.residual = residual
+
+    cdef double gap(self, double alpha) noexcept nogil:
+        cdef Py_ssize_t j
+        self.centre(&self.residual)
+        for j in range(self.size):
+            self.gradient[j] = self.product(j, &self.residual)
+        return self.penalty.gap(
+            alpha, &self.coef[0], &self.gradient[0], dot(self.residual.values, self.residual.values, self.n_rows)
+        )
+
+    cdef void extrapolate(self) noexcept nogil:
+        """Moves to the mixture of the last iterates whose changes cancel best, if that lowers the objective."""
+        cdef Residual shift = Residual(&self.buffers[1, 0], 0.0)
+        cdef double old, new, increase = 0.0
+        cdef Py_ssize_t j
+        self.mix_iterates()
+        memset(shift.values, 0, self.n_rows * sizeof(double))
+        # The objective's change is summed from differences: near the end it is far below its rounding.
+        for j in range(self.size):
+            old, new = self.coef[j], self.trial[j]
+            if old * new <= 0 and (self.l1[j] > 0 or self.penalty.positive):
+                self.trial[j] = new = 0.0
+            if new != old:
+                self.subtract(j, new - old, &shift)
+                increase += self.l1[j] * (fabs(new) - fabs(old)) + self.l2[j] * (new - old) * (new + old) / 2
+        self.centre(&shift)
+        increase += dot(shift.values, self.residual.values, self.n_rows)
+        increase += dot(shift.values, shift.values, self.n_rows) / 2
+        if increase < 0:
+            axpy(1.0, shift.values, self.residual.values, self.n_rows)
+            memcpy(&self.coef[0], &self.trial[0], self.size * sizeof(double))
+
+    cdef void mix_iterates(self) noexcept nogil:
+        """Writes the mixture to `trial`. The newest change comes first, and dependent old ones are left out."""
+        cdef double[ANDERSON_DEPTH] shares
+        cdef double total = 0.0, older
+        cdef Py_ssize_t a, b, count
+        self.factor.size = 0
+        for a in range(ANDERSON_DEPTH):
+            for b in range(a + 1):
+                row_of(self.factor, a)[b] = dot(
+                    &self.changes[ANDERSON_DEPTH - 1 - a, 0], &self.changes[ANDERSON_DEPTH - 1 - b, 0], self.size
+                )
+        count = self.factor.extend(ANDERSON_DEPTH, NULL)
+        for a in range(count):
+            shares[a] = 1.0
+        self.factor.extend(0, shares)
+        self.factor.back_substitute(shares)
+        for a in range(count):
+            total += shares[a]
+        memcpy(&self.trial[0], &self.coef[0], self.size * sizeof(double))
+        older = total
+        for a in range(count - 1):
+            older -= shares[a]
+            axpy(-older / total, &self.changes[ANDERSON_DEPTH - 1 - a, 0], &self.trial[0], self.size)

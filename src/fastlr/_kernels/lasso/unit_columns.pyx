@@ -1,0 +1,44 @@
+"""Copies of columns, weighted and scaled to unit norm.
+
+`root_weights` are the square roots of weights that sum to 1.
+"""
+
+
+def copy_columns(
+    Matrix matrix, const Py_ssize_t[::1] columns, const double[:, ::1] transform, const double[::1] root_weights,
+    double[:, ::1] out, const Py_ssize_t[::1] places, const Py_ssize_t[::1] rows=None,
+):
+    """out[places[k]] = (column j - transform[0, j] - transform[1, j])·transform[2, j]·root_weights.
+
+    Here j = columns[k]. The two shifts are a mean and what its rounding left. `rows` picks some rows.
+    """
+    cdef Py_ssize_t i, j, k, n_rows = out.shape[1]
+    cdef Rows chosen = Rows(0, n_rows, NULL)
+    cdef const double* values
+    cdef const double* roots = &root_weights[0]
+    cdef double* target
+    cdef double shift, remainder, factor
+    if rows is not None:
+        chosen.index = &rows[0]
+    with nogil:
+        for k in range(columns.shape[0]):
+            j, target = columns[k], &out[places[k], 0]
+            shift, remainder, factor = transform[0, j], transform[1, j], transform[2, j]
+            values = matrix.read(j, chosen, target)
+            for i in range(n_rows):
+                target[i] = (values[i] - shift - remainder) * roots[i] * factor
+
+
+def scale_sparse_columns(
+    const double[::1] values, const sparse_index[::1] rows, const sparse_index[::1] starts,
+    const double[::1] root_weights, const double[::1] factors,
+):
+    """The entries of a CSC matrix, times the root weights of their rows and the factors of their columns."""
+    result = np.empty(values.shape[0])
+    cdef double[::1] out = result
+    cdef Py_ssize_t j, entry
+    with nogil:
+        for j in range(factors.shape[0]):
+            for entry in range(starts[j], starts[j + 1]):
+                out[entry] = values[entry] * root_weights[rows[entry]] * factors[j]
+    return result

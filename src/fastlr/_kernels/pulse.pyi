@@ -1,2 +1,0 @@
-class Pulse:
-    cancelled: bool

@@ -1,0 +1,172 @@
+"""Leave-one-out errors of ridge regression for many penalties, in one pass over the rows.
+
+A row with share s of the total weight has the coordinates t = basisᵀ·(x − shift) + offset. At penalty a, its
+leverage is h = s·(base + Σₖ filters[k, a]·tₖ²), its fitted value is Σₖ gains[k, a]·tₖ, and leaving it out
+turns its residual r into r/(1 − h).
+"""
+
+cdef enum:
+    PENALTIES = 16  # at a time, so that their tiles stay in the first-level cache
+
+cdef struct LossWork:
+    # These hold one row of ROW_BLOCK values per coordinate or target.
+    double* coordinates
+    double* squares
+    double* targets
+    double shares[ROW_BLOCK]
+    double slack[PENALTIES * ROW_BLOCK]
+    double fitted[PENALTIES * ROW_BLOCK]
+    double losses[PENALTIES * ROW_BLOCK]
+
+
+cdef class LeaveOneOut:
+    """`filters` is (rank, penalties) with the weakest penalty first, and `gains` is (targets, rank, penalties).
+
+    Targets count as (y − target_shift)·target_scale − target_offset.
+    """
+
+    cdef Projection projection
+    cdef Matrix Y, weights
+    cdef Py_ssize_t rank, n_penalties
+    cdef double base, total_weight, least_slack
+    cdef const double[::1] target_shift, target_scale, target_offset
+    cdef const double[:, :, ::1] filters
+    cdef const double[:, :, :, ::1] gains
+
+    def __init__(
+        self, Matrix X, Matrix Y, Matrix weights, *, double total_weight, double base, double least_slack,
+        shift, offset, basis, filters, gains, target_shift, target_scale, target_offset,
+    ):
+        self.projection, self.Y, self.weights = Projection(X, shift, offset, basis), Y, weights
+        self.total_weight, self.base, self.least_slack = total_weight, base, least_slack
+        self.rank, self.n_penalties = filters.shape
+        self.target_shift, self.target_scale, self.target_offset = target_shift, target_scale, target_offset
+        self.filters, self.gains = in_strips(filters), in_strips(gains)
+
+    def sums(self, Py_ssize_t start, Py_ssize_t stop):
+        """Σs·e, Σs²·e, Σs²·e² and Σs² for each penalty, where e is a row's squared error summed over targets.
+
+        Rows with 1 − h below `least_slack`, where the formula cancels, are left out and listed.
+        """
+        cdef Py_ssize_t n_skipped = 0
+        totals, skipped = np.zeros((4, self.n_penalties)), np.empty(stop - start, np.intp)
+        cdef double[:, ::1] total = totals
+        cdef Py_ssize_t[::1] skip = skipped
+        cdef double[::1] memory = np.zeros(ROW_BLOCK * (self.rank + self.Y.n_columns) + STRIP)
+        cdef double[::1] projecting = self.projection.new_work_space()
+        cdef LossWork work
+        cdef Rows rows = Rows(start, stop - start, NULL), block, following
+        cdef Py_ssize_t i, first, done = 0
+        work.squares = cache_aligned(&memory[0])
+        work.targets = work.squares + ROW_BLOCK * self.rank
+        with nogil:
+            while done < rows.count:
+                block = part_of(rows, done, ROW_BLOCK)
+                following = part_of(rows, done + ROW_BLOCK, ROW_BLOCK)
+                work.coordinates = self.projection.project(block, following, &projecting[0])
+                for i in range(self.rank * ROW_BLOCK):
+                    work.squares[i] = work.coordinates[i] * work.coordinates[i]
+                self.read_targets(block, &work)
+                first = 0
+                while first < self.n_penalties:
+                    self.find_slack(first, &work)
+                    if first == 0:
+                        n_skipped += self.set_aside(block, &work, &skip[0] + n_skipped)
+                    self.add_losses(first, &work, &total[0, 0])
+                    first += PENALTIES
+                done += ROW_BLOCK
+        return totals, skipped[:n_skipped].copy()
+
+    cdef void read_targets(self, Rows rows, LossWork* work) noexcept nogil:
+        """Also sets the shares, and silences the rows that have none."""
+        cdef double[ROW_BLOCK] buffer
+        cdef const double* values
+        cdef Py_ssize_t i, target
+        for target in range(self.Y.n_columns):
+            values = self.Y.read(target, rows, buffer)
+            for i in range(rows.count):
+                work.targets[target * ROW_BLOCK + i] = (
+                    (values[i] - self.target_shift[target]) * self.target_scale[target] - self.target_offset[target]
+                )
+        values = NULL
+        if self.weights is not None:
+            values = self.weights.read(0, rows, buffer)
+        for i in range(ROW_BLOCK):
+            work.shares[i] = (values[i] if values else 1.0) / self.total_weight if i < rows.count else 0.0
+            if work.shares[i] == 0:
+                self.silence(i, work)
+
+    cdef void silence(self, Py_ssize_t row, LossWork* work) noexcept nogil:
+        """A share of zero is not enough, since the row's error may be infinite."""
+        cdef Py_ssize_t k
+        work.shares[row] = 0.0
+        for k in range(self.rank):
+            work.coordinates[k * ROW_BLOCK + row] = work.squares[k * ROW_BLOCK + row] = 0.0
+        for k in range(self.Y.n_columns):
+            work.targets[k * ROW_BLOCK + row] = 0.0
+
+    cdef void find_slack(self, Py_ssize_t first, LossWork* work) noexcept nogil:
+        """1 − h for the penalties from `first` on."""
+        cdef Py_ssize_t a, i, count = min(PENALTIES, self.n_penalties - first)
+        cdef double base = self.base
+        self.filter(&self.filters[first // STRIP, 0, 0], count, work.squares, work.slack)
+        for a in range(count):
+            for i in range(ROW_BLOCK):
+                work.slack[a * ROW_BLOCK + i] = 1.0 - work.shares[i] * (base + work.slack[a * ROW_BLOCK + i])
+
+    cdef Py_ssize_t set_aside(self, Rows rows, LossWork* work, Py_ssize_t* skipped) noexcept nogil:
+        cdef Py_ssize_t a, i, count = 0
+        for i in range(rows.count):
+            if not work.slack[i] >= self.least_slack:
+                self.silence(i, work)
+                for a in range(PENALTIES):
+                    work.slack[a * ROW_BLOCK + i] = 1.0
+                skipped[count] = rows.start + i
+                count += 1
+        return count
+
+    cdef void add_losses(self, Py_ssize_t first, LossWork* work, double* totals) noexcept nogil:
+        cdef Py_ssize_t a, i, target, count = min(PENALTIES, self.n_penalties - first)
+        cdef const double* y
+        cdef double* losses
+        cdef double residual
+        for target in range(self.Y.n_columns):
+            self.filter(&self.gains[target, first // STRIP, 0, 0], count, work.coordinates, work.fitted)
+            y = work.targets + target * ROW_BLOCK
+            for a in range(count):
+                losses = work.losses + a * ROW_BLOCK
+                for i in range(ROW_BLOCK):
+                    residual = y[i] - work.fitted[a * ROW_BLOCK + i]
+                    losses[i] = residual * residual + (losses[i] if target else 0.0)
+        for a in range(count):
+            sum_losses(
+                work.losses + a * ROW_BLOCK, work.slack + a * ROW_BLOCK, work.shares,
+                totals + first + a, self.n_penalties
+            )
+
+    cdef inline void filter(self, const double* factors, Py_ssize_t count, double* values, double* out) noexcept nogil:
+        memset(out, 0, padded(count) * ROW_BLOCK * sizeof(double))
+        add_products(
+            strip_panel(factors, self.rank), row_panel(values), self.rank, Region(0, count, 0, ROW_BLOCK, False),
+            1.0, out, ROW_BLOCK, no_lookahead(),
+        )
+
+
+cdef inline void sum_losses(
+    const double* losses, const double* slack, const double* shares, double* totals, Py_ssize_t stride
+) noexcept nogil:
+    cdef vec[4] sums
+    cdef vec share, loss
+    cdef Py_ssize_t k, i = 0
+    for k in range(4):
+        sums[k] = splat(0.0)
+    while i < ROW_BLOCK:
+        share = load(shares + i)
+        loss = share * load(losses + i) / (load(slack + i) * load(slack + i))
+        sums[0] = sums[0] + loss
+        sums[1] = fmadd(share, loss, sums[1])
+        sums[2] = fmadd(loss, loss, sums[2])
+        sums[3] = fmadd(share, share, sums[3])
+        i += LANES
+    for k in range(4):
+        totals[k * stride] += lane_sum(sums[k])

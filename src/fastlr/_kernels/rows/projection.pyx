@@ -1,0 +1,127 @@
+"""The coordinates of rows in a basis: t = basisᵀ·(x − shift) + offset."""
+
+cdef enum:
+    ROW_BLOCK = 48  # rows at a time: a whole number of tiles on every tier
+
+
+cdef inline Panel row_panel(double* values) noexcept nogil:
+    return Panel(values, ROW_BLOCK, STRIP)
+
+
+cdef inline Panel strip_panel(const double* values, Py_ssize_t depth) noexcept nogil:
+    return Panel(<double*>values, STRIP, depth * STRIP)
+
+
+cdef class Projection:
+    """`basis` is (features, rank). Sparse X is read as such if `shift` is zero."""
+
+    cdef Matrix X
+    cdef Py_ssize_t rank
+    cdef bint skips_zeros
+    cdef const double[::1] shift, offset
+    cdef const double[:, :, ::1] basis
+    cdef const Py_ssize_t[::1] depths
+
+    def __init__(self, Matrix X, shift, offset, basis):
+        self.X, self.rank, self.skips_zeros = X, basis.shape[1], X.n_sparse and not shift.any()
+        self.shift, self.offset = with_padding(shift), with_padding(offset)
+        self.basis = cut = in_strips(basis)
+        # A triangular basis costs half as much.
+        self.depths = len(basis) - cut.any(axis=2)[:, ::-1].argmax(axis=1)
+
+    def fill(
+        self, double[:, ::1] out, Py_ssize_t first, Py_ssize_t last, Py_ssize_t summed, Py_ssize_t start,
+        const Py_ssize_t[::1] index,
+    ):
+        """Gives columns first to last of `out` to the rows from `start` on, or to those of index[start:].
+
+        Its first row is the sum of the squares of the first `summed` coordinates. The other coordinates follow.
+        """
+        cdef double[::1] work = self.new_work_space()
+        cdef Rows rows = select_rows(start, start + last - first, index), block
+        cdef double[ROW_BLOCK] squares
+        cdef const double* t
+        cdef Py_ssize_t i, k, done = 0
+        with nogil:
+            while done < rows.count:
+                block = part_of(rows, done, ROW_BLOCK)
+                t = self.project(block, part_of(rows, done + ROW_BLOCK, ROW_BLOCK), &work[0])
+                for i in range(ROW_BLOCK):
+                    squares[i] = 0.0
+                for k in range(summed):
+                    for i in range(ROW_BLOCK):
+                        squares[i] += t[k * ROW_BLOCK + i] * t[k * ROW_BLOCK + i]
+                memcpy(&out[0, first + done], squares, block.count * sizeof(double))
+                for k in range(summed, self.rank):
+                    memcpy(&out[1 + k - summed, first + done], t + k * ROW_BLOCK, block.count * sizeof(double))
+                done += ROW_BLOCK
+
+    cdef object new_work_space(self):
+        return np.zeros(<int>ROW_BLOCK * (2 * padded(self.X.n_columns) + 2 * padded(self.rank)) + <int>STRIP)
+
+    cdef double* project(self, Rows rows, Rows following, double* work) noexcept nogil:
+        """Returns the place in `work` that has a row of ROW_BLOCK values for each coordinate."""
+        cdef Py_ssize_t i, k, strip, p = self.X.n_columns, n_strips = self.basis.shape[0]
+        cdef (const char*)[MOST_CACHE_LINES + 1] lines
+        cdef double* coordinates = cache_aligned(work)
+        cdef double* features = coordinates + ROW_BLOCK * padded(self.rank)
+        cdef double* packed = features + ROW_BLOCK * padded(p)
+        if self.skips_zeros:
+            self.project_sparse(rows, packed)
+            transpose_block(packed, padded(self.rank), coordinates)
+            return coordinates
+        self.X.pack(rows, Panel(packed, padded(p), STRIP), &self.shift[0], NULL)
+        transpose_block(packed, padded(p), features)
+        for k in range(padded(self.rank)):
+            for i in range(ROW_BLOCK):
+                coordinates[k * ROW_BLOCK + i] = self.offset[k]
+        cdef Py_ssize_t share = self.X.list_cache_lines(following, lines, MOST_CACHE_LINES) // n_strips
+        for strip in range(n_strips):
+            add_products(
+                strip_panel(&self.basis[0, 0, 0], p), row_panel(features), self.depths[strip],
+                Region(strip * STRIP, min(self.rank, (strip + 1) * STRIP), 0, ROW_BLOCK, False),
+                1.0, coordinates, ROW_BLOCK, Lookahead(&lines[strip * share], share),
+            )
+        return coordinates
+
+    cdef void project_sparse(self, Rows rows, double* coordinates) noexcept nogil:
+        cdef const Compressed* sparse = &self.X.sparse
+        cdef Panel basis = strip_panel(&self.basis[0, 0, 0], self.X.n_columns)
+        cdef Py_ssize_t i, row, entry, k = 0, width = padded(self.rank)
+        cdef vec total
+        while k < width:
+            for i in range(rows.count):
+                row, total = row_at(rows, i), load(&self.offset[k])
+                for entry in range(sparse_start(sparse, row), sparse_start(sparse, row + 1)):
+                    total = fmadd(
+                        splat(sparse.values[entry]), load(cell(basis, sparse_column(sparse, entry), k)), total
+                    )
+                store(coordinates + i * width + k, total)
+            k += LANES
+
+
+cdef void transpose_block(const double* source, Py_ssize_t width, double* target) noexcept nogil:
+    """ROW_BLOCK rows of a padded width become that many rows of ROW_BLOCK."""
+    cdef vec[STRIP] square
+    cdef Py_ssize_t i, j
+    cdef int k
+    for j in range(width // LANES):
+        for i in range(ROW_BLOCK // LANES):
+            for k in range(LANES):
+                square[k] = load(source + (i * LANES + k) * width + j * LANES)
+            transpose(square)
+            for k in range(LANES):
+                store(target + (j * LANES + k) * ROW_BLOCK + i * LANES, square[k])
+
+
+cdef object with_padding(object array):
+    width = array.shape[array.ndim - 1]
+    result = np.zeros((*array.shape[:array.ndim - 1], padded(width)))
+    result[..., :width] = array
+    return result
+
+
+cdef object in_strips(object array):
+    """Cuts the last axis into strips, each of which is contiguous along the axis before it."""
+    cut = with_padding(array).reshape(*array.shape[:array.ndim - 1], -1, STRIP)
+    return np.ascontiguousarray(cut.swapaxes(-2, -3))

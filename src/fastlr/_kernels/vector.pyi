@@ -1,0 +1,347 @@
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Floats = NDArray[np.float64]
+_Indices = NDArray[np.intp]
+
+# base/
+
+class CancellationToken:
+    cancelled: bool
+
+class Matrix:
+    n_rows: int
+    n_columns: int
+    n_sparse: int
+    n_contiguous: int
+    def __init__(self, blocks: list[Any], factors: _Floats | None = None) -> None: ...
+    def leading_rounding(self, count: int) -> _Floats: ...
+    def to_array(self, start: int, stop: int, index: _Indices | None = None) -> _Floats: ...
+
+def dot_lines(matrix: Matrix, shift: _Floats | None, vectors: _Floats, out: _Floats, first: int, last: int) -> None: ...
+def sum_lines(matrix: Matrix, shift: _Floats | None, factors: _Floats, out: _Floats, first: int, last: int) -> None: ...
+def set_symmetric(matrix: _Floats, places: _Indices, rows: _Floats) -> None: ...
+
+# moments/
+
+def merge_into(total: _Floats, part: _Floats) -> None: ...
+def is_in_range(array: _Floats, underflowed: bool) -> bool: ...
+def cells_about_origin(array: _Floats) -> _Floats: ...
+def translate_means(array: _Floats, shift: _Floats) -> None: ...
+def centred_norms(array: _Floats) -> _Floats: ...
+def noise_levels(means: _Floats, spreads: _Floats, rounding: _Floats | None = None) -> _Floats: ...
+def with_penalty(array: _Floats, penalty: float | _Floats) -> _Floats: ...
+def mean_squared_errors(array: _Floats, coef: _Floats, point: _Floats, target: int) -> _Floats: ...
+
+ATTEMPTS: int
+
+class Accumulator:
+    n_rows: int
+    underflowed: bool
+    def __init__(
+        self,
+        data: Matrix,
+        weights: Matrix | None,
+        features: int,
+        exact: bool,
+        index: _Indices | None = None,
+        n_slots: int = 1,
+    ) -> None: ...
+    def summarise(self, start: int, stop: int) -> _Floats: ...
+    def begin(self, start: int, stop: int, again: bool) -> None: ...
+    def end(self) -> tuple[_Floats, bool]: ...
+
+SLOTS: int
+
+class SharedSums:
+    n_steps: int
+    def __init__(self, accumulator: Accumulator, start: int, stop: int, threads: int) -> None: ...
+    def take_steps(self, count: int) -> None: ...
+
+def add_sparse_rows(
+    array: _Floats,
+    data: Matrix,
+    weights: Matrix | None,
+    target_shift: _Floats,
+    start: int,
+    stop: int,
+    index: _Indices | None,
+    first: int,
+    last: int,
+) -> int: ...
+def centre_sparse_sums(array: _Floats, target_shift: _Floats) -> None: ...
+def residual_products(
+    data: Matrix, weights: Matrix | None, directions: _Floats, start: int, stop: int, index: _Indices | None
+) -> _Floats: ...
+def residuals_vanish(
+    data: Matrix, weights: Matrix | None, directions: _Floats, start: int, stop: int, index: _Indices | None
+) -> bool: ...
+def rebuild_columns(array: _Floats, columns: _Indices, directions: _Floats, parts: _Floats) -> None: ...
+def dense_sums(
+    X: Matrix, weights: Matrix | None, shift: _Floats, skips_nan: bool, start: int, stop: int, left: int, right: int
+) -> _Floats: ...
+def sparse_sums(
+    values: _Floats,
+    indices: NDArray[Any],
+    starts: NDArray[Any],
+    by_rows: bool,
+    weights: _Floats | None,
+    shift: _Floats,
+    factors: _Floats,
+    skips_nan: bool,
+    n_rows: float,
+    total_weight: float,
+) -> _Floats: ...
+def centre_column_sums(sums: _Floats, shift: _Floats, factors: _Floats, statistics: _Floats) -> bool: ...
+def squared_errors(truth: Matrix, predicted: Matrix, weights: Matrix | None) -> _Floats: ...
+
+# factor/
+
+GROUP_COLUMNS: int
+
+class CholeskyFactor:
+    upper: _Floats
+    pivots: _Floats
+    inverse_norms: _Floats
+    condition: float
+    closest_fit: float
+    aside: list[int]
+    def __init__(self, array: _Floats, smallest_pivot: float) -> None: ...
+    def factor_rows(self, start: int, stop: int) -> None: ...
+    def eliminate(self, start: int, stop: int, left: int) -> None: ...
+    def substitute(self, out: _Floats, inverts: bool, left: int) -> None: ...
+    def stands_clear_of(self, rounding: _Floats | None) -> bool: ...
+    def assess(self) -> None: ...
+
+def cholesky_solve(factor: _Floats, vectors: _Floats) -> None: ...
+def estimate_inverse_norm(factor: _Floats, size: int) -> float: ...
+def estimate_inverse_diagonal(factor: _Floats, size: int) -> _Floats: ...
+def accepts(objective: float, gain: float, least: float, total: float, rounding: float) -> bool: ...
+def is_signal(
+    clear: float, n_clear: int, faint: float, n_faint: int, rest: float, n_rest: int, targets: int
+) -> bool: ...
+def is_marginal(terms: float, noise: float, total: float) -> bool: ...
+
+class Elimination:
+    rank: int
+    margin: float
+    def __init__(self, features: int, targets: int, settled: int = 0) -> None: ...
+    def resume(self, columns: _Indices, coef: _Floats, residuals: _Floats, inverse_diagonal: _Floats) -> None: ...
+    def run(self, array: _Floats, rounding: _Floats | None, freedom: int) -> None: ...
+    def directions(self) -> tuple[_Floats, _Floats, _Floats]: ...
+
+def normal_residuals(
+    array: _Floats, columns: _Indices, coef: _Floats, correction: _Floats, residuals: _Floats, start: int, stop: int
+) -> None: ...
+
+class LeastNorm(Elimination):
+    is_marginal: bool
+    def finish(self, units: _Floats | None) -> tuple[_Floats, _Floats, _Floats, bool]: ...
+
+class Iteration:
+    def __init__(
+        self,
+        X: Matrix,
+        edges: _Indices,
+        weights: _Floats,
+        offset: _Floats,
+        penalty: _Floats,
+        preconditioner: _Floats,
+        metric: _Floats,
+        solution: _Floats,
+        gradient: _Floats,
+    ) -> None: ...
+    def multiply(self, piece: int) -> None: ...
+    def advance(self) -> float: ...
+
+# lasso/
+
+class Penalty:
+    size: int
+    positive: bool
+    def __init__(self, l1_rates: _Floats, l2_rates: _Floats, positive: bool) -> None: ...
+    def gaps(self, alphas: _Floats, columns: _Indices, coefs: _Floats, gradients: _Floats, rss: _Floats) -> _Floats: ...
+    def doubts(
+        self, alphas: _Floats, columns: _Indices, coefs: _Floats, gradients: _Floats, varies: NDArray[np.bool_]
+    ) -> NDArray[np.bool_]: ...
+    def excess(self, alphas: _Floats, gradients: _Floats) -> _Floats: ...
+
+class GramSolver:
+    def __init__(self, token: CancellationToken) -> None: ...
+    def load(self, gram: _Floats, xy: _Floats, penalty: Penalty, start: _Floats) -> None: ...
+    def descend(self, alpha: float, sweeps: int) -> _Floats: ...
+    def follow(self, alphas: _Floats, max_iter: int, least_pivot: float) -> tuple[_Floats, _Indices, _Floats]: ...
+
+class ResidualSolver:
+    def __init__(
+        self,
+        values: _Floats,
+        rows: _Indices | None,
+        starts: _Indices,
+        means: _Floats,
+        root_weights: _Floats,
+        target: _Floats,
+        penalty: Penalty,
+        token: CancellationToken,
+    ) -> None: ...
+    def follow(self, alphas: _Floats, start: _Floats, goal: float, max_iter: int) -> tuple[_Floats, _Indices]: ...
+
+class ExactSolver:
+    def __init__(
+        self, array: _Floats, target: int, positive: bool, start: _Floats, token: CancellationToken
+    ) -> None: ...
+    def solve(self, l1: _Floats, l2: _Floats, most_steps: int) -> tuple[_Floats, _Floats, float, float, int]: ...
+
+def copy_columns(
+    matrix: Matrix,
+    columns: _Indices,
+    transform: _Floats,
+    root_weights: _Floats,
+    out: _Floats,
+    places: _Indices,
+    rows: _Indices | None = None,
+) -> None: ...
+def scale_sparse_columns(
+    values: _Floats, rows: NDArray[Any], starts: NDArray[Any], root_weights: _Floats, factors: _Floats
+) -> _Floats: ...
+
+# descent/
+
+class Outcome(IntEnum):
+    UNFINISHED = ...
+    CONVERGED = ...
+    DIVERGED = ...
+
+class Gradient:
+    def __call__(self, point: _Floats) -> _Floats: ...
+
+class MomentGradient(Gradient):
+    def __init__(self, covariance: _Floats, means: _Floats) -> None: ...
+
+class Descent:
+    point: _Floats
+    epochs: int
+    def __init__(
+        self,
+        gradient: Gradient,
+        rate: float,
+        fit_intercept: bool,
+        centre: _Floats | None = None,
+        limit: _Floats | None = None,
+    ) -> None: ...
+    def run(self, losses: _Floats) -> Outcome: ...
+
+class CachedGradient(Gradient):
+    def __init__(self, sample: Matrix, weight_scale: float, shift: _Floats | None) -> None: ...
+
+class SampleGradient(Gradient):
+    def __init__(self, sample: Matrix, weight_scale: float, shift: _Floats | None, start: int, stop: int) -> None: ...
+
+class SharedGradient(Gradient):
+    def __init__(
+        self, parts: list[Gradient], cells: float, threads: int, start: Callable[[Callable[[int], None], int], None]
+    ) -> None: ...
+
+class Field(IntEnum):
+    SHIFT = ...
+    SCALE = ...
+    RATE = ...
+    L1 = ...
+    L2 = ...
+    ANCHOR = ...
+    DRIFT = ...
+    SNAPSHOT = ...
+    COEF = ...
+    FIELDS = ...
+
+def dense_steps(
+    sample: Matrix,
+    table: _Floats,
+    settings: dict[str, Any],
+    updates: int,
+    runs: _Indices,
+    run_length: int,
+    slots: _Indices,
+) -> tuple[_Floats, dict[str, Any]]: ...
+def sparse_steps(
+    sample: Matrix, table: _Floats, settings: dict[str, Any], updates: int, order: _Indices, gaps: _Floats | None
+) -> tuple[_Floats, dict[str, Any]]: ...
+
+# many/
+
+class LaneSolver:
+    def __init__(self, fits: Any) -> None: ...
+
+def fit_groups(
+    solver: LaneSolver,
+    data: Matrix,
+    weights: Matrix | None,
+    exact: Accumulator,
+    order: _Indices | None,
+    starts: _Indices,
+    chosen: _Indices,
+) -> None: ...
+def predict_with_fits(
+    X: Matrix, coef: _Floats, intercept: _Floats, fits: _Indices | None, out: _Floats, start: int, stop: int
+) -> None: ...
+
+RUNS_AT_ONCE: int
+
+def summarise_runs(exact: Accumulator, tables: _Floats, length: int, first: int, last: int) -> bool: ...
+def sum_middles(tables: _Floats, p: int, count: int, decay: float) -> _Floats: ...
+
+class Windows:
+    def __init__(
+        self,
+        solver: LaneSolver,
+        data: Matrix,
+        weights: Matrix | None,
+        middles: _Floats | None,
+        underflowed: bool,
+        *,
+        length: int,
+        reach: int,
+        front: int,
+        rate: float,
+    ) -> None: ...
+    def fit_runs(self, first: int, last: int) -> bool: ...
+
+# rows/
+
+def predict_rows(X: Matrix, coef: _Floats, intercept: _Floats, out: _Floats, start: int, stop: int) -> bool: ...
+def predict_small(X: object, coef: object, intercept: object) -> _Floats | None: ...
+def predict_row(x: object, coef: object, intercept: object) -> float | None: ...
+
+class Projection:
+    def __init__(self, X: Matrix, shift: _Floats, offset: _Floats, basis: _Floats) -> None: ...
+    def fill(self, out: _Floats, first: int, last: int, summed: int, start: int, index: _Indices | None) -> None: ...
+
+class LeaveOneOut:
+    def __init__(
+        self,
+        X: Matrix,
+        Y: Matrix,
+        weights: Matrix | None,
+        *,
+        total_weight: float,
+        base: float,
+        least_slack: float,
+        shift: _Floats,
+        offset: _Floats,
+        basis: _Floats,
+        filters: _Floats,
+        gains: _Floats,
+        target_shift: _Floats,
+        target_scale: _Floats,
+        target_offset: _Floats,
+    ) -> None: ...
+    def sums(self, start: int, stop: int) -> tuple[_Floats, _Indices]: ...
+
+def shift_and_divide(X: Matrix, shift: _Floats, scale: _Floats, out: NDArray[Any], start: int, stop: int) -> bool: ...
+def deletion_measures(
+    leverage: _Floats, residuals: _Floats, norm: float, df: int, rank: int, floor: float
+) -> tuple[_Floats, _Floats, list[int]]: ...

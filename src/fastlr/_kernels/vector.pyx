@@ -1,0 +1,61 @@
+"""The kernels that are built once per instruction set. They share one namespace, and each uses only those above it."""
+
+cimport numpy as cnp
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, M_LN2, NAN, copysign, exp2, fabs, fma, frexp, isfinite, isinf, ldexp, log, pow, sqrt
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memmove, memset
+
+import numpy as np
+
+cnp.import_array()
+
+include "base/simd.pyx"
+include "base/double_double.pyx"
+include "base/atomics.pyx"
+include "base/arena.pyx"
+include "base/cancellation.pyx"
+include "base/lists.pyx"
+include "base/matrix.pyx"
+include "base/panel_products.pyx"
+include "base/line_products.pyx"
+
+include "moments/table.pyx"
+include "moments/accumulator.pyx"
+include "moments/shared_sums.pyx"
+include "moments/sparse_sums.pyx"
+include "moments/repair.pyx"
+include "moments/column_sums.pyx"
+
+include "factor/cholesky.pyx"
+include "factor/gate.pyx"
+include "factor/elimination.pyx"
+include "factor/least_norm.pyx"
+include "factor/conjugate_gradients.pyx"
+
+include "lasso/penalty.pyx"
+include "lasso/active_factor.pyx"
+include "lasso/gram_solver.pyx"
+include "lasso/residual_solver.pyx"
+include "lasso/exact_solver.pyx"
+include "lasso/unit_columns.pyx"
+
+include "descent/gradient.pyx"
+include "descent/cached_gradient.pyx"
+include "descent/sample_gradient.pyx"
+include "descent/shared_gradient.pyx"
+include "descent/step.pyx"
+include "descent/dense_steps.pyx"
+include "descent/sparse_steps.pyx"
+
+include "many/lane_solver.pyx"
+include "many/groups.pyx"
+include "many/rolling.pyx"
+
+include "rows/predict.pyx"
+include "rows/projection.pyx"
+include "rows/leave_one_out.pyx"
+include "rows/scaling.pyx"
+include "rows/influence.pyx"
