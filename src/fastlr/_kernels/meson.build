@@ -13,7 +13,7 @@ directives = [
 # Double-double arithmetic needs every rounding to happen where the source says.
 common_args = cc.get_supported_arguments('-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math')
 common_args += cc.get_supported_arguments('-Wno-unused-function', '/experimental:c11atomics')
-common_args += '-DNPY_NO_DEPRECATED_API=NPY_1_22_API_VERSION'
+common_args += ['-DNPY_NO_DEPRECATED_API=NPY_1_22_API_VERSION', '-DSANITIZED=' + (checked ? '1' : '0')]
 tier_args = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
   avx2 = ['-mavx2', '-mfma']

@@ -1,8 +1,9 @@
 """The kernels that are built once per instruction set. They share one namespace, and each uses only those above it."""
 
+cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Calloc, PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, M_LN2, NAN, copysign, exp2, fabs, fma, frexp, isfinite, isinf, ldexp, log, pow, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t

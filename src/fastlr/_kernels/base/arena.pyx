@@ -1,30 +1,68 @@
-"""Work space for kernels. Each buffer is an allocation of its own, so that a sanitizer sees an overrun."""
+"""Work space for kernels, in buffers whose ends a sanitizer can see."""
+
+cdef extern from *:
+    enum: SANITIZED  # set by the build
 
 cdef enum:
-    MOST_BUFFERS = 32
+    CACHE_LINE = 64  # bytes
+    ARENA_BYTES = 2048  # enough for the buffers of a small fit
 
 
+@cython.final
+@cython.no_gc
 cdef class Arena:
-    """Hands out zeroed buffers, which live as long as it does."""
+    """Hands out buffers that start on a cache line, and that live as long as it does.
 
-    cdef (void*)[MOST_BUFFERS] buffers
-    cdef int count
+    The first small ones lie inside the arena itself, which saves allocating them. The others are NumPy arrays,
+    which get huge pages if they are large. Under a sanitizer each is an allocation of exactly its own size.
+    """
 
-    def __dealloc__(self):
-        cdef int k
-        for k in range(self.count):
-            PyMem_Free(self.buffers[k])
+    cdef char[ARENA_BYTES + CACHE_LINE] space
+    cdef size_t used
+    cdef list arrays
+
+    cdef void* allocate(self, size_t size, bint zeroed) except NULL:
+        cdef char* buffer = cache_aligned(self.space) + self.used
+        if self.used + size <= ARENA_BYTES and not SANITIZED:  # Python has zeroed the whole object
+            self.used += (size + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
+            return buffer
+        cdef cnp.npy_intp length = size if SANITIZED else size + CACHE_LINE
+        if zeroed:
+            array = cnp.PyArray_ZEROS(1, &length, cnp.NPY_BYTE, 0)
+        else:
+            array = cnp.PyArray_EMPTY(1, &length, cnp.NPY_BYTE, 0)
+        if self.arrays is None:
+            self.arrays = []
+        self.arrays.append(array)
+        buffer = cnp.PyArray_BYTES(array)
+        return buffer if SANITIZED else cache_aligned(buffer)
+
+    cdef void* empty(self, Py_ssize_t count, size_t item_size) except NULL:
+        return self.allocate(count * item_size, False)
 
     cdef void* zeros(self, Py_ssize_t count, size_t item_size) except NULL:
-        cdef void* buffer = PyMem_Calloc(count, item_size) if self.count < MOST_BUFFERS else NULL
-        if not buffer:
-            raise MemoryError(f"Cannot allocate {count * item_size:,} bytes of work space.")
-        self.buffers[self.count] = buffer
-        self.count += 1
-        return buffer
+        return self.allocate(count * item_size, True)
 
     cdef double* doubles(self, Py_ssize_t count) except NULL:
+        """Zeroed, like `planes`."""
         return <double*>self.zeros(count, sizeof(double))
 
     cdef Planes planes(self, Py_ssize_t count) except *:
         return Planes(self.doubles(count), self.doubles(count))
+
+
+cdef inline Arena new_arena():
+    return Arena.__new__(Arena)
+
+
+cdef inline char* cache_aligned(char* memory) noexcept:
+    return memory + (-<size_t>memory) % CACHE_LINE
+
+
+cdef inline cnp.ndarray new_vector(cnp.npy_intp size):
+    """np.zeros(size). With `data_of`, it costs a small fit far less than a call and a memoryview would."""
+    return cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
+
+
+cdef inline double* data_of(cnp.ndarray array) noexcept nogil:
+    return <double*>cnp.PyArray_DATA(array)

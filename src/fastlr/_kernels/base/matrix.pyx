@@ -2,7 +2,6 @@
 
 cdef enum:
     STRIP = 8  # columns in one strip of a panel: a cache line, and a whole number of vectors on every tier
-    CACHE_LINE = 64  # bytes
     PACK_BATCH = 256  # rows converted at a time on the way to a panel
     NARROW = 32  # columns up to which a loop along a row is too short to run well
     STREAMS = 4  # rows, or columns, read side by side, because memory serves several streams faster than one
@@ -65,6 +64,14 @@ cdef inline double* cell(Panel panel, Py_ssize_t row, Py_ssize_t column) noexcep
     )
 
 
+cdef Panel new_panel(Arena arena, Py_ssize_t rows, Py_ssize_t width) except *:
+    """Strip after strip. A spare row in each keeps them from falling on the same cache sets."""
+    cdef Panel panel = Panel(<double*>arena.empty((rows + 1) * width, sizeof(double)), STRIP, (rows + 1) * STRIP)
+    # Only the last strip has padding, which packing may leave alone.
+    memset(cell(panel, 0, width - STRIP), 0, rows * STRIP * sizeof(double))
+    return panel
+
+
 cdef inline Py_ssize_t row_at(Rows rows, Py_ssize_t position) noexcept nogil:
     return rows.index[rows.start + position] if rows.index else rows.start + position
 
@@ -82,11 +89,6 @@ cdef inline Py_ssize_t sparse_column(const Compressed* sparse, Py_ssize_t entry)
     if sparse.long_indices:
         return (<const int64_t*>sparse.indices)[entry]
     return (<const int32_t*>sparse.indices)[entry]
-
-
-cdef inline double* cache_aligned(void* memory) noexcept nogil:
-    """The first cache-line boundary in a buffer that was allocated with STRIP doubles to spare."""
-    return <double*>((<size_t>memory + 63) & ~<size_t>63)
 
 
 cdef inline Rows select_rows(Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t[::1] index) noexcept:
@@ -148,12 +150,12 @@ cdef class Matrix:
     def __dealloc__(self):
         PyMem_Free(self.columns)
 
-    def leading_rounding(self, cnp.npy_intp count):
+    def leading_rounding(self, Py_ssize_t count):
         """The relative spacing of the values in each of the first columns, as its dtype stores them."""
-        cdef cnp.npy_intp j
-        cdef cnp.ndarray spacing = cnp.PyArray_EMPTY(1, &count, cnp.NPY_DOUBLE, 0)
+        cdef Py_ssize_t j
+        spacing = new_vector(count)
         for j in range(count):
-            (<double*>cnp.PyArray_DATA(spacing))[j] = 2.0 ** (-23 if self.columns[j].kind == cnp.NPY_FLOAT else -52)
+            data_of(spacing)[j] = 2.0 ** (-23 if self.columns[j].kind == cnp.NPY_FLOAT else -52)
         return spacing
 
     def to_array(self, Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t[::1] index=None):

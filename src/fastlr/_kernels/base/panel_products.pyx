@@ -21,7 +21,7 @@ cdef struct SplitPanel:
     # Double-double values, and each column's weighted Euclidean norm.
     Panel hi
     Panel lo
-    const double* norms
+    double* norms
 
 cdef enum:
     FRACTION_BITS = 16

@@ -11,7 +11,7 @@ cdef enum:
 cdef class CachedGradient(Gradient):
     """The sums over dense [X, y, weights], with `shift` subtracted from [X, y] and the weights times `weight_scale`."""
 
-    cdef object memory
+    cdef Arena arena
     cdef double* totals
     cdef double* batches
     cdef Py_ssize_t n_batches
@@ -19,9 +19,9 @@ cdef class CachedGradient(Gradient):
     def __init__(self, Matrix sample, double weight_scale, const double[::1] shift):
         cdef Py_ssize_t i, j, batch, height = ERROR_VECTORS * LANES, last = sample.n_columns - 1
         self.size, self.n_batches = sample.n_columns, (sample.n_rows + height - 1) // height
-        cdef double[::1] memory = np.zeros(<int>STRIP + self.size * (<int>LANES + self.n_batches * height))
-        self.memory, self.totals = memory, cache_aligned(&memory[0])
-        self.batches = self.totals + self.size * LANES
+        self.arena = new_arena()
+        self.totals = self.arena.doubles(self.size * LANES)
+        self.batches = self.arena.doubles(self.size * self.n_batches * height)
         cdef double* target = self.batches
         cdef const double* values
         cdef double offset, scale

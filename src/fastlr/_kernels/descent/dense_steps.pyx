@@ -42,17 +42,17 @@ def dense_steps(
     cdef Py_ssize_t p = sample.n_columns - 2, size = slots.shape[0], per_window = size // run_length
     cdef Py_ssize_t first = 0, width = padded(p + 2)
     cdef bint packed = sample.n_contiguous < p
-    cdef double[::1] state = np.zeros(width // STRIP * (sizeof(StripState) // sizeof(double)) + <int>STRIP)
-    cdef double[::1] buffers = np.empty(2 * size + (size * width if packed else 0) + <int>STRIP)
-    cdef const double[::1] no_shift = np.zeros(width)
-    cdef Py_ssize_t[::1] addresses = np.empty(size + size * (width // STRIP + 2), dtype=np.intp)
-    cdef Panel panel = Panel(cache_aligned(&buffers[2 * size]), width, STRIP)
-    cdef DenseChain chain = DenseChain(
-        <StripState*>cache_aligned(&state[0]), p, read_coordinate(table, p), settings, Tally(updates, 0.0, 0.0)
-    )
+    cdef Py_ssize_t line_room = size * (width // STRIP + 2)
+    arena = new_arena()
+    cdef double* y_buffer = <double*>arena.empty(size, sizeof(double))
+    cdef double* weight_buffer = <double*>arena.empty(size, sizeof(double))
+    cdef const double* no_shift = arena.doubles(width)
+    cdef Panel panel = Panel(<double*>arena.empty(size * width if packed else 0, sizeof(double)), width, STRIP)
+    cdef StripState* strips = <StripState*>arena.zeros(width // STRIP, sizeof(StripState))
+    cdef DenseChain chain = DenseChain(strips, p, read_coordinate(table, p), settings, Tally(updates, 0.0, 0.0))
     cdef ShuffleBuffer window = ShuffleBuffer(
-        0, &addresses[0], NULL, NULL, sample.columns[0].data, sample.columns[0].stride, packed,
-        <const char**>&addresses[size], 0,
+        0, <Py_ssize_t*>arena.empty(size, sizeof(Py_ssize_t)), NULL, NULL, sample.columns[0].data,
+        sample.columns[0].stride, packed, <const char**>arena.empty(line_room, sizeof(char*)), 0,
     )
     if packed:
         window.data, window.stride = <const char*>panel.data, width * sizeof(double)
@@ -62,14 +62,13 @@ def dense_steps(
         load_state(table, &chain)
         while first < runs.shape[0]:
             open_window(sample, &runs[first], min(per_window, runs.shape[0] - first), run_length, &window)
-            window.y = sample.read(p, Rows(0, window.count, window.rows), &buffers[0])
-            window.weights = sample.read(p + 1, Rows(0, window.count, window.rows), &buffers[size])
+            window.y = sample.read(p, Rows(0, window.count, window.rows), y_buffer)
+            window.weights = sample.read(p + 1, Rows(0, window.count, window.rows), weight_buffer)
             if packed:
-                pack_window(sample, &window, run_length, panel, &no_shift[0])
+                pack_window(sample, &window, run_length, panel, no_shift)
             first += per_window
             list_next_window(
-                sample, &runs[0] + first, min(per_window, runs.shape[0] - first), run_length, &window,
-                addresses.shape[0] - size,
+                sample, &runs[0] + first, min(per_window, runs.shape[0] - first), run_length, &window, line_room
             )
             if packed or sample.columns[0].kind == cnp.NPY_DOUBLE:
                 visit_window(<const double*>window.data, &window, &slots[0], size, &chain)

@@ -32,13 +32,14 @@ cdef class SharedGradient(Gradient):
     def __init__(self, list parts, double cells, Py_ssize_t threads, start):
         self.size, self.n_parts, self.n_threads = (<Gradient?>parts[0]).size, len(parts), min(threads, len(parts))
         self.cells, self.start, self.token = cells, start, CancellationToken()
-        cdef unsigned char[::1] records = np.zeros(self.n_parts * sizeof(Part), np.uint8)
-        # The spare strip keeps the parts' sums out of each other's cache lines.
-        cdef double[:, ::1] vectors = np.empty((self.n_parts + 1, padded(self.size) + <int>STRIP))
-        self.owned, self.parts, self.point = (tuple(parts), records, vectors), <Part*>&records[0], &vectors[0, 0]
+        arena = new_arena()
+        self.owned, self.point = (tuple(parts), arena), arena.doubles(self.size)
+        self.parts = <Part*>arena.zeros(self.n_parts, sizeof(Part))
         cdef int k
         for k in range(self.n_parts):
-            self.parts[k].gradient, self.parts[k].sums = <void*><Gradient?>parts[k], &vectors[k + 1, 0]
+            self.parts[k].gradient = <void*><Gradient?>parts[k]
+            # The spare strip keeps the parts' sums out of each other's cache lines.
+            self.parts[k].sums = arena.doubles(padded(self.size) + <int>STRIP)
 
     cdef int evaluate(self, const double* point, double* sums) except -1 nogil:
         cdef int k

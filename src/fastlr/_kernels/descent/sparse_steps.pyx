@@ -47,13 +47,13 @@ def sparse_steps(
     cdef Py_ssize_t j, offset = 0, p = sample.n_sparse
     cdef bint has_gaps = gaps is not None
     cdef bint owes = (settings.penalised and not has_gaps) or settings.average_from < updates + order.shape[0]
-    cdef double[::1] state = np.empty((p + 1) * (sizeof(Coordinate) // sizeof(double)))
-    cdef double[::1] clocks = np.empty((p if owes else 1) * (sizeof(Clock) // sizeof(double)))
+    arena = new_arena()
+    cdef Coordinate* columns = <Coordinate*>arena.empty(p + 1, sizeof(Coordinate))
     cdef SparseChain chain = SparseChain(
-        <Coordinate*>&state[0], NULL, p, Clock(1.0, 0.0, 0.0), 0.0, 0.0, settings, Tally(updates, 0.0, 0.0)
+        columns, NULL, p, Clock(1.0, 0.0, 0.0), 0.0, 0.0, settings, Tally(updates, 0.0, 0.0)
     )
     if owes:
-        chain.last_seen = <Clock*>&clocks[0]
+        chain.last_seen = <Clock*>arena.empty(p, sizeof(Clock))
     result = np.empty((3, p + 1))
     cdef double[:, ::1] outputs = result
     with nogil:

@@ -35,15 +35,13 @@ cdef class CholeskyFactor:
     def __init__(self, cnp.ndarray array, double smallest_pivot):
         self.owner, self.table, self.smallest_pivot = array, as_table(array), smallest_pivot
         cdef Py_ssize_t i, j, p = self.table.features
-        # An odd number of strips spreads the rows over the cache. The last row is work space.
-        cdef cnp.npy_intp[2] shape = [padded(p) + 1, padded(p) | STRIP]
-        cdef cnp.npy_intp size = p
+        # An odd number of strips spreads the rows over the cache.
+        cdef cnp.npy_intp[2] shape = [padded(p), padded(p) | STRIP]
         cdef double norm, noise
         self.upper = cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
-        self.pivots = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
-        self.inverse_norms = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
-        self.pivot, self.scale = <double*>cnp.PyArray_DATA(self.pivots), <double*>cnp.PyArray_DATA(self.inverse_norms)
-        self.factor = Triangle(<double*>cnp.PyArray_DATA(self.upper), p, shape[1])
+        self.pivots, self.inverse_norms = new_vector(p), new_vector(p)
+        self.pivot, self.scale = data_of(self.pivots), data_of(self.inverse_norms)
+        self.factor = Triangle(data_of(self.upper), p, shape[1])
         with nogil:
             for j in range(p):
                 norm, noise = sqrt(squares(self.table).hi[j]), column_noise(self.table, j, DBL_EPSILON)
@@ -129,7 +127,8 @@ cdef class CholeskyFactor:
     def assess(self):
         """Works out how far the factor, and the table behind it, can be trusted."""
         cdef Py_ssize_t j, target, p = self.factor.size
-        cdef double* x = upper_row(self.factor, padded(p))
+        arena = new_arena()
+        cdef double* x = arena.doubles(p)
         cdef double total, leftover
         self.aside = [j for j in range(p) if not self.pivot[j] > self.smallest_pivot]
         with nogil:

@@ -41,7 +41,7 @@ cdef class Elimination:
         self.features, self.targets, self.settled = features, targets, settled
         # Rounding errors are independent, so their sum stays below this many times their root sum of squares.
         self.margin = 4.0
-        self.arena, self.token = Arena.__new__(Arena), CancellationToken.__new__(CancellationToken)
+        self.arena, self.token = new_arena(), CancellationToken.__new__(CancellationToken)
         self.places = <Place*>self.arena.zeros(features + targets, sizeof(Place))
         self.multipliers = self.arena.planes((features - settled) * open_columns)
         self.coefs = self.arena.planes(open_columns * features)
@@ -77,7 +77,7 @@ cdef class Elimination:
             rounding = cnp.PyArray_FROM_OTF(rounding, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
             if cnp.PyArray_SIZE(rounding) < table.features:
                 raise ValueError("Every feature needs its rounding.")
-            spacing = <const double*>cnp.PyArray_DATA(rounding)
+            spacing = data_of(rounding)
         self.owners = self.owners, array
         with nogil:
             self.decide(table, spacing, freedom)

@@ -31,18 +31,17 @@ cdef class LeastNorm(Elimination):
         """(coef, intercept, residual norm, whether every target passed). The norm is that of units·coef, or of coef."""
         cdef cnp.npy_intp[2] shape = [self.targets, self.features]
         cdef cnp.ndarray coef = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)
-        cdef cnp.ndarray intercept = cnp.PyArray_EMPTY(1, shape, cnp.NPY_DOUBLE, 0)
-        cdef cnp.ndarray objective = cnp.PyArray_EMPTY(1, shape, cnp.NPY_DOUBLE, 0)
+        intercept, objective = new_vector(self.targets), new_vector(self.targets)
         cdef const double[::1] scale
         cdef const double* first = NULL
-        cdef double* norms = <double*>cnp.PyArray_DATA(objective)
+        cdef double* norms = data_of(objective)
         cdef bint passed
         cdef Py_ssize_t t
         if units is not None:
             scale = units
             first = &scale[0]
         with nogil:
-            passed = self.write_fit(first, <double*>cnp.PyArray_DATA(coef), <double*>cnp.PyArray_DATA(intercept), norms)
+            passed = self.write_fit(first, data_of(coef), data_of(intercept), norms)
             for t in range(self.targets):
                 norms[t] = sqrt(norms[t])
         return coef, intercept, objective, passed

@@ -22,21 +22,21 @@ cdef class ActiveFactor:
     cdef double* entries
     cdef double* reciprocals  # of the diagonal
     cdef double* rotations
-    cdef object memory
+    cdef Arena arena
 
     cdef int reserve(self, Py_ssize_t capacity) except -1:
         """Makes room for `capacity` rows, and keeps those that exist."""
         if capacity <= self.capacity:
             return 0
         capacity = max(capacity, self.capacity * 3 // 2)
-        cdef double[::1] memory = np.empty(row_start(capacity) + 3 * capacity + STRIP)
-        cdef double* entries = cache_aligned(&memory[0])
-        cdef double* reciprocals = entries + row_start(capacity)
+        arena = new_arena()
+        cdef double* entries = <double*>arena.empty(row_start(capacity), sizeof(double))
+        cdef double* reciprocals = arena.doubles(capacity)
         if self.size:
             memcpy(entries, self.entries, row_start(self.size) * sizeof(double))
             memcpy(reciprocals, self.reciprocals, self.size * sizeof(double))
-        self.entries, self.reciprocals, self.rotations = entries, reciprocals, reciprocals + capacity
-        self.memory, self.capacity = memory, capacity
+        self.entries, self.reciprocals, self.rotations = entries, reciprocals, arena.doubles(2 * capacity)
+        self.arena, self.capacity = arena, capacity
         return 0
 
     cdef Py_ssize_t extend(self, Py_ssize_t count, double* right_side) noexcept nogil:

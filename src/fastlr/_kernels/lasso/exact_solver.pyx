@@ -34,7 +34,7 @@ cdef class ExactSolver:
     ):
         self.owner, self.table, self.positive, self.token = array, as_table(array), positive, token
         cdef Py_ssize_t j, p = self.table.features
-        self.target, self.arena = p + target, Arena()
+        self.target, self.arena = p + target, new_arena()
         self.members, self.is_barred = np.empty(p, np.intp), np.empty(p, np.uint8)
         self.signs, self.noise, self.l1, self.l2 = np.zeros((4, p))
         self.coef, self.centre, self.gradient = self.arena.planes(p), self.arena.planes(p), self.arena.planes(p)

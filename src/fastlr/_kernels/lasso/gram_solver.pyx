@@ -21,7 +21,7 @@ cdef class GramSolver:
     cdef CancellationToken token
     cdef ActiveFactor factor
     cdef Penalty penalty
-    cdef object memory
+    cdef object owners
     cdef Py_ssize_t size, stride
     cdef const double* gram
     cdef const double* xy
@@ -46,12 +46,14 @@ cdef class GramSolver:
     def load(self, const double[:, ::1] gram, const double[::1] xy, Penalty penalty, const double[::1] start):
         """Sets the problem and the starting point. `gram` may be larger than the problem."""
         cdef Py_ssize_t j, size = penalty.size
-        cdef double[:, ::1] work = np.zeros((8, size + 1))
+        arena = new_arena()
         cdef Py_ssize_t[::1] members = np.empty(size + 1, np.intp)
-        self.memory = gram, xy, work
+        self.owners = gram, xy, arena
         self.gram, self.stride, self.xy = &gram[0, 0], gram.shape[1], &xy[0]
-        self.coef, self.gradient, self.forecast, self.earlier = &work[0, 0], &work[1, 0], &work[2, 0], &work[3, 0]
-        self.l1, self.l2, self.solved, self.step = &work[4, 0], &work[5, 0], &work[6, 0], &work[7, 0]
+        self.coef, self.gradient = arena.doubles(size), arena.doubles(size)
+        self.forecast, self.earlier = arena.doubles(size), arena.doubles(size)
+        self.l1, self.l2 = arena.doubles(size), arena.doubles(size)
+        self.solved, self.step = arena.doubles(size + 1), arena.doubles(size + 1)
         self.penalty, self.positive, self.size = penalty, penalty.positive, size
         self.factor.reserve(size)
         self.is_member = np.zeros(size, np.uint8)

@@ -22,8 +22,10 @@ cdef class ResidualSolver:
     cdef const double[::1] values, means, root_weights, target
     cdef const Py_ssize_t[::1] rows, starts
     cdef double[::1] coef, gradient, trial, l1, l2
-    cdef double[:, ::1] changes, buffers
+    cdef double[:, ::1] changes
+    cdef Arena arena
     cdef Residual residual
+    cdef double* spare_values  # for the residual's change in an extrapolation
     cdef Py_ssize_t size, n_rows
     cdef bint is_dense
     cdef Penalty penalty
@@ -34,9 +36,10 @@ cdef class ResidualSolver:
         self.values, self.rows, self.starts, self.means = values, rows, starts, means
         self.root_weights, self.target, self.penalty, self.token = root_weights, target, penalty, token
         self.size, self.n_rows, self.is_dense = penalty.size, len(target), rows is None
-        self.coef, self.gradient, self.trial, self.l1, self.l2 = np.empty((5, self.size))
+        self.coef, self.gradient, self.trial, self.l1, self.l2 = [np.empty(self.size) for _ in range(5)]
         self.changes = np.empty((ANDERSON_DEPTH, self.size))
-        self.buffers = np.empty((2, self.n_rows))
+        self.arena = new_arena()
+        self.residual.values, self.spare_values = self.arena.doubles(self.n_rows), self.arena.doubles(self.n_rows)
         self.factor = ActiveFactor()
         self.factor.reserve(ANDERSON_DEPTH)
 
@@ -50,7 +53,7 @@ cdef class ResidualSolver:
         cdef double[:, ::1] coefs = results[0]
         cdef Py_ssize_t[::1] epochs = results[1]
         with nogil:
-            self.residual = Residual(&self.buffers[0, 0], 0.0)
+            self.residual.offset = 0.0
             memcpy(self.residual.values, &self.target[0], self.n_rows * sizeof(double))
             for j in range(self.size):
                 self.coef[j] = start[j]
@@ -133,7 +136,7 @@ cdef class ResidualSolver:
 
     cdef void extrapolate(self) noexcept nogil:
         """Moves to the mixture of the last iterates whose changes cancel best, if that lowers the objective."""
-        cdef Residual shift = Residual(&self.buffers[1, 0], 0.0)
+        cdef Residual shift = Residual(self.spare_values, 0.0)
         cdef double old, new, increase = 0.0
         cdef Py_ssize_t j
         self.mix_iterates()

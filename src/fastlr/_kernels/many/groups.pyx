@@ -19,19 +19,15 @@ def fit_groups(
 ):
     """Fits the chosen groups of `data`, which is [X, y, ones]. Group g has the rows order[starts[g]:starts[g + 1]]."""
     cdef Py_ssize_t size = data.n_columns, width = padded(size), first = 0, group, count
-    cdef double[::1] memory = np.zeros(
-        <int>STRIP + width * (2 + <int>GROUP_BLOCK + width + <int>LANES) + triangle(size) * <int>LANES
-    )
     cdef GroupWork work
     cdef Rows everything = select_rows(0, data.n_rows, order), rows
     cdef int lane
     array = new_table(size - 2, size - 1)
     cdef Table table = as_table(array)
-    work.width, work.zeros = width, cache_aligned(&memory[0])
-    work.shift, work.panel = work.zeros + width, work.zeros + 2 * width
-    work.products = work.panel + GROUP_BLOCK * width
-    work.lane_shifts = work.products + width * width
-    work.lane_sums = work.lane_shifts + width * LANES
+    arena = new_arena()
+    work.width, work.zeros, work.shift = width, arena.doubles(width), arena.doubles(width)
+    work.panel, work.products = arena.doubles(GROUP_BLOCK * width), arena.doubles(width * width)
+    work.lane_shifts, work.lane_sums = arena.doubles(width * LANES), arena.doubles(triangle(size) * LANES)
     with nogil:
         while first < chosen.shape[0]:
             count = min(<Py_ssize_t>LANES, chosen.shape[0] - first)
@@ -91,15 +87,16 @@ def predict_with_fits(
     """Predicts each of the rows start to stop by its own fit: fits[row], or without `fits` that of the row before."""
     cdef Py_ssize_t i, fit, p = X.n_columns, width = padded(p)
     cdef Py_ssize_t height = max(1, min(<Py_ssize_t>GROUP_BLOCK, 16384 // width))
-    cdef double[::1] memory = np.zeros((height + 1) * width)
-    cdef const double* row
+    arena = new_arena()
+    cdef const double* no_shift = arena.doubles(width)
+    cdef Panel panel = Panel(arena.doubles(height * width), width, STRIP)
     cdef Rows block
     cdef bint is_lagged = fits is None
     with nogil:
         while start < stop:
             block = Rows(start, min(height, stop - start), NULL)
-            X.pack(block, Panel(&memory[width], width, STRIP), &memory[0], NULL)
+            X.pack(block, panel, no_shift, NULL)
             for i in range(block.count):
-                fit, row = start + i - 1 if is_lagged else fits[start + i], &memory[(i + 1) * width]
-                out[start + i] = dot(row, &coef[fit, 0], p) + intercept[fit]
+                fit = start + i - 1 if is_lagged else fits[start + i]
+                out[start + i] = dot(cell(panel, i, 0), &coef[fit, 0], p) + intercept[fit]
             start += block.count

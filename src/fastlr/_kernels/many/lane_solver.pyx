@@ -35,7 +35,7 @@ cdef class LaneSolver:
     cdef double[::1] intercept, r2
     cdef short[::1] rank
     cdef unsigned char[::1] pending
-    cdef object memory
+    cdef Arena arena
     cdef double* system
     cdef double* means
     cdef double* pivot_column
@@ -49,15 +49,11 @@ cdef class LaneSolver:
         self.alpha, self.fit_intercept, self.reports_errors = fits.alpha, fits.fit_intercept, fits.std_err is not None
         self.std_err, self.rank = fits.std_err, fits.rank
         cdef Py_ssize_t p = self.coef.shape[1]
-        cdef double[::1] memory = np.empty(
-            <int>STRIP + (triangle(p + 1) + 2 * (p + 1) + <int>N_RESULTS) * <int>LANES + 2 * plane_size(p, p + 1)
-        )
-        self.features, self.memory, self.least_norm = p, memory, LeastNorm(p, 1)
-        self.system = cache_aligned(&memory[0])
-        self.means = self.system + triangle(p + 1) * LANES
-        self.pivot_column = self.means + (p + 1) * LANES
-        self.results = self.pivot_column + (p + 1) * LANES
-        self.table = table_at(self.results + N_RESULTS * LANES, p, p + 1)
+        self.arena = arena = new_arena()
+        self.features, self.least_norm = p, LeastNorm(p, 1)
+        self.system, self.results = arena.doubles(triangle(p + 1) * LANES), arena.doubles(<int>N_RESULTS * LANES)
+        self.means, self.pivot_column = arena.doubles((p + 1) * LANES), arena.doubles((p + 1) * LANES)
+        self.table = table_at(arena.doubles(2 * plane_size(p, p + 1)), p, p + 1)
 
     cdef void solve_lanes(self, const double* sums, const double* shift, double penalty_scale) noexcept nogil:
         cdef vec is_full_rank = splat(1.0)

@@ -28,8 +28,9 @@ def sum_middles(double[:, ::1] tables, Py_ssize_t p, Py_ssize_t count, double de
     In blocks of `count` tables, every such sum is a suffix of one block plus a prefix of the next.
     """
     result = np.zeros((tables.shape[0] + 1, tables.shape[1]))
-    cdef double[:, ::1] middles = result, spare = np.empty((2, p + 1))
-    cdef Planes shifts = Planes(&spare[0, 0], &spare[1, 0])
+    cdef double[:, ::1] middles = result
+    arena = new_arena()
+    cdef Planes shifts = arena.planes(p + 1)
     cdef Py_ssize_t run, n_runs = tables.shape[0]
     cdef Table middle, suffix
     with nogil:
@@ -61,7 +62,7 @@ cdef class Windows:
     cdef bint has_middles, underflowed
     cdef Py_ssize_t length, reach, front, size, width, cells
     cdef double rate
-    cdef object memory
+    cdef Arena arena
     cdef double[::1] roots, scales, buffer
     cdef double[:, ::1] tables
     cdef double* zeros
@@ -71,6 +72,8 @@ cdef class Windows:
     cdef double* panels
     cdef double* prefix
     cdef double* suffixes
+    cdef double* window
+    cdef Planes merge_space
 
     def __init__(
         self, LaneSolver solver, Matrix data, Matrix weights, middles, bint underflowed, *,
@@ -84,16 +87,14 @@ cdef class Windows:
         self.size, self.width = data.n_columns, padded(data.n_columns)
         self.cells = triangle(self.size) * <int>LANES
         cdef Py_ssize_t height = front + length, vectors = self.width * <int>LANES
-        cdef double[::1] memory = np.empty(<int>STRIP + (4 + height) * vectors + (length + 3) * self.cells)
-        self.memory, self.zeros = memory, cache_aligned(&memory[0])
-        self.shifts, self.lane_shifts = self.zeros + vectors, self.zeros + 2 * vectors
-        self.row = self.lane_shifts + vectors
-        self.panels = self.row + vectors
-        self.prefix = self.panels + height * vectors
-        self.suffixes = self.prefix + self.cells
-        memset(self.zeros, 0, (4 + height) * vectors * sizeof(double))
+        self.arena = arena = new_arena()
+        self.zeros, self.shifts = arena.doubles(self.width), arena.doubles(vectors)
+        self.lane_shifts, self.row = arena.doubles(vectors), arena.doubles(vectors)
+        self.panels, self.merge_space = arena.doubles(height * vectors), arena.planes(self.size)
+        self.prefix, self.window = arena.doubles(self.cells), arena.doubles(self.cells)
+        self.suffixes = <double*>arena.empty((length + 1) * self.cells, sizeof(double))
         self.roots = np.exp2(np.append(np.arange(front) - reach, np.arange(length)) * (rate / 2))
-        self.scales, self.buffer = np.empty((2, height + 2 * self.size))
+        self.scales, self.buffer = np.empty(height), np.empty(max(height, self.size))
         self.tables = np.empty((length + 3, 2 * plane_size(self.size - 2, self.size - 1)))
 
     def fit_runs(self, Py_ssize_t first, Py_ssize_t last):
@@ -130,7 +131,7 @@ cdef class Windows:
     cdef void solve_steps(self, Py_ssize_t first, int count) noexcept nogil:
         cdef Py_ssize_t s, i, row
         cdef const double* suffix
-        cdef double* window = self.suffixes + (self.length + 1) * self.cells
+        cdef double* window = self.window
         cdef int lane
         memset(self.prefix, 0, self.cells * sizeof(double))
         for s in range(self.length):
@@ -231,7 +232,7 @@ cdef class Windows:
             self.merge_row(prefix, start + s, self.roots[self.front + s])
             if self.solver.pending[start + s]:
                 window = self.table_in(self.tables, s)
-                merge_tables(window, prefix, Planes(&self.buffer[0], &self.buffer[self.size]))
+                merge_tables(window, prefix, self.merge_space)
                 self.solver.solve_exactly(window, self.underflowed or has_underflowed(), exp2(s * self.rate), start + s)
         return 0
 
@@ -243,7 +244,7 @@ cdef class Windows:
         self.data.pack(Rows(row, 1, NULL), Panel(self.row, self.width, STRIP), self.zeros, NULL)
         memcpy(means(single).hi, self.row, single.columns * sizeof(double))
         means(single).hi[single.columns] = user_weight * root_decay * root_decay
-        merge_tables(total, single, Planes(&self.buffer[0], &self.buffer[self.size]))
+        merge_tables(total, single, self.merge_space)
 
     cdef inline Table table_in(self, double[:, ::1] tables, Py_ssize_t index) noexcept nogil:
         return table_at(&tables[index, 0], self.size - 2, self.size - 1)

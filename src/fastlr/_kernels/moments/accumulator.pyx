@@ -12,6 +12,13 @@ cdef enum:
 cpdef enum:
     ATTEMPTS = 3  # passes, each with a better shift than the one before
 
+cdef struct Slot:
+    # Room for one packed block of rows. Only exact sums use `weighted`, and more of `plain` than `hi`.
+    SplitPanel plain, weighted
+    Py_ssize_t depth  # rows in the block
+    Py_ssize_t counted  # rows of positive weight in all its blocks so far
+    double log_weight  # the sum of the logarithms of those weights
+
 
 cdef class Accumulator:
     """Sums of products for `data`, whose columns are [X, ones, Y], in float64 or, if `exact`, double-double.
@@ -27,14 +34,11 @@ cdef class Accumulator:
     cdef const Py_ssize_t[::1] index
     cdef const Py_ssize_t* index_start
     cdef bint exact
-    cdef Py_ssize_t features, width, height, block_rows, n_slots, panel_size, slot_size, n_sums, line_room
-    cdef object memory
+    cdef Py_ssize_t features, width, height, block_rows, n_slots, n_sums, line_room
+    cdef Arena arena
     cdef double* shift
     cdef double* zeros
-    cdef double* slots
-    cdef Py_ssize_t* depths
-    cdef Py_ssize_t* counted
-    cdef double* log_weights
+    cdef Slot* slots
     cdef const char** lines
     cdef Planes sums, column_sums
 
@@ -52,30 +56,30 @@ cdef class Accumulator:
             self.block_rows = LONGEST_BLOCK
         else:  # a narrow panel fits the first-level cache, beside the rows that it is made from
             self.block_rows = 128 if self.width > 64 else max(64, min(LONGEST_BLOCK, padded(2048 // self.width)))
-        # The spare row keeps strips from falling on the same cache sets.
-        self.panel_size = (self.block_rows + 1) * self.width
-        self.slot_size = self.panel_size * (1 if not exact else 2 if weights is None else 4) + self.width
         # Products of one target with another are never needed, so below the features only the diagonal is kept.
         self.n_sums = self.height * self.width + (self.width - self.height) * STRIP
-        self.line_room = 0 if exact or n_slots > 1 else self.panel_size // 4
+        if not exact and n_slots == 1 and data.n_rows > self.block_rows:
+            self.line_room = (self.block_rows + 1) * self.width // 4
 
-        cdef Py_ssize_t planes = 2 if exact else 1, vectors = 4 * self.width
-        cdef Py_ssize_t doubles = vectors + planes * self.n_sums + n_slots * self.slot_size
-        cdef cnp.npy_intp size = STRIP + doubles + 3 * n_slots + self.line_room
-        self.memory = cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)  # NumPy asks for huge pages when it is large
-        self.shift = cache_aligned(cnp.PyArray_DATA(self.memory))
-        self.zeros = self.shift + self.width
-        self.column_sums = Planes(self.zeros + self.width, self.zeros + 2 * self.width)
-        self.sums = Planes(self.shift + vectors, self.shift + vectors + (planes - 1) * self.n_sums)
-        self.slots = self.shift + vectors + planes * self.n_sums
-        self.depths = <Py_ssize_t*>(self.shift + doubles)
-        self.counted = self.depths + n_slots
-        self.log_weights = <double*>(self.counted + n_slots)
-        self.lines = <const char**>(self.log_weights + n_slots)
-        memset(self.shift, 0, vectors * sizeof(double))
-        cdef Py_ssize_t slot
-        for slot in range(n_slots):  # only the last strip has padding, which packing may leave alone
-            memset(cell(self.panel(slot, 0), 0, self.width - STRIP), 0, self.block_rows * STRIP * sizeof(double))
+        self.arena = arena = new_arena()
+        self.shift, self.zeros = arena.doubles(self.width), arena.doubles(self.width)
+        self.column_sums = arena.planes(self.width)
+        self.sums.hi = <double*>arena.empty(self.n_sums, sizeof(double))
+        self.sums.lo = <double*>arena.empty(self.n_sums, sizeof(double)) if exact else self.sums.hi
+        self.slots = <Slot*>arena.zeros(n_slots, sizeof(Slot))
+        self.lines = <const char**>arena.empty(self.line_room, sizeof(char*))
+        cdef Slot* slot
+        cdef Py_ssize_t k
+        for k in range(n_slots):
+            slot = self.slots + k
+            slot.plain.hi = new_panel(arena, self.block_rows, self.width)
+            if exact:
+                slot.plain.lo = new_panel(arena, self.block_rows, self.width)
+                slot.plain.norms = arena.doubles(self.width)
+                slot.weighted = slot.plain
+            if exact and weights is not None:
+                slot.weighted.hi = new_panel(arena, self.block_rows, self.width)
+                slot.weighted.lo = new_panel(arena, self.block_rows, self.width)
 
     def summarise(self, Py_ssize_t start, Py_ssize_t stop):
         array = new_table(self.features, self.data.n_columns - 1)
@@ -111,7 +115,7 @@ cdef class Accumulator:
             self.clear()
             offset = 0
             while offset < rows.count:
-                self.pack_block(part_of(rows, offset, self.block_rows), 0)
+                self.pack_block(part_of(rows, offset, self.block_rows), self.slots)
                 offset += self.block_rows
                 following = part_of(rows, offset, self.block_rows)
                 ahead.count = 0
@@ -121,17 +125,10 @@ cdef class Accumulator:
                         ahead.count += self.weights.list_cache_lines(
                             following, self.lines + ahead.count, self.line_room - ahead.count
                         )
-                self.multiply_block(0, Region(0, self.height, 0, self.data.n_columns, True), ahead)
+                self.multiply_block(self.slots, Region(0, self.height, 0, self.data.n_columns, True), ahead)
             if self.write_table(table):
                 break
         self.underflowed = has_underflowed()
-
-    cdef Panel panel(self, Py_ssize_t slot, Py_ssize_t which) noexcept nogil:
-        return Panel(
-            self.slots + slot * self.slot_size + self.width + which * self.panel_size,
-            STRIP,
-            (self.block_rows + 1) * STRIP,
-        )
 
     cdef void guess_shift(self, Rows rows) noexcept nogil:
         """For each column, the value in a sample of rows that is nearest to the sample's mean.
@@ -141,7 +138,7 @@ cdef class Accumulator:
         cdef Py_ssize_t[SHIFT_SAMPLE] chosen
         cdef double[SHIFT_SAMPLE] buffer, shares
         cdef Rows sample = Rows(0, min(<Py_ssize_t>SHIFT_SAMPLE, rows.count), &chosen[0])
-        cdef Panel panel = self.panel(0, 0)
+        cdef Panel panel = self.slots.plain.hi
         cdef double[STRIP] centre, nearest
         cdef double total = 0, distance
         cdef const double* values
@@ -178,11 +175,14 @@ cdef class Accumulator:
         self.shift[self.features] = 0.0
 
     cdef void clear(self) noexcept nogil:
-        memset(self.sums.hi, 0, (2 if self.exact else 1) * self.n_sums * sizeof(double))
-        memset(self.counted, 0, self.n_slots * sizeof(Py_ssize_t))
-        memset(self.log_weights, 0, self.n_slots * sizeof(double))
+        cdef Py_ssize_t k
+        memset(self.sums.hi, 0, self.n_sums * sizeof(double))
+        if self.exact:
+            memset(self.sums.lo, 0, self.n_sums * sizeof(double))
+        for k in range(self.n_slots):
+            self.slots[k].counted, self.slots[k].log_weight = 0, 0.0
 
-    cdef void pack_block(self, Rows rows, Py_ssize_t slot) noexcept nogil:
+    cdef void pack_block(self, Rows rows, Slot* slot) noexcept nogil:
         cdef double[LONGEST_BLOCK] buffer, scales
         cdef const double* weights = NULL
         cdef const double* row_scale = NULL
@@ -191,45 +191,44 @@ cdef class Accumulator:
             weights, row_scale = self.weights.read(0, rows, buffer), &scales[0]
             for i in range(rows.count):
                 positive -= weights[i] == 0
-            self.log_weights[slot] += sum_of_logs(weights, rows.count)
+            slot.log_weight += sum_of_logs(weights, rows.count)
             if self.exact:  # the weights come in later, without rounding; here they only blank absent rows
                 for i in range(rows.count):
                     scales[i] = weights[i] != 0
             else:
                 for i in range(rows.count):
                     scales[i] = sqrt(weights[i])
-        self.depths[slot] = rows.count
-        self.counted[slot] += positive
-        self.data.pack(rows, self.panel(slot, 0), self.zeros if self.exact else self.shift, row_scale)
+        slot.depth = rows.count
+        slot.counted += positive
+        self.data.pack(rows, slot.plain.hi, self.zeros if self.exact else self.shift, row_scale)
         if self.exact:
             self.split_block(slot, weights)
 
-    cdef void split_block(self, Py_ssize_t slot, const double* weights) noexcept nogil:
-        """Shifts panel 0 exactly into panels 0 and 1, weights it into 2 and 3, and takes the columns' norms."""
-        cdef Panel panel = self.panel(slot, 0)
-        cdef Py_ssize_t row, column = 0, plane = self.panel_size
-        cdef double* place
+    cdef void split_block(self, Slot* slot, const double* weights) noexcept nogil:
+        """plain = block - shift and weighted = weights·plain, both in double-double, and the columns' norms."""
+        cdef SplitPanel plain = slot.plain, scaled = slot.weighted
+        cdef Py_ssize_t row, place, column = 0
         cdef vec offset, value, hi, lo, weighted, factor, total
         while column < self.width:
             offset, total = -load(self.shift + column), splat(0.0)
-            place = cell(panel, 0, column)
-            for row in range(self.depths[slot]):
-                value = load(place)
+            place = cell(plain.hi, 0, column) - plain.hi.data
+            for row in range(slot.depth):
+                value = load(plain.hi.data + place)
                 weighted = hi = value + offset
                 lo = sum_errors(value, offset, hi)
-                store(place, hi)
-                store(place + plane, lo)
+                store(plain.hi.data + place, hi)
+                store(plain.lo.data + place, lo)
                 if weights:
                     factor = splat(weights[row])
                     weighted = factor * hi
-                    store(place + 2 * plane, weighted)
-                    store(place + 3 * plane, fmadd(factor, lo, product_errors(factor, hi, weighted)))
+                    store(scaled.hi.data + place, weighted)
+                    store(scaled.lo.data + place, fmadd(factor, lo, product_errors(factor, hi, weighted)))
                 total = fmadd(weighted, hi, total)
                 place += STRIP
-            store(self.slots + slot * self.slot_size + column, vsqrt(total))
+            store(plain.norms + column, vsqrt(total))
             column += LANES
 
-    cdef void multiply_block(self, Py_ssize_t slot, Region patch, Lookahead ahead) noexcept nogil:
+    cdef void multiply_block(self, Slot* slot, Region patch, Lookahead ahead) noexcept nogil:
         """The topmost patch also takes the diagonal below the features."""
         cdef Py_ssize_t top = max(patch.left, self.height), right = patch.right
         patch.bottom = min(patch.bottom, self.height, right)
@@ -245,17 +244,12 @@ cdef class Accumulator:
             top += STRIP
 
     cdef void multiply_region(
-        self, Py_ssize_t slot, Region region, Planes sums, Py_ssize_t stride, Lookahead ahead
+        self, Slot* slot, Region region, Planes sums, Py_ssize_t stride, Lookahead ahead
     ) noexcept nogil:
-        cdef Panel panel = self.panel(slot, 0)
-        if not self.exact:
-            add_products(panel, panel, self.depths[slot], region, 1.0, sums.hi, stride, ahead)
-            return
-        cdef SplitPanel plain = SplitPanel(panel, self.panel(slot, 1), self.slots + slot * self.slot_size)
-        cdef SplitPanel weighted = plain
-        if self.weights is not None:
-            weighted.hi, weighted.lo = self.panel(slot, 2), self.panel(slot, 3)
-        add_exact_products(weighted, plain, self.depths[slot], region, sums, stride)
+        if self.exact:
+            add_exact_products(slot.weighted, slot.plain, slot.depth, region, sums, stride)
+        else:
+            add_products(slot.plain.hi, slot.plain.hi, slot.depth, region, 1.0, sums.hi, stride, ahead)
 
     cdef bint write_table(self, Table table) noexcept nogil:
         """Centres the sums. If the shift was too far from the mean, moves it there and returns False."""
@@ -265,8 +259,8 @@ cdef class Accumulator:
         cdef bint settled = True
         self.n_rows, log_weight(table)[0] = 0, 0.0
         for i in range(self.n_slots):
-            self.n_rows += self.counted[i]
-            log_weight(table)[0] += self.log_weights[i]
+            self.n_rows += self.slots[i].counted
+            log_weight(table)[0] += self.slots[i].log_weight
         put(means(table), table.columns, total)
         if total.hi == 0:
             total = widen(1.0)

@@ -147,8 +147,8 @@ def sparse_sums(
 ):
     """The sums of a CSR (`by_rows`) or CSC matrix times `factors`, which has `n_rows` rows of positive weight."""
     cdef Py_ssize_t line, entry, j, p = shift.shape[0]
-    cdef double[::1] memory = np.zeros(p * (sizeof(EntrySums) // sizeof(double)))
-    cdef EntrySums* columns = <EntrySums*>&memory[0]
+    arena = new_arena()
+    cdef EntrySums* columns = <EntrySums*>arena.zeros(p, sizeof(EntrySums))
     cdef EntrySums column
     cdef const double[::1] roots = None if weights is None else np.sqrt(weights)
     cdef bint is_weighted = weights is not None

@@ -27,7 +27,7 @@ cdef class BlockReader:
 
     cdef Matrix data, weights
     cdef Rows rows
-    cdef object memory
+    cdef Arena arena
     cdef Py_ssize_t offset, depth, width, line_room
     cdef const double* zeros
     cdef const char** lines
@@ -41,10 +41,11 @@ cdef class BlockReader:
         self.data, self.weights, self.rows = data, weights, select_rows(start, stop, index)
         self.width = padded(data.n_columns)
         self.line_room = REPAIR_BLOCK * self.width // 4
-        cdef double[::1] memory = np.zeros((REPAIR_BLOCK + 2) * self.width + STRIP + self.line_room)
-        self.memory, self.zeros = memory, cache_aligned(&memory[0])
-        self.panel = Panel(<double*>self.zeros + self.width, STRIP, (REPAIR_BLOCK + 1) * STRIP)
-        self.lines = <const char**>(self.panel.data + (REPAIR_BLOCK + 1) * self.width)
+        self.arena = new_arena()
+        self.zeros, self.panel = self.arena.doubles(self.width), new_panel(self.arena, REPAIR_BLOCK, self.width)
+        self.lines = <const char**>self.arena.empty(self.line_room, sizeof(char*))
+        # Whole vectors of rows are read, even at the end of a short block.
+        memset(self.panel.data, 0, self.width // STRIP * self.panel.strip_stride * sizeof(double))
 
     cdef bint advance(self, Py_ssize_t bursts) noexcept nogil:
         """Rows past the end of a short block get weight 0."""
@@ -175,9 +176,9 @@ def rebuild_columns(
     """
     cdef Table table = as_table(array)
     cdef Py_ssize_t u, j, part, column, p = table.features, width = directions.shape[1]
-    cdef double[:, ::1] work = np.zeros((4, width))
+    arena = new_arena()
     cdef double[:, :, ::1] centred = np.zeros((2, columns.shape[0], width))
-    cdef Planes coef = Planes(&work[0, 0], &work[1, 0]), fresh = Planes(&work[2, 0], &work[3, 0]), sums
+    cdef Planes coef = arena.planes(width), fresh = arena.planes(width), sums
     cdef dd mean_residual, value
     with nogil:
         for u in range(columns.shape[0]):

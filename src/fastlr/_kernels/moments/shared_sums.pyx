@@ -23,7 +23,7 @@ cdef class SharedSums:
     cdef readonly long long n_steps
     cdef Accumulator accumulator
     cdef Rows rows
-    cdef unsigned char[::1] records
+    cdef Arena arena
     cdef Patch* patches
     cdef Py_ssize_t n_patches
     cdef Atomic next_step
@@ -34,8 +34,8 @@ cdef class SharedSums:
         regions = cut_into_patches(accumulator.height, accumulator.data.n_columns, threads)
         self.n_patches, n_batches = len(regions), len(range(start, stop, BATCH_BLOCKS * accumulator.block_rows))
         self.n_steps = (n_batches + 1) * (self.n_patches + BATCH_BLOCKS)
-        self.records = np.zeros(self.n_patches * sizeof(Patch), np.uint8)
-        self.patches = <Patch*>&self.records[0]
+        self.arena = new_arena()
+        self.patches = <Patch*>self.arena.zeros(self.n_patches, sizeof(Patch))
         cdef Py_ssize_t k
         for k, (top, bottom, left, right) in enumerate(regions):
             self.patches[k].region = Region(top, bottom, left, right, True)
@@ -63,7 +63,7 @@ cdef class SharedSums:
         if self.block(batch, k).count > 0:
             for reader in range(self.n_patches):
                 wait_until(&self.patches[reader].batches_added, batch - 1, STEP_SPINS)
-            self.accumulator.pack_block(self.block(batch, k), slot)
+            self.accumulator.pack_block(self.block(batch, k), self.accumulator.slots + slot)
             atomic_store(&self.batches_packed[slot], batch + 1)
 
     cdef void multiply(self, Py_ssize_t batch, Patch* patch) noexcept nogil:
@@ -74,7 +74,7 @@ cdef class SharedSums:
             slot = batch % 2 * BATCH_BLOCKS + k
             if self.block(batch, k).count > 0:
                 wait_until(&self.batches_packed[slot], batch + 1, STEP_SPINS)
-                self.accumulator.multiply_block(slot, patch.region, no_lookahead())
+                self.accumulator.multiply_block(self.accumulator.slots + slot, patch.region, no_lookahead())
         if has_underflowed():
             self.accumulator.underflowed = True
         atomic_store(&patch.batches_added, batch + 1)

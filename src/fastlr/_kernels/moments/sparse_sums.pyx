@@ -25,8 +25,8 @@ def add_sparse_rows(
     cdef const Compressed* sparse = &data.sparse
     cdef Py_ssize_t i, j, k, t, entry, end, row, positive = 0, p = table.features, targets = table.columns - p
     cdef Rows rows = select_rows(start, stop, index)
-    cdef double[:, ::1] target_buffer = np.empty((2, targets))
-    cdef Planes y = Planes(&target_buffer[0, 0], &target_buffer[1, 0]), sums
+    arena = new_arena()
+    cdef Planes y = arena.planes(targets), sums
     cdef double row_weight = 1.0, buffer
     cdef dd weighted
     with nogil:

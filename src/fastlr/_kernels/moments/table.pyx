@@ -93,7 +93,7 @@ cdef Table as_table(cnp.ndarray array) except *:
         and 3 <= cnp.PyArray_DIM(array, 1) <= cnp.PyArray_DIM(array, 2)
     ):
         raise ValueError("This array is not a table of moments.")
-    return table_at(<double*>cnp.PyArray_DATA(array), cnp.PyArray_DIM(array, 1) - 2, cnp.PyArray_DIM(array, 2) - 1)
+    return table_at(data_of(array), cnp.PyArray_DIM(array, 1) - 2, cnp.PyArray_DIM(array, 2) - 1)
 
 
 cdef cnp.ndarray new_table(Py_ssize_t features, Py_ssize_t columns):
@@ -147,9 +147,10 @@ def merge_into(cnp.ndarray total, cnp.ndarray part):
     cdef Table target = as_table(total), source = as_table(part)
     if target.features != source.features or target.columns != source.columns:
         raise ValueError("Only tables with the same columns can be merged.")
-    cdef double[:, ::1] shifts = np.empty((2, target.columns))
+    arena = new_arena()
+    cdef Planes shifts = arena.planes(target.columns)
     with nogil:
-        merge_tables(target, source, Planes(&shifts[0, 0], &shifts[1, 0]))
+        merge_tables(target, source, shifts)
 
 
 def is_in_range(cnp.ndarray array, bint underflowed):
@@ -212,11 +213,11 @@ def translate_means(cnp.ndarray array, const double[::1] shift):
 def centred_norms(cnp.ndarray array):
     """The columns' centred norms, with 0 for a feature that is constant up to rounding."""
     cdef Table table = as_table(array)
-    cdef cnp.npy_intp j, size = table.columns
-    cdef cnp.ndarray result = cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
-    for j in range(size):
+    cdef Py_ssize_t j
+    result = new_vector(table.columns)
+    for j in range(table.columns):
         if j >= table.features or varies(table, j):
-            (<double*>cnp.PyArray_DATA(result))[j] = sqrt(squares(table).hi[j])
+            data_of(result)[j] = sqrt(squares(table).hi[j])
     return result
 
 
@@ -281,8 +282,8 @@ def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const doub
     """
     cdef Table table = as_table(array)
     cdef Py_ssize_t fit, j, p = table.features, column = table.features + target
-    cdef double[:, ::1] memory = np.empty((2, table.columns))
-    cdef Planes offsets = Planes(&memory[0, 0], &memory[1, 0])
+    arena = new_arena()
+    cdef Planes offsets = arena.planes(table.columns)
     errors = np.empty(coef.shape[0])
     cdef double[::1] result = errors
     cdef double bias

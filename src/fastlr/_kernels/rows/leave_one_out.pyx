@@ -52,18 +52,17 @@ cdef class LeaveOneOut:
         totals, skipped = np.zeros((4, self.n_penalties)), np.empty(stop - start, np.intp)
         cdef double[:, ::1] total = totals
         cdef Py_ssize_t[::1] skip = skipped
-        cdef double[::1] memory = np.zeros(ROW_BLOCK * (self.rank + self.Y.n_columns) + STRIP)
-        cdef double[::1] projecting = self.projection.new_work_space()
+        arena = new_arena()
+        cdef ProjectionWork projecting = self.projection.new_work_space(arena)
         cdef LossWork work
         cdef Rows rows = Rows(start, stop - start, NULL), block, following
         cdef Py_ssize_t i, first, done = 0
-        work.squares = cache_aligned(&memory[0])
-        work.targets = work.squares + ROW_BLOCK * self.rank
+        work.squares, work.targets = arena.doubles(ROW_BLOCK * self.rank), arena.doubles(ROW_BLOCK * self.Y.n_columns)
         with nogil:
             while done < rows.count:
                 block = part_of(rows, done, ROW_BLOCK)
                 following = part_of(rows, done + ROW_BLOCK, ROW_BLOCK)
-                work.coordinates = self.projection.project(block, following, &projecting[0])
+                work.coordinates = self.projection.project(block, following, projecting)
                 for i in range(self.rank * ROW_BLOCK):
                     work.squares[i] = work.coordinates[i] * work.coordinates[i]
                 self.read_targets(block, &work)

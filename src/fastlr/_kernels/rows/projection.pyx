@@ -3,6 +3,12 @@
 cdef enum:
     ROW_BLOCK = 48  # rows at a time: a whole number of tiles on every tier
 
+cdef struct ProjectionWork:
+    double* packed  # a block of rows, one after the other
+    # These hold one row of ROW_BLOCK values per feature or coordinate.
+    double* features
+    double* coordinates
+
 
 cdef inline Panel row_panel(double* values) noexcept nogil:
     return Panel(values, ROW_BLOCK, STRIP)
@@ -37,7 +43,8 @@ cdef class Projection:
 
         Its first row is the sum of the squares of the first `summed` coordinates. The other coordinates follow.
         """
-        cdef double[::1] work = self.new_work_space()
+        arena = new_arena()
+        cdef ProjectionWork work = self.new_work_space(arena)
         cdef Rows rows = select_rows(start, start + last - first, index), block
         cdef double[ROW_BLOCK] squares
         cdef const double* t
@@ -45,7 +52,7 @@ cdef class Projection:
         with nogil:
             while done < rows.count:
                 block = part_of(rows, done, ROW_BLOCK)
-                t = self.project(block, part_of(rows, done + ROW_BLOCK, ROW_BLOCK), &work[0])
+                t = self.project(block, part_of(rows, done + ROW_BLOCK, ROW_BLOCK), work)
                 for i in range(ROW_BLOCK):
                     squares[i] = 0.0
                 for k in range(summed):
@@ -56,29 +63,31 @@ cdef class Projection:
                     memcpy(&out[1 + k - summed, first + done], t + k * ROW_BLOCK, block.count * sizeof(double))
                 done += ROW_BLOCK
 
-    cdef object new_work_space(self):
-        return np.zeros(<int>ROW_BLOCK * (2 * padded(self.X.n_columns) + 2 * padded(self.rank)) + <int>STRIP)
+    cdef ProjectionWork new_work_space(self, Arena arena) except *:
+        cdef Py_ssize_t features = ROW_BLOCK * padded(self.X.n_columns), coordinates = ROW_BLOCK * padded(self.rank)
+        return ProjectionWork(
+            arena.doubles(coordinates if self.skips_zeros else features), arena.doubles(features),
+            arena.doubles(coordinates),
+        )
 
-    cdef double* project(self, Rows rows, Rows following, double* work) noexcept nogil:
-        """Returns the place in `work` that has a row of ROW_BLOCK values for each coordinate."""
+    cdef double* project(self, Rows rows, Rows following, ProjectionWork work) noexcept nogil:
+        """Fills and returns `work.coordinates`, and prefetches the `following` rows meanwhile."""
         cdef Py_ssize_t i, k, strip, p = self.X.n_columns, n_strips = self.basis.shape[0]
         cdef (const char*)[MOST_CACHE_LINES + 1] lines
-        cdef double* coordinates = cache_aligned(work)
-        cdef double* features = coordinates + ROW_BLOCK * padded(self.rank)
-        cdef double* packed = features + ROW_BLOCK * padded(p)
+        cdef double* coordinates = work.coordinates
         if self.skips_zeros:
-            self.project_sparse(rows, packed)
-            transpose_block(packed, padded(self.rank), coordinates)
+            self.project_sparse(rows, work.packed)
+            transpose_block(work.packed, padded(self.rank), coordinates)
             return coordinates
-        self.X.pack(rows, Panel(packed, padded(p), STRIP), &self.shift[0], NULL)
-        transpose_block(packed, padded(p), features)
+        self.X.pack(rows, Panel(work.packed, padded(p), STRIP), &self.shift[0], NULL)
+        transpose_block(work.packed, padded(p), work.features)
         for k in range(padded(self.rank)):
             for i in range(ROW_BLOCK):
                 coordinates[k * ROW_BLOCK + i] = self.offset[k]
         cdef Py_ssize_t share = self.X.list_cache_lines(following, lines, MOST_CACHE_LINES) // n_strips
         for strip in range(n_strips):
             add_products(
-                strip_panel(&self.basis[0, 0, 0], p), row_panel(features), self.depths[strip],
+                strip_panel(&self.basis[0, 0, 0], p), row_panel(work.features), self.depths[strip],
                 Region(strip * STRIP, min(self.rank, (strip + 1) * STRIP), 0, ROW_BLOCK, False),
                 1.0, coordinates, ROW_BLOCK, Lookahead(&lines[strip * share], share),
             )
