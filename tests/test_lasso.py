@@ -10,7 +10,7 @@ from scipy import optimize, sparse
 from sklearn import linear_model
 
 from fastlr import ConvergenceWarning, ElasticNet, Lasso, LinearRegression, Ridge
-from fastlr._kernels import CancellationToken, GramSolver, Penalty
+from fastlr._kernels import CancellationToken, Penalty, ResidualSolver
 from lasso_oracle import alpha_max, correlated, model_gap, scattered
 from textbook import python_lasso
 
@@ -38,14 +38,18 @@ def problem(request):
     return ROUTES[request.param]()
 
 
-@pytest.mark.parametrize("sweeps", [1, 2, 7])
+@pytest.mark.parametrize("sweeps", [1, 2, 5])
 def test_coordinate_descent_takes_the_textbook_steps(sweeps):
     X, y = correlated(40, 11)
     X *= np.arange(1, 12)
-    centred = X - X.mean(axis=0)
-    solver = GramSolver(CancellationToken())
-    solver.load(centred.T @ centred / 40, centred.T @ y / 40, Penalty(np.ones(11), np.zeros(11), False), np.zeros(11))
-    np.testing.assert_allclose(solver.descend(0.8, sweeps), python_lasso(X, y, 0.8, sweeps)[0], atol=1e-13)
+    scale = X.std(axis=0)
+    columns, target = (X - X.mean(axis=0)) / scale / 40**0.5, (y - y.mean()) / 40**0.5
+    penalty, zeros = Penalty(1 / scale, np.zeros(11), False), np.zeros(11)
+    solver = ResidualSolver(
+        columns.ravel("F"), None, 40 * np.arange(12), zeros, np.ones(40), target, penalty, CancellationToken()
+    )
+    coefs, _ = solver.follow(np.array([0.8]), zeros, 0.0, sweeps)
+    np.testing.assert_allclose(coefs[0] / scale, python_lasso(X, y, 0.8, sweeps)[0], atol=1e-13)
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)

@@ -71,10 +71,6 @@ cdef inline void write_coordinate(const Coordinate* column, double[:, ::1] resul
     result[0, j], result[1, j], result[2, j] = column.coef, column.gradient, column.total
 
 
-cdef inline double soft_threshold(double value, double threshold) noexcept nogil:
-    return copysign(fabs(value) - threshold, value) if fabs(value) > threshold else value * 0.0
-
-
 cdef inline Step plan_step(
     double error,
     double snapshot_error,

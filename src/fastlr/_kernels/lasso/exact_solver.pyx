@@ -22,21 +22,19 @@ cdef class ExactSolver:
     cdef Arena arena
     cdef CancellationToken token
     cdef object owner
-    cdef bint positive
+    cdef Term* terms
     cdef Py_ssize_t target, size, steps
     cdef Py_ssize_t[::1] members
-    cdef double[::1] signs, noise, l1, l2
+    cdef double[::1] signs, noise
     cdef unsigned char[::1] is_barred
     cdef Planes coef, centre, gradient, lower, pivots, step, gains
 
-    def __init__(
-        self, cnp.ndarray array, Py_ssize_t target, bint positive, const double[::1] start, CancellationToken token
-    ):
-        self.owner, self.table, self.positive, self.token = array, as_table(array), positive, token
+    def __init__(self, cnp.ndarray array, Py_ssize_t target, const double[::1] start, CancellationToken token):
+        self.owner, self.table, self.token = array, as_table(array), token
         cdef Py_ssize_t j, p = self.table.features
         self.target, self.arena = p + target, new_arena()
         self.members, self.is_barred = np.empty(p, np.intp), np.empty(p, np.uint8)
-        self.signs, self.noise, self.l1, self.l2 = np.zeros((4, p))
+        self.signs, self.noise, self.terms = np.zeros(p), np.zeros(p), <Term*>self.arena.zeros(p, sizeof(Term))
         self.coef, self.centre, self.gradient = self.arena.planes(p), self.arena.planes(p), self.arena.planes(p)
         self.pivots, self.step, self.gains = self.arena.planes(p), self.arena.planes(p), self.arena.planes(p)
         self.lower = self.arena.planes(p * (p - 1) // 2)
@@ -45,8 +43,8 @@ cdef class ExactSolver:
             if start[j] != 0 and varies(self.table, j):
                 self.coef.hi[j], self.signs[j] = start[j], copysign(1.0, start[j])
 
-    def solve(self, double[::1] l1, double[::1] l2, Py_ssize_t most_steps):
-        """Minimises RSS/2 + Σ l1·|w| + l2·w²/2.
+    def solve(self, Penalty penalty, Py_ssize_t most_steps):
+        """Minimises RSS/2 plus the penalty at alpha = 1.
 
         Returns the coefficients, the gradient Xᵀ(y - Xw) less its noise, the RSS, the smallest pivot of the support
         as a share of its column, and the steps taken.
@@ -56,9 +54,11 @@ cdef class ExactSolver:
         cdef int attempt
         results = np.empty((2, p))
         cdef double[:, ::1] out = results
-        if not np.array_equal(l2, self.l2):
-            self.size = 0
-        self.l1, self.l2, self.steps = l1, l2, 0
+        for j in range(p):
+            if penalty.term(j, 1.0).l2 != self.terms[j].l2:  # the factor holds the L2 penalties
+                self.size = 0
+        penalty.write_terms(1.0, self.terms)
+        self.steps = 0
         with nogil:
             if not self.size:
                 for j in range(p):
@@ -96,18 +96,18 @@ cdef class ExactSolver:
         return 0
 
     cdef Py_ssize_t worst_violator(self) noexcept nogil:
-        """Among the columns whose pull is more than noise, or -1."""
+        """Among the columns whose violation is more than noise, or -1."""
         cdef Py_ssize_t j, worst = -1
         cdef double excess, norm, most = 0.0, uncertainty = 2 * self.moved()
-        cdef double terms = sqrt(squares(self.table).hi[self.target])
+        cdef double size = sqrt(squares(self.table).hi[self.target])
         cdef dd slope
         for j in range(self.table.features):
-            terms += fabs(self.coef.hi[j]) * sqrt(squares(self.table).hi[j])
+            size += fabs(self.coef.hi[j]) * sqrt(squares(self.table).hi[j])
         for j in range(self.table.features):
             if not (self.signs[j] or self.is_barred[j]) and varies(self.table, j):
                 slope, norm = self.imbalance(j), sqrt(squares(self.table).hi[j])
-                excess = (pull(slope.hi, self.positive) - self.l1[j]) + copysign(1.0, slope.hi) * slope.lo
-                excess = (excess - uncertainty * self.noise[j]) / norm - GRADIENT_ROUNDING * terms
+                excess = violation(self.terms[j], slope.hi, 0.0) + copysign(1.0, slope.hi) * slope.lo
+                excess = (excess - uncertainty * self.noise[j]) / norm - GRADIENT_ROUNDING * size
                 if excess > most:
                     worst, most = j, excess
         return worst
@@ -127,7 +127,7 @@ cdef class ExactSolver:
             reach, blocking = widen(1.0), -1
             for i in range(self.size):
                 j = self.members[i]
-                if (self.positive or self.l1[j] > 0) and self.signs[j] * self.step.hi[i] < 0:
+                if self.step.hi[i] != 0 and reaches_breakpoint(self.terms[j], self.signs[j], self.step.hi[i]):
                     distance = negated(divide(get(self.coef, j), get(self.step, i)))
                     if subtract(distance, reach).hi <= 0:
                         reach, blocking = distance, i
@@ -156,7 +156,8 @@ cdef class ExactSolver:
     cdef inline dd imbalance(self, Py_ssize_t j) noexcept nogil:
         """The downhill slope of the whole objective along a column, without the L1 part off the support."""
         cdef dd slope = subtract(get(self.gradient, j), self.proximal_pull(j))
-        return multiply_add(widen(-self.l2[j]), get(self.coef, j), add(slope, widen(-self.signs[j] * self.l1[j])))
+        slope = add(slope, widen(-self.signs[j] * self.terms[j].l1))
+        return multiply_add(widen(-self.terms[j].l2), get(self.coef, j), slope)
 
     cdef double moved(self) noexcept nogil:
         """‖noise·(coef - centre)‖."""
@@ -175,7 +176,7 @@ cdef class ExactSolver:
     cdef int append(self, Py_ssize_t j) except -1 nogil:
         cdef Py_ssize_t i, size = self.size
         cdef Planes row = self.row(size), source = products(self.table, j)
-        cdef double added = self.l2[j] + self.noise[j] * self.noise[j]
+        cdef double added = self.terms[j].l2 + self.noise[j] * self.noise[j]
         for i in range(size):
             put(self.step, i, subtract(get(source, self.members[i]), inner(self.row(i), self.step, i)))
             put(row, i, divide(get(self.step, i), get(self.pivots, i)))

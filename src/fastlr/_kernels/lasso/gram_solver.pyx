@@ -29,14 +29,13 @@ cdef class GramSolver:
     cdef double* gradient
     cdef double* forecast  # of the gradient at the next solution
     cdef double* earlier  # the gradient at the solution before the last
-    cdef double* l1
-    cdef double* l2
+    cdef Term* terms
     cdef double* solved  # L⁻¹·imbalance
     cdef double* step
     cdef Py_ssize_t[::1] members  # the factor's columns, in its order
     cdef unsigned char[::1] is_member
     cdef double factored_alpha, rounding
-    cdef bint positive, has_l2, has_failed
+    cdef bint has_l2, has_failed
 
     def __init__(self, CancellationToken token):
         self.token = token
@@ -52,9 +51,9 @@ cdef class GramSolver:
         self.gram, self.stride, self.xy = &gram[0, 0], gram.shape[1], &xy[0]
         self.coef, self.gradient = arena.doubles(size), arena.doubles(size)
         self.forecast, self.earlier = arena.doubles(size), arena.doubles(size)
-        self.l1, self.l2 = arena.doubles(size), arena.doubles(size)
+        self.terms = <Term*>arena.empty(size, sizeof(Term))
         self.solved, self.step = arena.doubles(size + 1), arena.doubles(size + 1)
-        self.penalty, self.positive, self.size = penalty, penalty.positive, size
+        self.penalty, self.size = penalty, size
         self.factor.reserve(size)
         self.is_member = np.zeros(size, np.uint8)
         for j in range(self.factor.size):
@@ -67,13 +66,6 @@ cdef class GramSolver:
                 self.has_l2 |= penalty.l2_rates[j] != 0
             self.drop_zeros()
             self.compute_gradient()
-
-    def descend(self, double alpha, Py_ssize_t sweeps):
-        """Plain cyclic coordinate descent, without the finish. Returns the coefficients."""
-        self.set_alpha(alpha)
-        for _ in range(sweeps):
-            self.sweep()
-        return np.array(<double[:self.size]>self.coef)
 
     def follow(self, const double[::1] alphas, Py_ssize_t max_iter, double least_pivot):
         """Solves for each alpha in turn, from the one before, and stops after one that float64 cannot handle.
@@ -99,15 +91,11 @@ cdef class GramSolver:
                     break
         return [values[:a + 1] for values in results]
 
-    cdef int set_alpha(self, double alpha) except -1 nogil:
-        cdef Py_ssize_t j
-        for j in range(self.size):
-            self.l1[j] = strength(alpha, self.penalty.l1_rates[j])
-            self.l2[j] = strength(alpha, self.penalty.l2_rates[j])
+    cdef void set_alpha(self, double alpha) noexcept nogil:
+        self.penalty.write_terms(alpha, self.terms)
         if self.has_l2 and alpha != self.factored_alpha:
             self.forget_factor()
         self.factored_alpha = alpha
-        return 0
 
     cdef void extrapolate(self, double reach) noexcept nogil:
         """The gradient is piecewise linear in alpha, which tells columns that will enter from near misses."""
@@ -143,14 +131,13 @@ cdef class GramSolver:
     cdef inline double update(self, Py_ssize_t j) noexcept nogil:
         """Minimises over one coefficient. Returns the change in its own gradient, penalty included."""
         cdef const double* row = self.gram + j * self.stride
-        cdef double curvature = row[j] + self.l2[j], change
-        cdef double target = prox(self.gradient[j] + row[j] * self.coef[j], self.l1[j], self.positive)
-        if row[j] == 0 or (target == 0 and self.coef[j] == 0):
+        cdef double updated = prox(self.terms[j], self.gradient[j] + row[j] * self.coef[j], row[j])
+        if row[j] == 0 or (updated == 0 and self.coef[j] == 0):
             return 0.0
-        change = target / curvature - self.coef[j]
-        self.coef[j] = target / curvature
+        cdef double change = updated - self.coef[j]
+        self.coef[j] = updated
         axpy(-change, row, self.gradient, self.size)
-        return fabs(change) * curvature
+        return fabs(change) * (row[j] + self.terms[j].l2)
 
     cdef double sweep(self) except -1 nogil:
         """One cycle over all columns. Returns the largest update."""
@@ -164,12 +151,13 @@ cdef class GramSolver:
     cdef bint propose(self, const double* forecast) noexcept nogil:
         """Updates the zero coefficients that both the gradient and its forecast pull away from zero."""
         cdef bint moved = False
+        cdef double margin = 2 * self.rounding
         cdef Py_ssize_t j
+        cdef Term term
         for j in range(self.size):
-            if min(pull(forecast[j], self.positive), pull(self.gradient[j], self.positive)) > (
-                self.l1[j] + 2 * self.rounding
-            ) and self.coef[j] == 0:
-                moved |= self.update(j) > 0
+            term = self.terms[j]
+            if min(violation(term, forecast[j], margin), violation(term, self.gradient[j], margin)) > 0:
+                moved |= self.coef[j] == 0 and self.update(j) > 0
         return moved
 
     cdef int sweep_while_cheaper(self, Py_ssize_t* iterations, Py_ssize_t max_iter) except -1 nogil:
@@ -207,20 +195,18 @@ cdef class GramSolver:
         cdef Py_ssize_t i, j
         for i in range(self.factor.size):
             j = self.members[i]
-            total += self.l1[j] * fabs(self.coef[j])
-            total += self.coef[j] * (self.l2[j] * self.coef[j] - self.xy[j] - self.gradient[j]) / 2
+            total += penalty_change(self.terms[j], 0.0, self.coef[j])
+            total -= self.coef[j] * (self.xy[j] + self.gradient[j]) / 2
         return total
 
     # The gradient
 
-    cdef inline double penalty_slope(self, Py_ssize_t j) noexcept nogil:
-        return copysign(self.l1[j], self.coef[j]) + self.l2[j] * self.coef[j]
-
     cdef inline double imbalance(self, Py_ssize_t j) noexcept nogil:
         """What the optimality condition of a non-zero coefficient lacks."""
-        return self.gradient[j] - self.penalty_slope(j)
+        return self.gradient[j] - penalty_slope(self.terms[j], self.coef[j])
 
     cdef void compute_gradient(self) noexcept nogil:
+        """gradient = xy - gram @ coef."""
         cdef (const double*)[TILE] lines
         cdef double[TILE] factors
         cdef int count = 0
@@ -247,7 +233,7 @@ cdef class GramSolver:
             return
         for j in range(self.size):
             if self.is_member[j]:
-                self.gradient[j] = self.penalty_slope(j)
+                self.gradient[j] = penalty_slope(self.terms[j], self.coef[j])
             else:
                 columns[count] = j
                 count += 1
@@ -289,7 +275,7 @@ cdef class GramSolver:
         self.members[position] = j
         for i in range(position):
             row[i] = source[self.members[i]]
-        row[position] = source[j] + self.l2[j]
+        row[position] = source[j] + self.terms[j].l2
 
     cdef int admit(self) except -1 nogil:
         """Makes every non-zero coefficient a member, and leaves L⁻¹·imbalance in `solved`."""
@@ -353,7 +339,7 @@ cdef class GramSolver:
     # The finish
 
     cdef Py_ssize_t advance(self, Py_ssize_t count, double* reach) noexcept nogil:
-        """Moves `count` members by up to reach·step, but none across a zero where its penalty has a kink.
+        """Moves `count` members by up to reach·step, but none across a breakpoint of its penalty.
 
         Sets `reach` to the distance gone. Returns the position of a member that stopped at zero, or -1.
         """
@@ -370,7 +356,7 @@ cdef class GramSolver:
         return blocking
 
     cdef inline bint crosses(self, Py_ssize_t j, double moved) noexcept nogil:
-        return copysign(1.0, self.coef[j]) * moved <= 0 and (self.positive or self.l1[j] > 0)
+        return reaches_breakpoint(self.terms[j], copysign(1.0, self.coef[j]), moved)
 
     cdef int newton(self) except -1 nogil:
         cdef Py_ssize_t i

@@ -4,7 +4,8 @@ All lasso kernels see columns x_j and a target y of unit norm, and minimise
 
     ‖y - Xu‖² / 2 + alpha·Σ (l1_rates[j]·|u_j| + l2_rates[j]·u_j² / 2).
 
-Their "gradient" is Xᵀ(y - Xu).
+Their "gradient" is Xᵀ(y - Xu). The solvers learn the penalty's shape, its kink at zero and its constraint, only from
+the functions of a `Term`: `prox`, `violation`, `reaches_breakpoint`, `penalty_slope` and `penalty_change`.
 """
 
 # The certificate allows a few times the rounding at which the solvers stop.
@@ -18,21 +19,49 @@ cdef double BARELY_IN = 1e3
 # Larger supports of sparse columns hold exact duplicates as a rule, and would cost seconds to factor exactly.
 cdef Py_ssize_t MOST_DOUBTED = 2048
 
+cdef struct Term:
+    # One coefficient's penalty at one alpha: l1·|w| + l2·w²/2, and infinity below zero if `positive`.
+    double l1, l2
+    bint positive
+
+
+cdef inline double soft_threshold(double value, double threshold) noexcept nogil:
+    """The minimiser of (w - value)²/2 + threshold·|w|. NaN stays NaN."""
+    return copysign(fabs(value) - threshold, value) if fabs(value) > threshold else value * 0.0
+
 
 cdef inline double strength(double alpha, double rate) noexcept nogil:
     """Finite even in extreme units, so that it gives zero on a coefficient of zero."""
     return min(alpha * rate, 1e300)
 
 
-cdef inline double pull(double gradient, bint positive) noexcept nogil:
-    """How hard the data pull a coefficient away from zero, in the directions that are open to it."""
-    return gradient if positive else fabs(gradient)
+cdef inline double violation(Term term, double gradient, double margin) noexcept nogil:
+    """How far the gradient at a zero coefficient passes what the penalty, widened by `margin`, can hold there."""
+    return (gradient if term.positive else fabs(gradient)) - (term.l1 + margin)
 
 
-cdef inline double prox(double value, double threshold, bint positive) noexcept nogil:
-    """Minimiser of (w - value)² / 2 + threshold·|w|."""
-    cdef double excess = pull(value, positive) - threshold
-    return copysign(excess, value) if excess > 0 else 0.0
+cdef inline double prox(Term term, double value, double curvature) noexcept nogil:
+    """The minimiser of curvature·w²/2 - value·w + penalty(w)."""
+    cdef double excess = violation(term, value, 0.0)
+    if not excess > 0:
+        return 0.0
+    # Without L2, a constant curvature of 1 then costs no division.
+    return copysign(excess, value) / (curvature + term.l2) if term.l2 else copysign(excess, value) / curvature
+
+
+cdef inline bint reaches_breakpoint(Term term, double side, double moved) noexcept nogil:
+    """Whether a coefficient with the sign of `side` meets, on its way to `moved`, a kink or a bound at zero."""
+    return side * moved <= 0 and (term.positive or term.l1 > 0)
+
+
+cdef inline double penalty_slope(Term term, double coef) noexcept nogil:
+    """The derivative, away from zero."""
+    return copysign(term.l1, coef) + term.l2 * coef
+
+
+cdef inline double penalty_change(Term term, double old, double new) noexcept nogil:
+    """penalty(new) - penalty(old), without cancellation."""
+    return term.l1 * (fabs(new) - fabs(old)) + term.l2 * (new - old) * (new + old) / 2
 
 
 cdef inline bint is_beyond_float64(const double* coef, Py_ssize_t size) noexcept nogil:
@@ -54,14 +83,25 @@ cdef inline double allowance_for(const double* coef, Py_ssize_t size) noexcept n
     return min(ALLOWANCE * gradient_rounding(coef, size), LARGEST_ALLOWANCE)
 
 
+@cython.final
 cdef class Penalty:
+    """Each coefficient's penalty per unit of alpha. It never changes, so threads can share it."""
+
     cdef readonly Py_ssize_t size
-    cdef readonly bint positive
+    cdef bint positive
     cdef const double[::1] l1_rates, l2_rates
 
     def __init__(self, const double[::1] l1_rates, const double[::1] l2_rates, bint positive):
         self.l1_rates, self.l2_rates, self.positive = l1_rates, l2_rates, positive
         self.size = l1_rates.shape[0]
+
+    cdef inline Term term(self, Py_ssize_t j, double alpha) noexcept nogil:
+        return Term(strength(alpha, self.l1_rates[j]), strength(alpha, self.l2_rates[j]), self.positive)
+
+    cdef void write_terms(self, double alpha, Term* terms) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            terms[j] = self.term(j, alpha)
 
     def gaps(
         self,
@@ -99,7 +139,8 @@ cdef class Penalty:
         cdef unsigned char[::1] result = doubts.view(np.uint8)
         cdef double[::1] coef = np.zeros(self.size)
         cdef Py_ssize_t a, j, support
-        cdef double l1, error, weakest = INFINITY
+        cdef double error, weakest = INFINITY
+        cdef Term term
         with nogil:
             for j in range(self.size):
                 weakest = min(weakest, self.l1_rates[j])
@@ -109,15 +150,15 @@ cdef class Penalty:
                     coef[columns[j]] = coefs[a, j]
                     support += fabs(coefs[a, j]) > BARELY_IN * error
                 for j in range(self.size if alphas[a] * weakest < WEAK_L1 and support <= MOST_DOUBTED else 0):
-                    l1 = strength(alphas[a], self.l1_rates[j])
-                    if l1 < WEAK_L1 and strength(alphas[a], self.l2_rates[j]) < WEAK_L2 and varies[j]:
+                    term = self.term(j, alphas[a])
+                    if term.l1 < WEAK_L1 and term.l2 < WEAK_L2 and varies[j]:
                         if fabs(coef[j]) <= BARELY_IN * error:
-                            result[a] |= pull(gradients[a, j], self.positive) > l1 - error
+                            result[a] |= violation(term, gradients[a, j], -error) > 0
                 result[a] |= is_beyond_float64(&coefs[a, 0], coefs.shape[1])
         return doubts
 
     def excess(self, const double[::1] alphas, const double[:, ::1] gradients):
-        """For each column, the most by which its pull passes its L1 penalty at any of the alphas."""
+        """For each column, the largest `violation` at any of the alphas."""
         excess = np.full(self.size, -np.inf)
         cdef double[::1] result = excess
         cdef Py_ssize_t a, j
@@ -130,7 +171,7 @@ cdef class Penalty:
             for a in range(alphas.shape[0]):
                 alpha, gradient = alphas[a], &gradients[a, 0]
                 for j in range(self.size):
-                    most[j] = max(most[j], pull(gradient[j], positive) - strength(alpha, rates[j]))
+                    most[j] = max(most[j], violation(Term(strength(alpha, rates[j]), 0.0, positive), gradient[j], 0.0))
         return excess
 
     cdef double gap(self, double alpha, const double* coef, const double* gradient, double rss) noexcept nogil:
@@ -141,27 +182,26 @@ cdef class Penalty:
         large units, that can be more than its whole penalty.
         """
         cdef double shrink = 1.0, unpenalised = 0.0, l1_sum = 0.0, slack = 0.0
-        cdef double l1, l2, violation, total, allowance = allowance_for(coef, self.size)
-        cdef const double* rates = &self.l1_rates[0]
+        cdef double error, total, allowance = allowance_for(coef, self.size)
+        cdef Term term
         cdef Py_ssize_t j
         for j in range(self.size):
-            l1 = strength(alpha, rates[j])
+            term = self.term(j, alpha)
             if coef[j] == 0:
-                violation = pull(gradient[j], self.positive) - l1 - allowance
-                if violation <= 0:
+                error = violation(term, gradient[j], 0.0) - allowance
+                if error <= 0:
                     continue
             else:
-                l2 = strength(alpha, self.l2_rates[j])
-                violation = copysign(1.0, coef[j]) * (gradient[j] - l2 * coef[j]) - l1
-                if violation != violation:
-                    return violation
-                violation = prox(violation, allowance, False)
-                rss += l2 * coef[j] * coef[j]
-                l1_sum += l1 * fabs(coef[j])
-                slack -= violation * fabs(coef[j])
-            if l1 == 0:
-                unpenalised = max(unpenalised, fabs(violation))
-            elif pull(l1 + violation, self.positive) > l1:
-                shrink = min(shrink, l1 / fabs(l1 + violation))
+                error = copysign(1.0, coef[j]) * (gradient[j] - term.l2 * coef[j]) - term.l1
+                if error != error:
+                    return error
+                error = soft_threshold(error, allowance)
+                rss += term.l2 * coef[j] * coef[j]
+                l1_sum += term.l1 * fabs(coef[j])
+                slack -= error * fabs(coef[j])
+            if term.l1 == 0:
+                unpenalised = max(unpenalised, fabs(error))
+            elif violation(term, term.l1 + error, 0.0) > 0:
+                shrink = min(shrink, term.l1 / fabs(term.l1 + error))
         total = (1 - shrink) * (1 - shrink) * rss / 2 + (1 - shrink) * l1_sum + shrink * slack
         return max(total, unpenalised)

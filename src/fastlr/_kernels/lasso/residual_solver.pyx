@@ -21,9 +21,10 @@ cdef class ResidualSolver:
 
     cdef const double[::1] values, means, root_weights, target
     cdef const Py_ssize_t[::1] rows, starts
-    cdef double[::1] coef, gradient, trial, l1, l2
+    cdef double[::1] coef, gradient, trial
     cdef double[:, ::1] changes
     cdef Arena arena
+    cdef Term* terms
     cdef Residual residual
     cdef double* spare_values  # for the residual's change in an extrapolation
     cdef Py_ssize_t size, n_rows
@@ -36,9 +37,10 @@ cdef class ResidualSolver:
         self.values, self.rows, self.starts, self.means = values, rows, starts, means
         self.root_weights, self.target, self.penalty, self.token = root_weights, target, penalty, token
         self.size, self.n_rows, self.is_dense = penalty.size, len(target), rows is None
-        self.coef, self.gradient, self.trial, self.l1, self.l2 = [np.empty(self.size) for _ in range(5)]
+        self.coef, self.gradient, self.trial = np.empty(self.size), np.empty(self.size), np.empty(self.size)
         self.changes = np.empty((ANDERSON_DEPTH, self.size))
         self.arena = new_arena()
+        self.terms = <Term*>self.arena.empty(self.size, sizeof(Term))
         self.residual.values, self.spare_values = self.arena.doubles(self.n_rows), self.arena.doubles(self.n_rows)
         self.factor = ActiveFactor()
         self.factor.reserve(ANDERSON_DEPTH)
@@ -66,10 +68,8 @@ cdef class ResidualSolver:
         return results[0][:done], results[1][:done]
 
     cdef Py_ssize_t solve(self, double alpha, double goal, Py_ssize_t max_iter) except -1 nogil:
-        cdef Py_ssize_t j, epoch
-        for j in range(self.size):
-            self.l1[j] = strength(alpha, self.penalty.l1_rates[j])
-            self.l2[j] = strength(alpha, self.penalty.l2_rates[j])
+        cdef Py_ssize_t epoch
+        self.penalty.write_terms(alpha, self.terms)
         for epoch in range(max_iter):
             self.sweep(&self.changes[epoch % ANDERSON_DEPTH, 0])
             self.token.check(4.0 * self.starts[self.size] + self.size + self.n_rows)
@@ -80,6 +80,7 @@ cdef class ResidualSolver:
         return max_iter
 
     cdef inline double product(self, Py_ssize_t j, const Residual* residual) noexcept nogil:
+        """X[:, j] @ residual."""
         cdef Py_ssize_t entry, first = self.starts[j], last = self.starts[j + 1]
         cdef double total = -self.means[j] * residual.offset, other = 0.0
         if self.is_dense:
@@ -93,6 +94,7 @@ cdef class ResidualSolver:
         return total + other
 
     cdef inline void subtract(self, Py_ssize_t j, double factor, Residual* residual) noexcept nogil:
+        """residual -= factor·X[:, j]."""
         cdef Py_ssize_t entry, first = self.starts[j], last = self.starts[j + 1]
         if self.is_dense:
             axpy(-factor, &self.values[first], residual.values, self.n_rows)
@@ -110,15 +112,14 @@ cdef class ResidualSolver:
 
     cdef void sweep(self, double* changes) noexcept nogil:
         cdef Residual residual = self.residual
-        cdef bint positive = self.penalty.positive
-        cdef double updated, rounding = gradient_rounding(&self.coef[0], self.size)
+        cdef double value, updated, rounding = gradient_rounding(&self.coef[0], self.size)
         cdef Py_ssize_t j
         for j in range(self.size):
-            updated = prox(self.coef[j] + self.product(j, &residual), self.l1[j], positive)
-            if self.coef[j] == 0 and fabs(updated) <= rounding:  # so that alpha_max gives exact zeros
-                updated = 0.0
-            if self.l2[j] != 0:
-                updated /= 1 + self.l2[j]
+            value = self.coef[j] + self.product(j, &residual)
+            if self.coef[j] == 0 and violation(self.terms[j], value, 0.0) <= rounding:
+                updated = 0.0  # so that alpha_max gives exact zeros
+            else:
+                updated = prox(self.terms[j], value, 1.0)
             changes[j] = updated - self.coef[j]
             if changes[j] != 0:
                 self.coef[j] = updated
@@ -144,11 +145,11 @@ cdef class ResidualSolver:
         # The objective's change is summed from differences: near the end it is far below its rounding.
         for j in range(self.size):
             old, new = self.coef[j], self.trial[j]
-            if old * new <= 0 and (self.l1[j] > 0 or self.penalty.positive):
+            if reaches_breakpoint(self.terms[j], old, new):
                 self.trial[j] = new = 0.0
             if new != old:
                 self.subtract(j, new - old, &shift)
-                increase += self.l1[j] * (fabs(new) - fabs(old)) + self.l2[j] * (new - old) * (new + old) / 2
+                increase += penalty_change(self.terms[j], old, new)
         self.centre(&shift)
         increase += dot(shift.values, self.residual.values, self.n_rows)
         increase += dot(shift.values, shift.values, self.n_rows) / 2
