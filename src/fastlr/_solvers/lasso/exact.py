@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastlr._core.data import Floats, Indices
-from fastlr._kernels import CancellationToken, ExactSolver
+from fastlr._kernels import CancellationToken, ExactSolver, Penalty
 from fastlr._solvers.lasso.problem import SMALLEST_SAFE_PIVOT, Problem, Stretch, gradient_error
 
 _FEWEST_CANDIDATES = 200
@@ -61,12 +61,13 @@ class _Subset:
         norms, p = table.norms(), table.n_features
         self.x_norms, self.y_norm = np.where(norms[:p] > 0, norms[:p], 1.0), norms[p + problem.target] or 1.0
         start = start[self.columns] * self.y_norm / self.x_norms
-        self.solver = ExactSolver(table.cells, problem.target, settings.positive, start, token)
+        self.solver = ExactSolver(table.cells, problem.target, start, token)
 
     def solve(self, alpha: float) -> tuple[Floats, Floats, float, float, int]:
         """Coefficients, gradient and RSS; the smallest pivot; and the iterations, at one for a step per column."""
         x_norms, y_norm, cycle = self.x_norms, self.y_norm, len(self.columns) + 10
         l1, l2 = np.minimum(self.problem.strengths(alpha, self.columns), _LARGEST_STRENGTHS)
         most_steps = cycle * min(self.problem.settings.max_iter, _MOST_CYCLES)
-        coef, gradient, rss, pivot, steps = self.solver.solve(l1 * x_norms * y_norm, l2 * x_norms**2, most_steps)
+        penalty = Penalty(l1 * x_norms * y_norm, l2 * x_norms**2, self.problem.settings.positive)
+        coef, gradient, rss, pivot, steps = self.solver.solve(penalty, most_steps)
         return coef * x_norms / y_norm, gradient / x_norms / y_norm, rss / y_norm / y_norm, pivot, 1 + steps // cycle
