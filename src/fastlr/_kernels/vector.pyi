@@ -142,21 +142,17 @@ class LeastNorm(Elimination):
     is_marginal: bool
     def finish(self, units: _Floats | None) -> tuple[_Floats, _Floats, _Floats, bool]: ...
 
-class Iteration:
+class ConjugateGradients:
+    @property
+    def direction(self) -> _Floats: ...
     def __init__(
-        self,
-        X: Matrix,
-        edges: _Indices,
-        weights: _Floats,
-        offset: _Floats,
-        penalty: _Floats,
-        preconditioner: _Floats,
-        metric: _Floats,
-        solution: _Floats,
-        gradient: _Floats,
+        self, solution: _Floats, gradient: _Floats, preconditioner: _Floats, penalty: _Floats, metric: _Floats
     ) -> None: ...
-    def multiply(self, piece: int) -> None: ...
-    def advance(self) -> float: ...
+    def advance(self, products: _Floats) -> float: ...
+
+def sparse_sandwich(
+    X: Matrix, weights: _Floats, offset: _Floats, direction: _Floats, out: _Floats, start: int, stop: int
+) -> None: ...
 
 # lasso/
 

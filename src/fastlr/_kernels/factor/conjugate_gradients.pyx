@@ -1,52 +1,40 @@
-"""Preconditioned conjugate gradients on (XᵀWX + diag(penalty))·u = b, for sparse X centred implicitly.
+"""Preconditioned conjugate gradients on (AᵀA + diag(penalty))·u = b (Hestenes and Stiefel).
 
-An iteration is `multiply` on each piece of the rows, on any threads, and then `advance`.
+The caller multiplies `direction` by AᵀA, on any threads, and then calls `advance`.
 """
 
 
-cdef class Iteration:
+cdef class ConjugateGradients:
     """Improves `solution` in place, given its `gradient`, b less the left-hand side, which it keeps up to date.
 
     `metric` weighs the gradient's squares in the norm that `advance` reports.
     """
 
-    cdef Matrix X
-    cdef const double[::1] weights, offset, penalty, preconditioner, metric
-    cdef const Py_ssize_t[::1] edges
-    cdef double[::1] solution, gradient, direction
-    cdef double[:, ::1] products
-    cdef double energy, mean
+    cdef readonly cnp.ndarray direction
+    cdef double[::1] solution, gradient
+    cdef const double[::1] preconditioner, penalty, metric
+    cdef double energy  # Σ preconditioner·gradient²
 
-    def __init__(self, Matrix X, edges, weights, offset, penalty, preconditioner, metric, solution, gradient):
-        self.X, self.edges, self.weights, self.offset, self.penalty = X, edges, weights, offset, penalty
-        self.preconditioner, self.metric = preconditioner, metric
+    def __init__(self, solution, gradient, preconditioner, penalty, metric):
         self.solution, self.gradient = solution, gradient
+        self.preconditioner, self.penalty, self.metric = preconditioner, penalty, metric
         self.direction = gradient * preconditioner
-        self.products = np.empty((len(edges) - 1, X.n_columns))
-        self.energy = dot(&self.gradient[0], &self.direction[0], X.n_columns)
-        self.mean = dot(&self.offset[0], &self.direction[0], X.n_columns)
+        self.energy = dot(&self.gradient[0], data_of(self.direction), self.gradient.shape[0])
 
-    def multiply(self, Py_ssize_t piece):
-        """One piece's share of XᵀWX·direction. Each row serves both products while it is in the cache."""
-        cdef const Compressed* sparse = &self.X.sparse
-        with nogil:
-            memset(&self.products[piece, 0], 0, self.X.n_columns * sizeof(double))
-            if sparse.long_indices:
-                multiply_rows(self, piece, <const int64_t*>sparse.starts, <const int64_t*>sparse.indices)
-            else:
-                multiply_rows(self, piece, <const int32_t*>sparse.starts, <const int32_t*>sparse.indices)
+    def advance(self, double[:, ::1] products):
+        """Takes a step, given rows that add up to AᵀA·direction, which it spoils.
 
-    def advance(self):
-        """Takes the step. Returns the norm of the new gradient, or 0 if rounding allows no further step."""
-        cdef Py_ssize_t j, piece, p = self.X.n_columns
-        cdef double* product = &self.products[0, 0]
-        cdef double* direction = &self.direction[0]
+        Returns the norm of the new gradient, or 0 if rounding allows no further step.
+        """
+        cdef Py_ssize_t j, piece, p = self.gradient.shape[0]
+        cdef double* product = &products[0, 0]
+        cdef double* direction = data_of(self.direction)
         cdef double* gradient = &self.gradient[0]
         cdef const double* penalty = &self.penalty[0]
         cdef double curvature, ratio, square = 0.0
         with nogil:
-            for piece in range(1, self.products.shape[0]):
-                axpy(1.0, &self.products[piece, 0], product, p)
+            for piece in range(1, products.shape[0]):
+                axpy(1.0, &products[piece, 0], product, p)
             for j in range(p):
                 product[j] += penalty[j] * direction[j]
             curvature = dot(direction, product, p)
@@ -58,7 +46,6 @@ cdef class Iteration:
                 self.energy *= ratio
                 for j in range(p):
                     direction[j] = product[j] + ratio * direction[j]
-                self.mean = dot(&self.offset[0], direction, p)
         return sqrt(square)
 
 
@@ -72,23 +59,40 @@ cdef inline double weighted_square(
     return dot(weighted, values, count)
 
 
-cdef void multiply_rows(
-    Iteration state, Py_ssize_t piece, const sparse_index* starts, const sparse_index* columns
+def sparse_sandwich(
+    Matrix X, const double[::1] weights, const double[::1] offset, const double[::1] direction, double[::1] out,
+    Py_ssize_t start, Py_ssize_t stop,
+):
+    """out = Xᵀ·(weights·((X - offset) @ direction)) over rows start to stop."""
+    cdef Rows rows = Rows(start, stop - start, NULL)
+    cdef double mean
+    with nogil:
+        mean = dot(&offset[0], &direction[0], X.n_columns)
+        memset(&out[0], 0, X.n_columns * sizeof(double))
+        if X.sparse.long_indices:
+            add_sandwich(<const int64_t*>X.sparse.indices, X, rows, &weights[0], mean, &direction[0], &out[0])
+        else:
+            add_sandwich(<const int32_t*>X.sparse.indices, X, rows, &weights[0], mean, &direction[0], &out[0])
+
+
+cdef void add_sandwich(
+    const sparse_index* columns, Matrix X, Rows rows, const double* weights, double mean, const double* direction,
+    double* product,
 ) noexcept nogil:
-    cdef const double* values = state.X.sparse.values
-    cdef const double* direction = &state.direction[0]
-    cdef double* product = &state.products[piece, 0]
+    """Each row serves both products while it is in the cache."""
+    cdef const sparse_index* starts = <const sparse_index*>X.sparse.starts
+    cdef const double* values = X.sparse.values
     cdef Py_ssize_t row, entry, stop
     cdef double even, odd, fitted
-    for row in range(state.edges[piece], state.edges[piece + 1]):
+    for row in range(rows.start, rows.start + rows.count):
         entry, stop = starts[row], starts[row + 1]
-        even, odd = -state.mean, 0.0
+        even, odd = -mean, 0.0
         while entry + 1 < stop:
             even += values[entry] * direction[columns[entry]]
             odd += values[entry + 1] * direction[columns[entry + 1]]
             entry += 2
         if entry < stop:
             even += values[entry] * direction[columns[entry]]
-        fitted = (even + odd) * state.weights[row]
+        fitted = (even + odd) * weights[row]
         for entry in range(starts[row], stop):
             product[columns[entry]] += fitted * values[entry]
