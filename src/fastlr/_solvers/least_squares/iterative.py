@@ -8,7 +8,7 @@ import numpy as np
 from fastlr._core.data import EPSILON, Dataset, Floats
 from fastlr._core.design import Design, make_design
 from fastlr._core.parallel import run_tasks
-from fastlr._kernels import Iteration, Matrix
+from fastlr._kernels import ConjugateGradients, Matrix, sparse_sandwich
 from fastlr._solvers.gate import judge, squared_lengths
 from fastlr._solvers.least_squares.collinear_block import CollinearBlock, collinear_block
 from fastlr._solvers.solution import Solution, gate_warning
@@ -209,21 +209,16 @@ class SparseProblem:
         Steps that go on chasing rounding would carry u away along null directions.
         """
         matrix = self.design.matrix
-        iteration = Iteration(
-            self.rows,
-            self.edges,
-            matrix.row_scale**2,
-            matrix.offset,
-            system.penalty,
-            preconditioner,
-            system.metric,
-            u,
-            gradient,
-        )
+        iteration = ConjugateGradients(u, gradient, preconditioner, system.penalty, system.metric)
+        weights, edges, products = matrix.row_scale**2, self.edges.tolist(), np.empty((len(self.edges) - 1, len(u)))
+
+        def multiply(k: int) -> None:
+            sparse_sandwich(self.rows, weights, matrix.offset, iteration.direction, products[k], *edges[k : k + 2])
+
         pieces, lowest, best, last = range(len(self.edges) - 1), floor, None, limit
         for step in range(1, limit + 1):
-            run_tasks(iteration.multiply, pieces, self.n_jobs)
-            error = iteration.advance()
+            run_tasks(multiply, pieces, self.n_jobs)
+            error = iteration.advance(products)
             if error <= goal:
                 return step, True
             if error < lowest:
