@@ -22,6 +22,7 @@ include "base/lists.pyx"
 include "base/matrix.pyx"
 include "base/panel_products.pyx"
 include "base/line_products.pyx"
+include "base/column_products.pyx"
 
 include "moments/table.pyx"
 include "moments/accumulator.pyx"

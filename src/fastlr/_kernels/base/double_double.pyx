@@ -119,35 +119,20 @@ cdef inline void accumulate(vec a, vec b, vec small, vec* hi, vec* lo) noexcept 
 
 
 cdef inline dd inner(Planes a, Planes b, Py_ssize_t count) noexcept nogil:
-    cdef vec hi = splat(0.0), lo = splat(0.0), x, y
+    """a @ b. Where b is only float64, its `lo` may be NULL."""
+    cdef vec hi = splat(0.0), lo = splat(0.0), x, y, small
     cdef dd total = widen(0.0)
     cdef Py_ssize_t i = 0
     cdef int k
     while i + LANES <= count:
         x, y = load(a.hi + i), load(b.hi + i)
-        accumulate(x, y, fmadd(x, load(b.lo + i), load(a.lo + i) * y), &hi, &lo)
+        small = load(a.lo + i) * y
+        accumulate(x, y, fmadd(x, load(b.lo + i), small) if b.lo else small, &hi, &lo)
         i += LANES
     if i:
         for k in range(LANES):
             total = add(total, exact_sum(lane(hi, k), lane(lo, k)))
     while i < count:
-        total = multiply_add(get(a, i), get(b, i), total)
-        i += 1
-    return total
-
-
-cdef inline dd inner_with(Planes a, const double* b, Py_ssize_t count) noexcept nogil:
-    """`inner`, where the second vector is float64."""
-    cdef vec hi = splat(0.0), lo = splat(0.0)
-    cdef dd total = widen(0.0)
-    cdef Py_ssize_t i = 0
-    cdef int k
-    while i + LANES <= count:
-        accumulate(load(a.hi + i), load(b + i), load(a.lo + i) * load(b + i), &hi, &lo)
-        i += LANES
-    for k in range(LANES if i else 0):
-        total = add(total, exact_sum(lane(hi, k), lane(lo, k)))
-    while i < count:
-        total = multiply_add(get(a, i), widen(b[i]), total)
+        total = multiply_add(get(a, i), get(b, i) if b.lo else widen(b.hi[i]), total)
         i += 1
     return total

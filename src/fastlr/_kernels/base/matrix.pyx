@@ -430,7 +430,7 @@ cdef inline void pack_vector(
     cdef vec values
     for i in range(rows.count):
         row = <const real*>(<const char*>first + row_at(rows, i) * stride)
-        values = load_real(row) if lanes == LANES else load_first_real(row, lanes)
+        values = load_some(row, lanes)
         if extra:
             values = values + where_at_least(extra_lane, splat(1.0), splat(extra[i]))
         values = values - shift

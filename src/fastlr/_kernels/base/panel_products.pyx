@@ -13,7 +13,7 @@ cdef struct Region:
     bint upper
 
 cdef struct Lookahead:
-    # Cache lines to prefetch, spread evenly over the multiplication.
+    # Cache lines for a loop to prefetch, spread evenly over its work.
     const char** lines
     Py_ssize_t count
 
@@ -43,6 +43,14 @@ ctypedef void (*TileFunction)(Product* job, Py_ssize_t top, Py_ssize_t left) noe
 
 cdef inline Lookahead no_lookahead() noexcept nogil:
     return Lookahead(NULL, 0)
+
+
+cdef inline void prefetch_some(Lookahead* ahead, Py_ssize_t most) noexcept nogil:
+    cdef Py_ssize_t i, count = min(most, ahead.count)
+    for i in range(count):
+        prefetch(ahead.lines[i])
+    ahead.lines += count
+    ahead.count -= count
 
 
 cdef inline void product_tile(int height, int vectors, Product* job, Py_ssize_t top, Py_ssize_t left) noexcept nogil:

@@ -46,6 +46,23 @@ cdef inline vec load_first_real(const real* source, int count) noexcept nogil:
         return load_first_floats(source, count)
 
 
+cdef inline vec load_some(const real* source, int lanes) noexcept nogil:
+    return load_real(source) if lanes == LANES else load_first_real(source, lanes)
+
+
+cdef inline void transpose_square(
+    const double* source, Py_ssize_t source_stride, double* target, Py_ssize_t target_stride
+) noexcept nogil:
+    """target[:LANES, :LANES] = source[:LANES, :LANES].T."""
+    cdef vec[8] square
+    cdef int k
+    for k in range(LANES):
+        square[k] = load(source + k * source_stride)
+    transpose(square)
+    for k in range(LANES):
+        store(target + k * target_stride, square[k])
+
+
 cdef inline double dot(const real* a, const double* b, Py_ssize_t count) noexcept nogil:
     cdef vec[4] sums
     cdef Py_ssize_t i = 0

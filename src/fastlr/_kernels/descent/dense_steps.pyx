@@ -21,8 +21,7 @@ cdef struct ShuffleBuffer:
     const char* data
     Py_ssize_t stride
     bint packed
-    const char** next_lines
-    Py_ssize_t n_lines
+    Lookahead following  # the next window's memory
 
 
 def dense_steps(
@@ -52,7 +51,7 @@ def dense_steps(
     cdef DenseChain chain = DenseChain(strips, p, read_coordinate(table, p), settings, Tally(updates, 0.0, 0.0))
     cdef ShuffleBuffer window = ShuffleBuffer(
         0, <Py_ssize_t*>arena.empty(size, sizeof(Py_ssize_t)), NULL, NULL, sample.columns[0].data,
-        sample.columns[0].stride, packed, <const char**>arena.empty(line_room, sizeof(char*)), 0,
+        sample.columns[0].stride, packed, Lookahead(<const char**>arena.empty(line_room, sizeof(char*)), 0),
     )
     if packed:
         window.data, window.stride = <const char*>panel.data, width * sizeof(double)
@@ -134,10 +133,11 @@ cdef void list_next_window(
 ) noexcept nogil:
     """Lists the next window's memory, for this one to prefetch. Data without runs is small enough to be cached."""
     cdef Py_ssize_t k
-    window.n_lines = 0
+    cdef Lookahead* ahead = &window.following
+    ahead.count = 0
     for k in range(count if length > 1 else 0):
-        window.n_lines += sample.list_cache_lines(
-            run_of(sample, runs[k], length), window.next_lines + window.n_lines, room - window.n_lines
+        ahead.count += sample.list_cache_lines(
+            run_of(sample, runs[k], length), ahead.lines + ahead.count, room - ahead.count
         )
 
 
@@ -146,7 +146,8 @@ cdef void visit_window(
 ) noexcept nogil:
     # A local copy lets the compiler keep the scalars in registers.
     cdef DenseChain chain = shared[0]
-    cdef Py_ssize_t i, slot, line = 0, quota = window.n_lines // window.count + 1
+    cdef Lookahead ahead = window.following
+    cdef Py_ssize_t i, slot, line = 0, quota = ahead.count // window.count + 1
     cdef const real* row
     for i in range(size):
         slot = slots[i]
@@ -154,10 +155,9 @@ cdef void visit_window(
             continue
         row = <const real*>(<const char*>data + (slot if window.packed else window.rows[slot]) * window.stride)
         dense_update(
-            row, window.y[slot], window.weights[slot], &chain, window.next_lines + line,
-            min(quota, window.n_lines - line)
+            row, window.y[slot], window.weights[slot], &chain, ahead.lines + line, min(quota, ahead.count - line)
         )
-        line = min(line + quota, window.n_lines)
+        line = min(line + quota, ahead.count)
     shared[0] = chain
 
 

@@ -1,7 +1,6 @@
 """The per-sample loop of full-batch descent. It fetches each row once, for its error and its gradient."""
 
 cdef enum:
-    COLUMN_BATCH = 1024
     FEWEST_ROWS = 256
     CACHED_CELLS = 1 << 16  # columns are read twice, so a batch of them must stay in cache
     RUN_CELLS = 1024
@@ -59,7 +58,7 @@ cdef class SampleGradient(Gradient):
 cdef void add_batch(Matrix sample, Rows rows, double weight_scale, GradientWork work) noexcept nogil:
     cdef Py_ssize_t p = sample.n_columns - 2, first = sample.n_sparse + sample.n_contiguous
     start_batch(sample, rows, weight_scale, work)
-    visit_columns(sample, first, p + 1, rows, work, False)
+    multiply_columns(sample, first, p + 1, rows, ColumnProduct(work.shift, work.point, work.errors), False)
     if sample.n_sparse:
         add_sparse_batch(sample, rows, work)
     elif not sample.n_contiguous:
@@ -68,7 +67,7 @@ cdef void add_batch(Matrix sample, Rows rows, double weight_scale, GradientWork 
         add_dense_batch(<const double*>sample.columns[0].data, sample, rows, work)
     else:
         add_dense_batch(<const float*>sample.columns[0].data, sample, rows, work)
-    visit_columns(sample, first, p, rows, work, True)
+    multiply_columns(sample, first, p, rows, ColumnProduct(work.shift, work.weighted, work.sums), True)
     total_errors(work, rows.count, p)
 
 
@@ -99,67 +98,6 @@ cdef inline void total_errors(GradientWork work, Py_ssize_t count, Py_ssize_t p)
         i += LANES
     work.sums[p] += lane_sum(squares)
     work.sums[p + 1] += lane_sum(errors)
-
-
-cdef inline void visit_columns(
-    Matrix sample, Py_ssize_t first, Py_ssize_t stop, Rows rows, GradientWork work, bint for_gradient
-) noexcept nogil:
-    while first + STREAMS <= stop:
-        visit_some_columns(sample, first, STREAMS, rows, work, for_gradient)
-        first += STREAMS
-    while first < stop:
-        visit_some_columns(sample, first, 1, rows, work, for_gradient)
-        first += 1
-
-
-cdef inline void visit_some_columns(
-    Matrix sample, Py_ssize_t first, int count, Rows rows, GradientWork work, bint for_gradient
-) noexcept nogil:
-    cdef double[STREAMS][COLUMN_BATCH] buffers
-    cdef (const double*)[STREAMS] doubles
-    cdef (const float*)[STREAMS] floats
-    cdef int k
-    if sample.floats_in_place(first, count, rows, floats):
-        visit_values(<const float**>floats, sample, first, count, rows, work, for_gradient)
-    else:
-        for k in range(count):
-            doubles[k] = sample.read(first + k, rows, buffers[k])
-        visit_values(<const double**>doubles, sample, first, count, rows, work, for_gradient)
-
-
-cdef inline void visit_values(
-    const real** values, Matrix sample, Py_ssize_t first, int count, Rows rows, GradientWork work, bint for_gradient
-) noexcept nogil:
-    """Adds the columns' terms to the errors or, once those are complete, their sums to the gradient."""
-    cdef vec[STREAMS] shifts, coefs, sums
-    cdef (const char*)[STREAMS] following
-    cdef vec x, running
-    cdef Py_ssize_t i = 0
-    cdef int k, lanes
-    for k in range(count):
-        following[k] = sample.address(first + count + k, rows)
-        shifts[k] = splat(work.shift[first + k] if work.shift else 0.0)
-        coefs[k], sums[k] = splat(work.point[first + k]), splat(0.0)
-    while i < rows.count:
-        lanes = <int>min(rows.count - i, <Py_ssize_t>LANES)
-        running = load((work.weighted if for_gradient else work.errors) + i)
-        for k in range(count):
-            x = load_some(values[k] + i, lanes) - shifts[k]
-            if for_gradient:
-                sums[k] = fmadd(x, running, sums[k])
-            else:
-                prefetch(following[k] + i * sizeof(real))
-                running = fmadd(x, coefs[k], running)
-        if not for_gradient:
-            store(work.errors + i, running)
-        i += LANES
-    if for_gradient:
-        for k in range(count):
-            work.sums[first + k] += lane_sum(sums[k])
-
-
-cdef inline vec load_some(const real* source, int lanes) noexcept nogil:
-    return load_real(source) if lanes == LANES else load_first_real(source, lanes)
 
 
 cdef void add_dense_batch(const real* first, Matrix sample, Rows rows, GradientWork work) noexcept nogil:
@@ -197,7 +135,7 @@ cdef inline void add_run(const real* first, RowRun run, bint shifted, GradientWo
 cdef inline void add_errors(
     const real* first, RowRun run, Py_ssize_t i, int count, bint shifted, GradientWork work
 ) noexcept nogil:
-    """Of up to a vector's worth of rows, from row i of the run on."""
+    """errors += (X - shift) @ point and weighted *= errors, for up to LANES rows from row i of the run on."""
     cdef vec[STRIP] products
     cdef Py_ssize_t j = 0
     cdef int k

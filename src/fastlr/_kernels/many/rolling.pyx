@@ -176,17 +176,11 @@ cdef class Windows:
 
     cdef inline void add_row(self, Py_ssize_t place, const double* source, double* target) noexcept nogil:
         """target = source + the products of each lane's packed row."""
-        cdef vec[STRIP] square
         cdef Py_ssize_t i, j = 0, lane_stride = (self.front + self.length) * self.width
         cdef double* row = self.row
         cdef vec factor
-        cdef int k
         while j < self.size:
-            for k in range(LANES):
-                square[k] = load(self.panels + k * lane_stride + place * self.width + j)
-            transpose(square)
-            for k in range(LANES):
-                store(row + (j + k) * LANES, square[k])
+            transpose_square(self.panels + place * self.width + j, lane_stride, row + j * LANES, LANES)
             j += LANES
         for i in range(self.size):
             factor = load(row + i * LANES)

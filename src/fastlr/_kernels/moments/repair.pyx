@@ -8,19 +8,6 @@ are rebuilt from them. The cost grows with the columns times the residuals, not 
 cdef enum:
     REPAIR_BLOCK = 64
 
-cdef struct Prefetcher:
-    const char** lines
-    Py_ssize_t remaining
-    Py_ssize_t burst
-
-
-cdef inline void prefetch_some(Prefetcher* ahead) noexcept nogil:
-    cdef Py_ssize_t i, count = min(ahead.burst, ahead.remaining)
-    for i in range(count):
-        prefetch(ahead.lines[i])
-    ahead.lines += count
-    ahead.remaining -= count
-
 
 cdef class BlockReader:
     """Walks over some rows, holding a block of them unshifted in `panel`, with the next one to prefetch."""
@@ -29,10 +16,11 @@ cdef class BlockReader:
     cdef Rows rows
     cdef Arena arena
     cdef Py_ssize_t offset, depth, width, line_room
+    cdef Py_ssize_t burst  # lines to prefetch at a time
     cdef const double* zeros
     cdef const char** lines
     cdef Panel panel
-    cdef Prefetcher ahead
+    cdef Lookahead ahead
     cdef double[REPAIR_BLOCK] row_weights
 
     def __cinit__(
@@ -48,7 +36,7 @@ cdef class BlockReader:
         memset(self.panel.data, 0, self.width // STRIP * self.panel.strip_stride * sizeof(double))
 
     cdef bint advance(self, Py_ssize_t bursts) noexcept nogil:
-        """Rows past the end of a short block get weight 0."""
+        """Rows past the end of a short block get weight 0. The next block is prefetched in that many `bursts`."""
         cdef Rows block = part_of(self.rows, self.offset, REPAIR_BLOCK)
         cdef double[REPAIR_BLOCK] buffer, present
         cdef const double* values
@@ -64,10 +52,10 @@ cdef class BlockReader:
             self.data.pack(block, self.panel, self.zeros, present)
         self.offset, self.depth = self.offset + REPAIR_BLOCK, block.count
         self.ahead.lines = self.lines
-        self.ahead.remaining = self.data.list_cache_lines(
+        self.ahead.count = self.data.list_cache_lines(
             part_of(self.rows, self.offset, REPAIR_BLOCK), self.lines, self.line_room
         )
-        self.ahead.burst = self.ahead.remaining // bursts + 1
+        self.burst = self.ahead.count // bursts + 1
         return block.count > 0
 
 
@@ -109,7 +97,7 @@ cdef bint block_vanishes(BlockReader block, const double* direction) noexcept no
             sums[k] = splat(0.0)
         column = 0
         while column < block.width:
-            prefetch_some(&block.ahead)
+            prefetch_some(&block.ahead, block.burst)
             for k in range(LANES):
                 sums[k] = fmadd(load(cell(block.panel, row + k, column)), load(direction + column), sums[k])
             column += LANES
@@ -122,7 +110,7 @@ cdef bint block_vanishes(BlockReader block, const double* direction) noexcept no
 
 
 cdef void form_residuals(BlockReader block, const double* direction, Planes residuals) noexcept nogil:
-    """The weighted residuals of a block, LANES rows at a time."""
+    """residuals = weights·(block @ direction), LANES rows at a time."""
     cdef vec[8] hi, lo
     cdef vec coef, total, rest
     cdef Py_ssize_t column, row = 0
@@ -132,7 +120,7 @@ cdef void form_residuals(BlockReader block, const double* direction, Planes resi
             hi[k] = lo[k] = splat(0.0)
         column = 0
         while column < block.width:
-            prefetch_some(&block.ahead)
+            prefetch_some(&block.ahead, block.burst)
             coef = load(direction + column)
             for k in range(LANES):
                 accumulate(load(cell(block.panel, row + k, column)), coef, splat(-0.0), &hi[k], &lo[k])
@@ -152,6 +140,7 @@ cdef void form_residuals(BlockReader block, const double* direction, Planes resi
 
 
 cdef void add_cross_products(BlockReader block, Planes residuals, Planes sums) noexcept nogil:
+    """sums += block.T @ residuals."""
     cdef Py_ssize_t row, column = 0
     cdef vec hi, lo, values
     cdef const double* source
@@ -159,7 +148,7 @@ cdef void add_cross_products(BlockReader block, Planes residuals, Planes sums) n
         hi, lo, source = load(sums.hi + column), load(sums.lo + column), cell(block.panel, 0, column)
         for row in range(block.depth):
             if row % LANES == 0:
-                prefetch_some(&block.ahead)
+                prefetch_some(&block.ahead, block.burst)
             values = load(source + row * STRIP)
             accumulate(values, splat(residuals.hi[row]), values * splat(residuals.lo[row]), &hi, &lo)
         store(sums.hi + column, hi + lo)

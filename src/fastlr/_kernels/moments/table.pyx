@@ -268,7 +268,7 @@ cdef double squared_residuals(Table table, const double* coef, Py_ssize_t column
         if coef[j] != 0 or gradient:
             if column >= 0:
                 cross = get(products(table, j), column)
-            slope = subtract(cross, inner_with(products(table, j), coef, p))
+            slope = subtract(cross, inner(products(table, j), Planes(<double*>coef, NULL), p))
             exact = multiply_add(widen(-coef[j]), add(cross, slope), exact)
             if gradient:
                 gradient[j] = slope.hi
@@ -291,6 +291,6 @@ def mean_squared_errors(cnp.ndarray array, const double[:, ::1] coef, const doub
         for j in range(table.columns):
             put(offsets, j, subtract(get(means(table), j), dd(point[0, j], point[1, j])))
         for fit in range(coef.shape[0]):
-            bias = subtract(inner_with(offsets, &coef[fit, 0], p), get(offsets, column)).hi
+            bias = subtract(inner(offsets, Planes(<double*>&coef[fit, 0], NULL), p), get(offsets, column)).hi
             result[fit] = squared_residuals(table, &coef[fit, 0], column, NULL) / weight(table).hi + bias * bias
     return errors

@@ -46,7 +46,7 @@ def predict_small(X, coef, intercept):
     if not 0 < cnp.PyArray_SIZE(array) <= SMALL_WORK // model.n_targets:
         return None
     result = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(<cnp.ndarray>coef), shape, cnp.NPY_DOUBLE, 0)
-    cdef double* out = <double*>cnp.PyArray_DATA(<cnp.ndarray>result)
+    cdef double* out = data_of(<cnp.ndarray>result)
     return result if predict_matrix(Matrix([X]), Rows(0, shape[0], NULL), model, out) else None
 
 
@@ -83,7 +83,7 @@ cdef inline const double* doubles_in(object array, int ndim) noexcept:
         and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>array)
         and cnp.PyArray_DIM(<cnp.ndarray>array, 0) > 0
     ):
-        return <const double*>cnp.PyArray_DATA(<cnp.ndarray>array)
+        return data_of(<cnp.ndarray>array)
     return NULL
 
 
@@ -171,6 +171,7 @@ cdef void predict_by_rows(
 cdef inline void dot_rows(
     const real* first, Py_ssize_t stride, int count, Model model, double* out, Py_ssize_t out_step
 ) noexcept nogil:
+    """out = rows @ coef + intercept, for `count` rows that lie `stride` bytes apart."""
     cdef vec[STREAMS] sums
     cdef (const real*)[STREAMS] rows
     cdef Py_ssize_t j = 0
@@ -193,57 +194,11 @@ cdef inline void dot_rows(
 
 cdef void predict_by_columns(Matrix X, Rows rows, Model model, double* out) noexcept nogil:
     cdef double[COLUMN_BATCH] sums
-    cdef Py_ssize_t i, column = 0
-    for i in range(rows.count):
-        sums[i] = 0.0
-    while column + STREAMS <= X.n_columns:
-        add_columns(X, column, STREAMS, rows, model.coef, sums)
-        column += STREAMS
-    while column < X.n_columns:
-        add_columns(X, column, 1, rows, model.coef, sums)
-        column += 1
+    cdef Py_ssize_t i
+    memset(sums, 0, padded(rows.count) * sizeof(double))
+    multiply_columns(X, 0, X.n_columns, rows, ColumnProduct(NULL, model.coef, &sums[0]), False)
     for i in range(rows.count):
         out[i * model.n_targets] = sums[i] + model.intercept[0]
-
-
-cdef inline void add_columns(
-    Matrix X, Py_ssize_t first, int count, Rows rows, const double* coef, double* sums
-) noexcept nogil:
-    cdef double[STREAMS][COLUMN_BATCH] buffers
-    cdef (const double*)[STREAMS] doubles
-    cdef (const float*)[STREAMS] floats
-    cdef (const char*)[STREAMS] following
-    cdef int k
-    for k in range(count):
-        following[k] = X.address(first + count + k, rows)
-    if X.floats_in_place(first, count, rows, floats):
-        add_values(<const float**>floats, following, count, rows.count, coef + first, sums)
-    else:
-        for k in range(count):
-            doubles[k] = X.read(first + k, rows, buffers[k])
-        add_values(<const double**>doubles, following, count, rows.count, coef + first, sums)
-
-
-cdef inline void add_values(
-    const real** values, const char** following, int count, Py_ssize_t length, const double* coef, double* sums
-) noexcept nogil:
-    cdef vec[STREAMS] weights
-    cdef vec total
-    cdef Py_ssize_t i = 0
-    cdef int k
-    for k in range(count):
-        weights[k] = splat(coef[k])
-    while i + LANES <= length:
-        total = load(sums + i)
-        for k in range(count):
-            prefetch(following[k] + i * sizeof(real))
-            total = fmadd(load_real(values[k] + i), weights[k], total)
-        store(sums + i, total)
-        i += LANES
-    while i < length:
-        for k in range(count):
-            sums[i] += values[k][i] * coef[k]
-        i += 1
 
 
 cdef void predict_sparse(const Compressed* X, Rows rows, Model model, double* out) noexcept nogil:

@@ -111,16 +111,10 @@ cdef class Projection:
 
 cdef void transpose_block(const double* source, Py_ssize_t width, double* target) noexcept nogil:
     """ROW_BLOCK rows of a padded width become that many rows of ROW_BLOCK."""
-    cdef vec[STRIP] square
     cdef Py_ssize_t i, j
-    cdef int k
     for j in range(width // LANES):
         for i in range(ROW_BLOCK // LANES):
-            for k in range(LANES):
-                square[k] = load(source + (i * LANES + k) * width + j * LANES)
-            transpose(square)
-            for k in range(LANES):
-                store(target + (j * LANES + k) * ROW_BLOCK + i * LANES, square[k])
+            transpose_square(source + (i * width + j) * LANES, width, target + (j * ROW_BLOCK + i) * LANES, ROW_BLOCK)
 
 
 cdef object with_padding(object array):
