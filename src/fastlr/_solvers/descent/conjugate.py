@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from fastlr._core.data import Floats
-from fastlr._kernels import is_signal
+from fastlr._kernels import ConjugateGradients, is_signal
 from fastlr._solvers.descent.quadratic import Quadratic
 from fastlr._solvers.descent.sample import Sample
 
@@ -36,10 +36,10 @@ class Trajectory:
 def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float) -> Trajectory:
     """Stops once the gradient's norm is at most `tol`."""
     noise = float(np.linalg.norm(sample.rounding * np.hypot(1.0, loss.centre / loss.scale)))
-    u, downhill, direction = np.zeros(len(loss.xy)), loss.xy.copy(), loss.xy
-    unexplained = [1.0]
-    squared = float(downhill @ downhill)
-    while (slope := sqrt(squared)) > max(tol, _ROUNDING_SLOPE):
+    u, ones = np.zeros(len(loss.xy)), np.ones(len(loss.xy))
+    iteration = ConjugateGradients(u, loss.xy.copy(), ones, np.zeros(len(u)), ones)
+    direction, slope, unexplained = iteration.direction, sqrt(loss.xy @ loss.xy), [1.0]
+    while slope > max(tol, _ROUNDING_SLOPE):
         if len(unexplained) > max_iter:
             return Trajectory(u, unexplained, slope, "unfinished")
         change = loss.product(direction)
@@ -47,17 +47,13 @@ def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float
         if curvature < _DEPENDENT * length and slope <= noise * sqrt(unexplained[-1]):
             # Within the input's rounding, a direction is a dependency unless it explains more than noise would.
             left = unexplained[-1]
-            gain = min(squared * squared / max(curvature, _ROUNDING_SLOPE * length), left)
+            gain = min(slope**4 / max(curvature, _ROUNDING_SLOPE * length), left)
             if gain < _NEGLIGIBLE or not is_signal(
                 1 - left, len(u), gain, 1, left - gain, max(sample.n_rows - len(u), 1), 1
             ):
                 break
         if curvature < _FLAT * length:
             return Trajectory(u, unexplained, slope, "collinear")
-        step = squared / curvature
-        u += step * direction
-        downhill -= step * change
-        unexplained.append(max(0.0, unexplained[-1] - step * squared))
-        previous, squared = squared, float(downhill @ downhill)
-        direction = downhill + (squared / previous) * direction
+        unexplained.append(max(0.0, unexplained[-1] - slope**4 / curvature))
+        slope = iteration.advance(change[None])
     return Trajectory(u, unexplained, slope, "converged")

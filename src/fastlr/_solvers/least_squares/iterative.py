@@ -10,7 +10,7 @@ from fastlr._core.data import EPSILON, Floats
 from fastlr._core.linalg import squared_lengths
 from fastlr._core.parallel import CELL_COST, cut_by_cost, run_tasks
 from fastlr._core.precision import FIT_ERROR
-from fastlr._kernels import Iteration, Matrix
+from fastlr._kernels import ConjugateGradients, Matrix, sparse_sandwich
 from fastlr._solvers.gate import Answer, judge
 from fastlr._solvers.least_squares.collinear_block import CollinearBlock, collinear_block
 from fastlr._solvers.ridge_problem import RidgeProblem
@@ -148,20 +148,15 @@ class SparseSolver:
         second. Steps that went on chasing rounding would carry u away along null directions.
         """
         A, (goal, lowest), best, last = self.problem.A, goals, None, limit
-        iteration = Iteration(
-            self.rows,
-            self.edges,
-            A.root_weights**2,
-            A.offset,
-            system.penalty,
-            preconditioner,
-            system.metric,
-            u,
-            gradient,
-        )
+        iteration = ConjugateGradients(u, gradient, preconditioner, system.penalty, system.metric)
+        weights, edges, products = A.root_weights**2, self.edges, np.empty((len(self.edges) - 1, len(u)))
+
+        def multiply(k: int) -> None:
+            sparse_sandwich(self.rows, weights, A.offset, iteration.direction, products[k], edges[k], edges[k + 1])
+
         for step in range(1, limit + 1):
-            run_tasks(iteration.multiply, range(len(self.edges) - 1), self.n_jobs)
-            error = iteration.advance()
+            run_tasks(multiply, range(len(products)), self.n_jobs)
+            error = iteration.advance(products)
             if error <= goal:
                 return step, True
             if error < lowest:

@@ -1,0 +1,207 @@
+"""The elastic-net penalty, and the certificate that every route's answer must pass.
+
+All lasso kernels see columns x_j and a target y of unit norm, and minimise
+
+    ‖y - Xu‖² / 2 + alpha·Σ (l1_rates[j]·|u_j| + l2_rates[j]·u_j² / 2).
+
+Their "gradient" is Xᵀ(y - Xu). The solvers learn the penalty's shape, its kink at zero and its constraint, only from
+the functions of a `Term`: `prox`, `violation`, `reaches_breakpoint`, `penalty_slope` and `penalty_change`.
+"""
+
+# The certificate allows a few times the rounding at which the solvers stop.
+cdef double ALLOWANCE = 8.0
+# Rounding grows with the coefficients, so without this bound a solver that diverged would forgive itself.
+cdef double LARGEST_ALLOWANCE = 1e-11
+# A penalty below these does not bound what an error in the gradient can hide.
+cdef double WEAK_L1 = 1e-7, WEAK_L2 = 1e-6
+# A coefficient within this many times that error is as good as zero.
+cdef double BARELY_IN = 1e3
+# Larger supports of sparse columns hold exact duplicates as a rule, and would cost seconds to factor exactly.
+cdef Py_ssize_t MOST_DOUBTED = 2048
+
+cdef struct Term:
+    # One coefficient's penalty at one alpha: l1·|w| + l2·w²/2, and infinity below zero if `positive`.
+    double l1, l2
+    bint positive
+
+
+cdef inline double soft_threshold(double value, double threshold) noexcept nogil:
+    """The minimiser of (w - value)²/2 + threshold·|w|. NaN stays NaN."""
+    return copysign(fabs(value) - threshold, value) if fabs(value) > threshold else value * 0.0
+
+
+cdef inline double strength(double alpha, double rate) noexcept nogil:
+    """Finite even in extreme units, so that it gives zero on a coefficient of zero."""
+    return min(alpha * rate, 1e300)
+
+
+cdef inline double violation(Term term, double gradient, double margin) noexcept nogil:
+    """How far the gradient at a zero coefficient passes what the penalty, widened by `margin`, can hold there."""
+    return (gradient if term.positive else fabs(gradient)) - (term.l1 + margin)
+
+
+cdef inline double prox(Term term, double value, double curvature) noexcept nogil:
+    """The minimiser of curvature·w²/2 - value·w + penalty(w)."""
+    cdef double excess = violation(term, value, 0.0)
+    if not excess > 0:
+        return 0.0
+    # Without L2, a constant curvature of 1 then costs no division.
+    return copysign(excess, value) / (curvature + term.l2) if term.l2 else copysign(excess, value) / curvature
+
+
+cdef inline bint reaches_breakpoint(Term term, double side, double moved) noexcept nogil:
+    """Whether a coefficient with the sign of `side` meets, on its way to `moved`, a kink or a bound at zero."""
+    return side * moved <= 0 and (term.positive or term.l1 > 0)
+
+
+cdef inline double penalty_slope(Term term, double coef) noexcept nogil:
+    """The derivative, away from zero."""
+    return copysign(term.l1, coef) + term.l2 * coef
+
+
+cdef inline double penalty_change(Term term, double old, double new) noexcept nogil:
+    """penalty(new) - penalty(old), without cancellation."""
+    return term.l1 * (fabs(new) - fabs(old)) + term.l2 * (new - old) * (new + old) / 2
+
+
+cdef inline bint is_beyond_float64(const double* coef, Py_ssize_t size) noexcept nogil:
+    """Whether unit coefficients cancel so much that a float64 objective has fewer than 11 digits left."""
+    return not dot(coef, coef, size) <= 1e5
+
+
+cdef inline double gradient_rounding(const double* coef, Py_ssize_t size) noexcept nogil:
+    """The error to expect in a gradient: columns and target have unit norm, so each term is at most |coef|."""
+    cdef vec total = splat(0.0)
+    cdef Py_ssize_t j = 0
+    while j + LANES <= size:
+        total = total + vabs(load(coef + j))
+        j += LANES
+    return 2 * DBL_EPSILON * (1.0 + lane_sum(total + vabs(load_first(coef + j, <int>(size - j)))))
+
+
+cdef inline double allowance_for(const double* coef, Py_ssize_t size) noexcept nogil:
+    return min(ALLOWANCE * gradient_rounding(coef, size), LARGEST_ALLOWANCE)
+
+
+@cython.final
+cdef class Penalty:
+    """Each coefficient's penalty per unit of alpha. It never changes, so threads can share it."""
+
+    cdef readonly Py_ssize_t size
+    cdef bint positive
+    cdef const double[::1] l1_rates, l2_rates
+
+    def __init__(self, const double[::1] l1_rates, const double[::1] l2_rates, bint positive):
+        self.l1_rates, self.l2_rates, self.positive = l1_rates, l2_rates, positive
+        self.size = l1_rates.shape[0]
+
+    cdef inline Term term(self, Py_ssize_t j, double alpha) noexcept nogil:
+        return Term(strength(alpha, self.l1_rates[j]), strength(alpha, self.l2_rates[j]), self.positive)
+
+    cdef void write_terms(self, double alpha, Term* terms) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            terms[j] = self.term(j, alpha)
+
+    def gaps(
+        self,
+        const double[::1] alphas,
+        const Py_ssize_t[::1] columns,
+        const double[:, ::1] coefs,
+        const double[:, ::1] gradients,
+        const double[::1] rss,
+    ):
+        """The gap at each alpha. `coefs` covers `columns` and is zero elsewhere; `gradients` covers all."""
+        gaps = np.empty(alphas.shape[0])
+        cdef double[::1] result = gaps, coef = np.zeros(self.size)
+        cdef Py_ssize_t a, k
+        with nogil:
+            for a in range(alphas.shape[0]):
+                for k in range(columns.shape[0]):
+                    coef[columns[k]] = coefs[a, k]
+                result[a] = self.gap(alphas[a], &coef[0], &gradients[a, 0], rss[a])
+        return gaps
+
+    def doubts(
+        self,
+        const double[::1] alphas,
+        const Py_ssize_t[::1] columns,
+        const double[:, ::1] coefs,
+        const double[:, ::1] gradients,
+        const unsigned char[::1] varies,
+    ):
+        """For each solution, given as for `gaps`, whether a gap in float64 proves nothing about it.
+
+        That is so if its coefficients cancel, or if a column with next to no penalty stays out by no more than
+        rounding: where that column is nearly dependent on the others, it may have much to give.
+        """
+        doubts = np.zeros(alphas.shape[0], bool)
+        cdef unsigned char[::1] result = doubts.view(np.uint8)
+        cdef double[::1] coef = np.zeros(self.size)
+        cdef Py_ssize_t a, j, support
+        cdef double error, weakest = INFINITY
+        cdef Term term
+        with nogil:
+            for j in range(self.size):
+                weakest = min(weakest, self.l1_rates[j])
+            for a in range(alphas.shape[0]):
+                error, support = ALLOWANCE * gradient_rounding(&coefs[a, 0], coefs.shape[1]), 0
+                for j in range(columns.shape[0]):
+                    coef[columns[j]] = coefs[a, j]
+                    support += fabs(coefs[a, j]) > BARELY_IN * error
+                for j in range(self.size if alphas[a] * weakest < WEAK_L1 and support <= MOST_DOUBTED else 0):
+                    term = self.term(j, alphas[a])
+                    if term.l1 < WEAK_L1 and term.l2 < WEAK_L2 and varies[j]:
+                        if fabs(coef[j]) <= BARELY_IN * error:
+                            result[a] |= violation(term, gradients[a, j], -error) > 0
+                result[a] |= is_beyond_float64(&coefs[a, 0], coefs.shape[1])
+        return doubts
+
+    def excess(self, const double[::1] alphas, const double[:, ::1] gradients):
+        """For each column, the largest `violation` at any of the alphas."""
+        excess = np.full(self.size, -np.inf)
+        cdef double[::1] result = excess
+        cdef Py_ssize_t a, j
+        cdef double* most = &result[0]
+        cdef const double* rates = &self.l1_rates[0]
+        cdef const double* gradient
+        cdef double alpha
+        cdef bint positive = self.positive
+        with nogil:
+            for a in range(alphas.shape[0]):
+                alpha, gradient = alphas[a], &gradients[a, 0]
+                for j in range(self.size):
+                    most[j] = max(most[j], violation(Term(strength(alpha, rates[j]), 0.0, positive), gradient[j], 0.0))
+        return excess
+
+    cdef double gap(self, double alpha, const double* coef, const double* gradient, double rss) noexcept nogil:
+        """The duality gap, with the L2 part taken as extra rows and the shrunken residual as the dual point.
+
+        A column without an L1 penalty has no room for such a point, so there the result is at least the
+        violation of its optimality condition. Each column is first forgiven its rounding: for a column in
+        large units, that can be more than its whole penalty.
+        """
+        cdef double shrink = 1.0, unpenalised = 0.0, l1_sum = 0.0, slack = 0.0
+        cdef double error, total, allowance = allowance_for(coef, self.size)
+        cdef Term term
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            term = self.term(j, alpha)
+            if coef[j] == 0:
+                error = violation(term, gradient[j], 0.0) - allowance
+                if error <= 0:
+                    continue
+            else:
+                error = copysign(1.0, coef[j]) * (gradient[j] - term.l2 * coef[j]) - term.l1
+                if error != error:
+                    return error
+                error = soft_threshold(error, allowance)
+                rss += term.l2 * coef[j] * coef[j]
+                l1_sum += term.l1 * fabs(coef[j])
+                slack -= error * fabs(coef[j])
+            if term.l1 == 0:
+                unpenalised = max(unpenalised, fabs(error))
+            elif violation(term, term.l1 + error, 0.0) > 0:
+                shrink = min(shrink, term.l1 / fabs(term.l1 + error))
+        total = (1 - shrink) * (1 - shrink) * rss / 2 + (1 - shrink) * l1_sum + shrink * slack
+        return max(total, unpenalised)
