@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy import ndarray  # Small fits would notice the time that it takes to look up np.ndarray.
 from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Features
@@ -13,7 +14,6 @@ from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.sparse import is_sparse, sparse_features
 
 _FLOAT64 = np.dtype(np.float64)
-_INFINITY_BITS = 0x7FF << 52
 
 
 def as_dataset(X: Any, y: Any, sample_weight: Any = None, allow_all_zero: bool = False) -> Dataset:
@@ -25,14 +25,14 @@ def as_dataset(X: Any, y: Any, sample_weight: Any = None, allow_all_zero: bool =
     targets = as_targets(y)
     if len(targets) != features.n_rows:
         raise length_error("y", len(targets), "X", features.n_rows)
-    if type(y) is not np.ndarray or not (sample_weight is None or type(sample_weight) is np.ndarray):
+    if type(y) is not ndarray or not (sample_weight is None or type(sample_weight) is ndarray):
         check_row_order(X=X, y=y, sample_weight=sample_weight)
     weights = None if sample_weight is None else as_weights(sample_weight, len(targets), allow_all_zero=allow_all_zero)
     return Dataset(features, targets, weights)
 
 
 def as_features(X: Any) -> Features:
-    if type(X) is np.ndarray and X.dtype is _FLOAT64 and X.ndim == 2 and X.size and X.flags.aligned:
+    if type(X) is ndarray and X.dtype is _FLOAT64 and X.ndim == 2 and X.size and X.flags.aligned:
         n_rows, n_columns = X.shape
         return Features([X], n_rows, n_columns)
     features = frame_features(X, "X") or _other_features(X)
@@ -63,7 +63,7 @@ def labels_of(features: Features) -> list[str] | None:
 
 def as_targets(y: Any, argument: str = "y") -> NDArray[Any]:
     """A 1-D array, or a 2-D one with a column per target."""
-    if type(y) is np.ndarray and y.dtype is _FLOAT64 and y.ndim == 1 and y.flags.aligned:
+    if type(y) is ndarray and y.dtype is _FLOAT64 and y.ndim == 1 and y.flags.aligned:
         return y
     if y is None:
         raise ValueError(f"This call requires y to be passed, but the target {argument} is None.")
@@ -75,7 +75,7 @@ def as_targets(y: Any, argument: str = "y") -> NDArray[Any]:
 
 def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False) -> NDArray[Any]:
     """One finite, non-negative weight per row. A single number is the weight of every row."""
-    if type(sample_weight) is not np.ndarray:
+    if type(sample_weight) is not ndarray:
         sample_weight = only_column(sample_weight)
     weights = numeric(_values(sample_weight, "sample_weight"), "sample_weight")
     if weights.ndim == 0:
@@ -84,9 +84,6 @@ def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False)
         raise ValueError(f"sample_weight must be 1-D, with one weight per row; got shape {weights.shape}.")
     if len(weights) != n_rows:
         raise length_error("sample_weight", len(weights), "the data", n_rows)
-    # As integers, negative numbers and NaN lie above infinity, so one pass clears ordinary weights.
-    if weights.dtype == _FLOAT64 and 0 < weights.view(np.uint64).max(initial=0) < _INFINITY_BITS:
-        return weights
     lowest, highest = weights.min(initial=0), weights.max(initial=0)
     if not (lowest >= 0 and highest < np.inf):
         raise _weight_error(weights)
@@ -160,7 +157,7 @@ def check_two_dimensions(X: Any, shape: tuple[float, ...]) -> None:
 
 def _values(values: Any, argument: str) -> NDArray[Any]:
     """Anything but X as one dense array."""
-    if type(values) is np.ndarray:
+    if type(values) is ndarray:
         return values
     if (series := series_values(values, argument)) is not None:
         return series

@@ -23,7 +23,7 @@ Label = Hashable
 # Below this many rows, to copy a column costs less than to ask the library for a view of it.
 _PANDAS_SHORT_ROWS = 8192
 _POLARS_SHORT_ROWS = 2048
-_POLARS_MANY_COLUMNS = 4
+# Up to this many cells, to copy a frame costs less than to cut off a row and ask whether that is a view.
 _SMALL_CELLS = 1 << 12
 
 _POLARS_KINDS = {"Categorical": "categorical", "Enum": "categorical"}
@@ -57,10 +57,7 @@ def _rounding(dtypes: Iterable[np.dtype[Any]]) -> NDArray[np.float64]:
 
 
 def _pandas_frame(frame: Any, argument: str) -> Features:
-    labels = frame.columns
-    # For strings, NumPy makes the list several times faster than pandas does.
-    is_plain = type(labels) is sys.modules["pandas"].Index
-    names = column_names((np.asarray(labels.array) if is_plain else labels).tolist())
+    names = column_names(frame.columns.tolist())
     features = _pandas_columns(frame, names or None, argument)
     features.is_numbered = not names
     return features
@@ -152,11 +149,11 @@ def _text_error(cells: Iterable[Any], argument: str, label: Label, library: str)
 def _polars_frame(frame: Any, argument: str) -> Features:
     n_rows, n_columns = frame.shape
     names = frame.columns
-    if n_columns >= _POLARS_MANY_COLUMNS and (block := _polars_single_block(frame)) is not None:
+    if n_columns and (block := _polars_single_block(frame)) is not None:
         return Features([block], n_rows, n_columns, names)
     if n_rows < _POLARS_SHORT_ROWS and set(map(type, frame.dtypes)) == {sys.modules["polars"].Float64}:
         return Features([numeric(frame.to_numpy(), argument)], n_rows, n_columns, names)
-    columns = [_polars_series(*pair) for pair in zip(frame.get_columns(), [argument] * n_columns, names, strict=True)]
+    columns = [_polars_series(series, argument, name) for series, name in zip(frame.get_columns(), names, strict=True)]
     return from_columns(columns, n_rows, names, argument)
 
 
@@ -181,9 +178,6 @@ def _polars_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
         raise column_error(argument, _POLARS_KINDS.get(kind, "other"), series.dtype, label, "polars")
     if not kind.startswith("Float") and (kind not in _POLARS_PLAIN or series.null_count()):
         series = series.cast(sys.modules["polars"].Float64)
-    if series.n_chunks() > 1:
-        # NumPy asks for huge pages, so it joins the chunks faster than Polars does.
-        return np.concatenate([chunk.to_numpy() for chunk in series.get_chunks()])
     return np.asarray(series.to_numpy())
 
 
@@ -207,8 +201,6 @@ def _arrow_column(column: Any, argument: str, label: Label, library: str = "pyar
             raise column_error(argument, _arrow_kind(types, stored), stored, label, library)
         if column.null_count or not types.is_boolean(stored):
             column = column.cast("float64", safe=False)
-    if getattr(column, "num_chunks", 1) > 1:
-        return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks])
     return np.asarray(column.to_numpy(zero_copy_only=False))
 
 

@@ -20,7 +20,10 @@ def row_index(values: Any) -> Any:
 
 def first_index(*arguments: Any) -> Any:
     """The pandas index of the first argument that has one, or None."""
-    return next((index for values in arguments if (index := row_index(values)) is not None), None)
+    for values in arguments:
+        if (index := row_index(values)) is not None:
+            return index
+    return None
 
 
 def check_row_order(**arguments: Any) -> None:

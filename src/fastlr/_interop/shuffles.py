@@ -15,22 +15,11 @@ def optimised_together(frames: dict[str, Any]) -> dict[str, Any]:
     """The frames, pruned of the columns that none of them needs. Pruned alone, each would get its own shuffle."""
     from dask.dataframe.dask_expr import new_collection
 
-    # Unpruned frames always share their steps, so they serve wherever pruning fails or would part them.
     try:
         plans = collections_to_expr(list(frames.values())).simplify().operands
-    except KeyError:  # Dask prunes the column that nlargest sorts by.
-        return frames
-    if _unshared_steps(plans) > _unshared_steps([frame.expr for frame in frames.values()]):
+    except KeyError:  # Dask prunes the column that nlargest sorts by. Unpruned frames share their steps too.
         return frames
     return dict(zip(frames, map(new_collection, plans), strict=True))
-
-
-def _unshared_steps(plans: list[Any]) -> int:
-    """How many steps that move rows between partitions are not common to all the plans."""
-    from dask.dataframe.dask_expr._expr import Blockwise
-
-    steps = [{step._name for step in plan.walk() if not isinstance(step, Blockwise)} for plan in plans]
-    return len(set.union(*steps) - set.intersection(*steps))
 
 
 def refuse_separate_shuffles(collections: dict[str, Any]) -> None:

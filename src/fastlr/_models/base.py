@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy import ndarray  # Small fits would notice the time that it takes to look up np.ndarray.
 from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Floats
@@ -19,6 +20,13 @@ from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
 from fastlr._reports.metrics import r2_score
 from fastlr._solvers.solution import Solution
+
+
+def flatten_target(data: Dataset) -> None:
+    """For a model of one target. Like scikit-learn's, it takes y as a column too, with a warning."""
+    if data.y.ndim == 2:
+        data.y = only_target(data.y)
+        warn_column_target()
 
 
 @with_parameters(kw_only=True)
@@ -46,9 +54,11 @@ class LinearModel(Estimator):
         sample_weight : array of shape (n_rows,), optional
             Non-negative. An integer weight counts as that many copies of its row.
         """
-        if type(X) is not np.ndarray and is_dask(X):
+        if type(X) is not ndarray and is_dask(X):
             return self._fit_dask(X, y, sample_weight)
-        solver, data = checked(self), self._dataset(X, y, sample_weight)
+        solver, data = checked(self), as_dataset(X, y, sample_weight)
+        if not self._multi_target:
+            flatten_target(data)
         names, is_flat = labels_of(data.X), data.y.ndim == 1
         return self._adopt(solver._solve(data, names), names, is_flat, None if is_flat else target_names(y))
 
@@ -95,31 +105,19 @@ class LinearModel(Estimator):
             "Use LinearRegression, Ridge, Lasso or ElasticNet, which need one pass, or call X.compute() first."
         )
 
-    def _dataset(self, X: Any, y: Any, sample_weight: Any) -> Dataset:
-        data = as_dataset(X, y, sample_weight)
-        if not self._multi_target and data.y.ndim == 2:
-            data.y = only_target(data.y)
-            warn_column_target()
-        return data
-
     def _adopt(
         self, solution: Solution, names: list[str] | None, flat_target: bool, targets: list[str] | None = None
     ) -> Self:
         """Makes the solution the fitted state. The warning comes first, since a filter may make it an error."""
         if solution.warning:
             warn_unconverged(solution.warning)
-        coef = solution.coef
-        values = {
-            "coef_": coef[0] if flat_target else coef,
-            "intercept_": solution.intercept[0] if flat_target else solution.intercept,
-            "n_features_in_": coef.shape[1],
-            "solver_": solution.route,
-            **solution.attributes,
-        }
-        if not flat_target and len(coef) == 1:
-            # These are scikit-learn's shapes for y of one column.
-            values["coef_"] = coef if self._keeps_one_column else coef[0]
-            values["intercept_"] = solution.intercept if self.fit_intercept else solution.intercept[0]
+        values, coef, intercept = solution.attributes, solution.coef, solution.intercept
+        # One target has the shapes that scikit-learn gives it, which differ between 1-D y and y of one column.
+        is_single = len(coef) == 1
+        values["coef_"] = coef[0] if flat_target or (is_single and not self._keeps_one_column) else coef
+        values["intercept_"] = intercept[0] if flat_target or (is_single and not self.fit_intercept) else intercept
+        values["n_features_in_"] = coef.shape[1]
+        values["solver_"] = solution.route
         if targets is not None:
             values["target_labels_"] = name_array(targets)
         if solution.moments is not None:

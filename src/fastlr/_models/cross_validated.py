@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any, Self
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.moments.table import MomentTable
-from fastlr._inputs.data import is_dask, labels_of
+from fastlr._inputs.data import as_dataset, is_dask, labels_of
 from fastlr._inputs.folds import as_folds, check_groups
 from fastlr._inputs.names import only_column, target_names
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import checked, is_integer
 from fastlr._models.attributes import PER_FEATURE, SCALAR, fitted
-from fastlr._models.base import LinearModel
+from fastlr._models.base import LinearModel, flatten_target
 from fastlr._models.moments import dask_moments
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.solution import Solution
@@ -42,7 +42,9 @@ class CrossValidatedModel(LinearModel):
         if is_dask(X):
             check_groups(None, groups, 0)
             return self._fit_dask(X, y, sample_weight)
-        solver, data = checked(self), self._dataset(X, y, sample_weight)
+        solver, data = checked(self), as_dataset(X, y, sample_weight)
+        if not self._multi_target:
+            flatten_target(data)
         check_row_order(X=X, y=y, groups=groups)
         names = labels_of(data.X)
         if solver.cv is None:

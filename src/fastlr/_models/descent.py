@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 
 from fastlr._core.data import Dataset, Floats
-from fastlr._inputs.data import labels_of
+from fastlr._inputs.data import as_dataset, labels_of
 from fastlr._inputs.parameters import (
     COUNT,
     FLAG,
@@ -21,7 +21,7 @@ from fastlr._inputs.parameters import (
     one_of,
 )
 from fastlr._models.attributes import SCALAR, fitted
-from fastlr._models.base import LinearModel
+from fastlr._models.base import LinearModel, flatten_target
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.descent.full_batch import gradient_descent
 from fastlr._solvers.descent.state import Options, State
@@ -191,7 +191,8 @@ class SGDRegressor(_DescentModel):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Takes one epoch over these rows, from the current coefficients, and returns the model."""
-        solver, data = checked(self), self._dataset(X, y, sample_weight)
+        solver, data = checked(self), as_dataset(X, y, sample_weight)
+        flatten_target(data)
         with self._lock():
             names, state = labels_of(data.X), State(np.zeros(data.X.n_columns + 1))
             if hasattr(self, "coef_"):

@@ -97,12 +97,13 @@ class Estimator(Parameterised, Saveable):
 
     def _replace_fit(self, values: dict[str, Any], names: list[str] | None) -> None:
         """Swaps in a new fitted state in one step, so that no interrupt can leave half of each."""
-        state = self.__dict__
-        if "n_features_in_" in state:
-            state = {name: value for name, value in state.items() if name[-1] != "_"}
         if names is not None:
             values["feature_labels_" if type(names) is Labels else "feature_names_in_"] = name_array(names)
-        self.__dict__ = state | values
+        state = self.__dict__
+        if "n_features_in_" in state:
+            self.__dict__ = {name: value for name, value in state.items() if name[-1] != "_"} | values
+        else:
+            state |= values
 
     def _sections(self) -> State:
         """Attributes that a user or another library has added go in a section that only pickles keep."""

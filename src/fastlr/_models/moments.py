@@ -55,7 +55,7 @@ class Moments(Saveable):
         targets: list[str] | None = None,
     ) -> None:
         self.source = source
-        self._table = source if isinstance(source, MomentTable) else None
+        self._table: MomentTable | None = None
         self.names = names
         self.flat_target = flat_target
         self.targets = targets
@@ -71,8 +71,9 @@ class Moments(Saveable):
     @property
     def table(self) -> MomentTable:
         """Formed on first use where the source is a copy of the rows, which is never saved."""
+        if isinstance(self.source, MomentTable):
+            return self.source
         if self._table is None:
-            assert isinstance(self.source, Dataset)
             self._table = accurate_moments(self.source, None)
         return self._table
 

@@ -60,7 +60,7 @@ class MomentModel(LinearModel):
 
     def _seen_moments(self) -> Moments | None:
         """None before any rows. Coefficients that were set by hand stand for none."""
-        state = vars(self)  # Read once, since another thread may replace it.
+        state = vars(self).copy()  # Another thread may be fitting.
         seen: Moments | None = state.get("moments_")
         if seen is None and "n_features_in_" in state:
             raise ValueError(

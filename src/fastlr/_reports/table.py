@@ -48,8 +48,9 @@ class Table:
         self, columns: Mapping[str, ArrayLike], title: str = "", notes: Sequence[str] = (), index: Any = None
     ) -> None:
         self._columns = {name: np.asarray(values) for name, values in columns.items()}
-        shapes = {name: values.shape for name, values in self._columns.items()}
-        if len(set(shapes.values())) != 1 or any(len(shape) != 1 for shape in shapes.values()):
+        distinct = {values.shape for values in self._columns.values()}
+        if len(distinct) != 1 or len(distinct.pop()) != 1:
+            shapes = {name: values.shape for name, values in self._columns.items()}
             raise ValueError(f"A Table needs 1-D columns of one length; got the shapes {shapes}.")
         if index is not None and len(index) != len(self):
             raise ValueError(f"A Table of {len(self)} rows needs as many labels in its index; got {len(index)}.")
@@ -125,11 +126,10 @@ class Table:
         return columns
 
 
-def row_names(index: Any, positions: ArrayLike) -> list[str]:
+def row_names(index: Any, positions: list[int] | NDArray[np.intp]) -> list[str]:
     """Rows as the user knows them: by their labels in a pandas index, or else by position."""
-    positions = np.asarray(positions, dtype=np.intp)
     if index is None:
-        return _texts(positions)
+        return list(map(str, positions))
     labels = index[positions]
     # pandas leaves the time out of dates that have none.
     return _texts(np.fromiter(labels.astype(str) if labels.dtype.kind == "M" else labels.tolist(), object))
