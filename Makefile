@@ -11,6 +11,8 @@ LAUNCHER ?=
 PYTEST_OPTIONS ?=
 
 PYTEST := $(LAUNCHER) $(BIN)/python -m pytest $(PYTEST_OPTIONS)
+# The tests take a process for each core, so BLAS gets one thread in each.
+TESTS := OMP_NUM_THREADS=1 $(PYTEST) --numprocesses=auto --dist=worksteal
 PIP := $(BIN)/python -m pip install --quiet $(PIP_OPTIONS)
 # The benchmarks use the tests' exact oracle and data loaders.
 SCRIPT := PYTHONPATH=tests $(BIN)/python
@@ -27,9 +29,9 @@ demo: $(VENV)/demo.group $(VENV)/fastlr
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/test.group $(VENV)/fastlr
-	$(PYTEST) $(if $(ONLY),-m "$(ONLY)")
+	$(TESTS) $(if $(ONLY),-m "$(ONLY)")
 	tiers=$$($(LAUNCHER) $(BIN)/python -c "$(LOWER_TIERS)") && \
-		for tier in $$tiers; do FASTLR_SIMD=$$tier $(PYTEST) -m kernels || exit; done
+		for tier in $$tiers; do FASTLR_SIMD=$$tier $(TESTS) -m kernels || exit; done
 
 lint: $(VENV)/lint.group $(VENV)/fastlr
 	$(BIN)/ruff check

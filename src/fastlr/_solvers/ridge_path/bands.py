@@ -1,12 +1,6 @@
 """One decomposition that inverts G + αP for many α, in any units.
 
-An eigendecomposition of G itself is accurate only relative to its largest eigenvalue, which one column in large
-units dominates. A Cholesky factor does not depend on units. So factor at the weakest penalty α₀, to get R with
-R(G + α₀P)Rᵀ = I, and decompose M = α₀·RPRᵀ instead, whose eigenvalues lie between 0 and 1:
-
-    (G + αP)⁻¹ = Rᵀ(I + (α/α₀ − 1)·M)⁻¹R
-
-This holds its digits while the middle matrix is well conditioned. A grid that goes further starts another band.
+With R(G + α₀P)Rᵀ = I and M = α₀·RPRᵀ, (G + αP)⁻¹ = Rᵀ(I + (α/α₀ − 1)·M)⁻¹R. docs/algorithms.md has the error bound.
 """
 
 from collections.abc import Callable, Iterator
