@@ -12,7 +12,7 @@ PYTEST_OPTIONS ?=
 
 PYTEST := $(LAUNCHER) $(BIN)/python -m pytest $(PYTEST_OPTIONS)
 # The tests take a process for each core, so BLAS gets one thread in each.
-TESTS := OMP_NUM_THREADS=1 $(PYTEST) --numprocesses=auto --dist=worksteal
+TESTS := OPENBLAS_NUM_THREADS=1 $(PYTEST) --numprocesses=auto --dist=worksteal
 PIP := $(BIN)/python -m pip install --quiet $(PIP_OPTIONS)
 # The benchmarks use the tests' exact oracle and data loaders.
 SCRIPT := PYTHONPATH=tests $(BIN)/python
