@@ -14,11 +14,11 @@ cdef extern from "pythread.h" nogil:
     void PyThread_free_lock(void* lock)
 
 
-cdef inline void wait_until(Atomic* counter, long long least, int patience) noexcept nogil:
-    """After `patience` looks it naps between them, since the thread that it waits for may need this core."""
+cdef inline void wait_until(Atomic* counter, long long least, int spins) noexcept nogil:
+    """After that many `spins` it sleeps between polls, since the thread to wait for may need this core."""
     while atomic_load(counter) < least:
-        if patience:
-            patience -= 1
+        if spins:
+            spins -= 1
         else:
             nap()
 

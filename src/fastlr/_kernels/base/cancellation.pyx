@@ -10,7 +10,7 @@ cdef class CancellationToken:
     cdef double work
 
     cdef int check(self, double work) except -1 nogil:
-        """Counts about `work` memory reads, and raises now and then if the loop should stop."""
+        """Reports about `work` memory reads. Now and then it takes the GIL, and raises if the loop must stop."""
         self.work += work
         if self.work > WORK_BETWEEN_CHECKS:
             self.work = 0

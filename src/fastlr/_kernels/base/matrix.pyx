@@ -424,7 +424,7 @@ cdef inline void pack_vector(
     const real* first, Py_ssize_t stride, Rows rows, int lanes, vec shift, const double* extra, vec extra_lane,
     const double* row_scale, double* target, Py_ssize_t row_stride,
 ) noexcept nogil:
-    """One vector's worth of columns, of which `lanes` are in the block, and `extra` goes to `extra_lane`."""
+    """One vector's worth of columns, of which `lanes` are in the block. `extra` goes where `extra_lane` is 1."""
     cdef Py_ssize_t i
     cdef const real* row
     cdef vec values

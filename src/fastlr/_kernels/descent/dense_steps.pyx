@@ -1,15 +1,15 @@
 """Stochastic descent on dense rows. step.pyx states the step."""
 
 cdef struct StripState:
-    # STRIP features' state, so that one pointer and constant offsets reach all of it.
-    double[STRIP] shift, scale, rate, l1, l2, anchor, drift, snapshot, coef, gradient, total
+    # STRIP features' state, so that one pointer and constant offsets relative_step all of it.
+    double[STRIP] shift, scale, rate, l1, l2, reference, full_gradient, snapshot, coef, gradient, total
     double[STRIP] z
 
 cdef struct DenseChain:
     StripState* strips
     Py_ssize_t width
     Coordinate intercept
-    StepRule settings
+    StepRule rule
     Tally tally
 
 cdef struct ShuffleBuffer:
@@ -21,13 +21,13 @@ cdef struct ShuffleBuffer:
     const char* data
     Py_ssize_t stride
     bint packed
-    Lookahead following  # the next window's memory
+    Lookahead following  # the next buffer's memory
 
 
 def dense_steps(
     Matrix sample,
-    const double[:, ::1] table,
-    StepRule settings,
+    const double[:, ::1] fields,
+    StepRule rule,
     Py_ssize_t updates,
     const Py_ssize_t[::1] runs,
     Py_ssize_t run_length,
@@ -35,10 +35,10 @@ def dense_steps(
 ):
     """One update for each row of [X, y, weights] in the given runs of `run_length` consecutive rows.
 
-    The runs are taken a window at a time, and `slots` is the order of the rows within a window. Returns the
-    coefficients, the gradient and the totals as three rows, and the tally.
+    The runs fill a shuffle buffer, some at a time, and `slots` is the order of the rows within it. Returns
+    the coefficients, the gradient and the totals as three rows, and the tally.
     """
-    cdef Py_ssize_t p = sample.n_columns - 2, size = slots.shape[0], per_window = size // run_length
+    cdef Py_ssize_t p = sample.n_columns - 2, size = slots.shape[0], per_buffer = size // run_length
     cdef Py_ssize_t first = 0, width = padded(p + 2)
     cdef bint packed = sample.n_contiguous < p
     cdef Py_ssize_t line_room = size * (width // STRIP + 2)
@@ -48,44 +48,44 @@ def dense_steps(
     cdef const double* no_shift = arena.doubles(width)
     cdef Panel panel = Panel(<double*>arena.empty(size * width if packed else 0, sizeof(double)), width, STRIP)
     cdef StripState* strips = <StripState*>arena.zeros(width // STRIP, sizeof(StripState))
-    cdef DenseChain chain = DenseChain(strips, p, read_coordinate(table, p), settings, Tally(updates, 0.0, 0.0))
-    cdef ShuffleBuffer window = ShuffleBuffer(
+    cdef DenseChain chain = DenseChain(strips, p, read_coordinate(fields, p), rule, Tally(updates, 0.0, 0.0))
+    cdef ShuffleBuffer buffer = ShuffleBuffer(
         0, <Py_ssize_t*>arena.empty(size, sizeof(Py_ssize_t)), NULL, NULL, sample.columns[0].data,
         sample.columns[0].stride, packed, Lookahead(<const char**>arena.empty(line_room, sizeof(char*)), 0),
     )
     if packed:
-        window.data, window.stride = <const char*>panel.data, width * sizeof(double)
+        buffer.data, buffer.stride = <const char*>panel.data, width * sizeof(double)
     result = np.empty((3, p + 1))
     cdef double[:, ::1] outputs = result
     with nogil:
-        load_state(table, &chain)
+        load_state(fields, &chain)
         while first < runs.shape[0]:
-            open_window(sample, &runs[first], min(per_window, runs.shape[0] - first), run_length, &window)
-            window.y = sample.read(p, Rows(0, window.count, window.rows), y_buffer)
-            window.weights = sample.read(p + 1, Rows(0, window.count, window.rows), weight_buffer)
+            fill_buffer(sample, &runs[first], min(per_buffer, runs.shape[0] - first), run_length, &buffer)
+            buffer.y = sample.read(p, Rows(0, buffer.count, buffer.rows), y_buffer)
+            buffer.weights = sample.read(p + 1, Rows(0, buffer.count, buffer.rows), weight_buffer)
             if packed:
-                pack_window(sample, &window, run_length, panel, no_shift)
-            first += per_window
-            list_next_window(
-                sample, &runs[0] + first, min(per_window, runs.shape[0] - first), run_length, &window, line_room
+                pack_buffer(sample, &buffer, run_length, panel, no_shift)
+            first += per_buffer
+            list_next_buffer(
+                sample, &runs[0] + first, min(per_buffer, runs.shape[0] - first), run_length, &buffer, line_room
             )
             if packed or sample.columns[0].kind == cnp.NPY_DOUBLE:
-                visit_window(<const double*>window.data, &window, &slots[0], size, &chain)
+                visit_buffer(<const double*>buffer.data, &buffer, &slots[0], size, &chain)
             else:
-                visit_window(<const float*>window.data, &window, &slots[0], size, &chain)
+                visit_buffer(<const float*>buffer.data, &buffer, &slots[0], size, &chain)
         store_state(&chain, outputs)
     return result, chain.tally
 
 
-cdef void load_state(const double[:, ::1] table, DenseChain* chain) noexcept nogil:
+cdef void load_state(const double[:, ::1] fields, DenseChain* chain) noexcept nogil:
     cdef Py_ssize_t j, k
     cdef StripState* strip
     cdef Coordinate column
     for j in range(chain.width):
-        strip, k, column = chain.strips + j // STRIP, j % STRIP, read_coordinate(table, j)
+        strip, k, column = chain.strips + j // STRIP, j % STRIP, read_coordinate(fields, j)
         strip.shift[k], strip.scale[k], strip.rate[k] = column.shift, column.scale, column.rate
-        strip.l1[k], strip.l2[k], strip.drift[k] = column.l1, column.l2, column.drift
-        strip.anchor[k], strip.snapshot[k], strip.coef[k] = column.anchor, column.snapshot, column.coef
+        strip.l1[k], strip.l2[k], strip.full_gradient[k] = column.l1, column.l2, column.full_gradient
+        strip.reference[k], strip.snapshot[k], strip.coef[k] = column.reference, column.snapshot, column.coef
 
 
 cdef void store_state(const DenseChain* chain, double[:, ::1] result) noexcept nogil:
@@ -101,39 +101,39 @@ cdef inline Rows run_of(Matrix sample, Py_ssize_t run, Py_ssize_t length) noexce
     return Rows(run * length, min(length, sample.n_rows - run * length), NULL)
 
 
-cdef void open_window(
-    Matrix sample, const Py_ssize_t* runs, Py_ssize_t count, Py_ssize_t length, ShuffleBuffer* window
+cdef void fill_buffer(
+    Matrix sample, const Py_ssize_t* runs, Py_ssize_t count, Py_ssize_t length, ShuffleBuffer* buffer
 ) noexcept nogil:
     cdef Py_ssize_t i, k, filled = 0
     cdef Rows run
     for k in range(count):
         run = run_of(sample, runs[k], length)
         for i in range(run.count):
-            window.rows[filled + i] = run.start + i
+            buffer.rows[filled + i] = run.start + i
         filled += run.count
-    window.count = filled
+    buffer.count = filled
 
 
-cdef void pack_window(
-    Matrix sample, const ShuffleBuffer* window, Py_ssize_t length, Panel panel, const double* shift
+cdef void pack_buffer(
+    Matrix sample, const ShuffleBuffer* buffer, Py_ssize_t length, Panel panel, const double* shift
 ) noexcept nogil:
     cdef Py_ssize_t slot = 0
     cdef Rows run
     if length == 1:
-        sample.pack(Rows(0, window.count, window.rows), panel, shift, NULL)
+        sample.pack(Rows(0, buffer.count, buffer.rows), panel, shift, NULL)
         return
-    while slot < window.count:
-        run = run_of(sample, window.rows[slot] // length, length)
+    while slot < buffer.count:
+        run = run_of(sample, buffer.rows[slot] // length, length)
         sample.pack(run, Panel(cell(panel, slot, 0), panel.row_stride, STRIP), shift, NULL)
         slot += run.count
 
 
-cdef void list_next_window(
-    Matrix sample, const Py_ssize_t* runs, Py_ssize_t count, Py_ssize_t length, ShuffleBuffer* window, Py_ssize_t room
+cdef void list_next_buffer(
+    Matrix sample, const Py_ssize_t* runs, Py_ssize_t count, Py_ssize_t length, ShuffleBuffer* buffer, Py_ssize_t room
 ) noexcept nogil:
-    """Lists the next window's memory, for this one to prefetch. Data without runs is small enough to be cached."""
+    """Lists the next buffer's memory, for this one to prefetch. Data without runs is small enough to be cached."""
     cdef Py_ssize_t k
-    cdef Lookahead* ahead = &window.following
+    cdef Lookahead* ahead = &buffer.following
     ahead.count = 0
     for k in range(count if length > 1 else 0):
         ahead.count += sample.list_cache_lines(
@@ -141,21 +141,21 @@ cdef void list_next_window(
         )
 
 
-cdef void visit_window(
-    const real* data, const ShuffleBuffer* window, const Py_ssize_t* slots, Py_ssize_t size, DenseChain* shared
+cdef void visit_buffer(
+    const real* data, const ShuffleBuffer* buffer, const Py_ssize_t* slots, Py_ssize_t size, DenseChain* shared
 ) noexcept nogil:
     # A local copy lets the compiler keep the scalars in registers.
     cdef DenseChain chain = shared[0]
-    cdef Lookahead ahead = window.following
-    cdef Py_ssize_t i, slot, line = 0, quota = ahead.count // window.count + 1
+    cdef Lookahead ahead = buffer.following
+    cdef Py_ssize_t i, slot, line = 0, quota = ahead.count // buffer.count + 1
     cdef const real* row
     for i in range(size):
         slot = slots[i]
-        if slot >= window.count:
+        if slot >= buffer.count:
             continue
-        row = <const real*>(<const char*>data + (slot if window.packed else window.rows[slot]) * window.stride)
+        row = <const real*>(<const char*>data + (slot if buffer.packed else buffer.rows[slot]) * buffer.stride)
         dense_update(
-            row, window.y[slot], window.weights[slot], &chain, ahead.lines + line, min(quota, ahead.count - line)
+            row, buffer.y[slot], buffer.weights[slot], &chain, ahead.lines + line, min(quota, ahead.count - line)
         )
         line = min(line + quota, ahead.count)
     shared[0] = chain
@@ -190,18 +190,19 @@ cdef inline void dense_update(
         return
     step = plan_step(
         lane_sum(sums[0]), lane_sum(sums[1]), lane_sum(sums[2]), y, weight,
-        &chain.intercept, &chain.settings, &chain.tally,
+        &chain.intercept, &chain.rule, &chain.tally,
     )
     j = 0
     while j < chain.width:
-        step_strip(strip_at(chain, j), step, chain.settings.penalised)
+        step_strip(strip_at(chain, j), step, chain.rule.penalised)
         j += LANES
 
 
 cdef inline void add_strip_terms(vec x, StripState* strip, vec* sums) noexcept nogil:
+    """sums += z·(COEF - REFERENCE), z·SNAPSHOT and RATE·z²."""
     cdef vec z = (x - load(strip.shift)) * load(strip.scale)
     store(strip.z, z)
-    sums[0] = fmadd(z, load(strip.coef) - load(strip.anchor), sums[0])
+    sums[0] = fmadd(z, load(strip.coef) - load(strip.reference), sums[0])
     sums[1] = fmadd(z, load(strip.snapshot), sums[1])
     sums[2] = fmadd(z, z * load(strip.rate), sums[2])
 
@@ -211,7 +212,7 @@ cdef inline void step_strip(StripState* strip, Step step, bint penalised) noexce
     store(strip.gradient, fmadd(splat(step.snapshot_error), z, load(strip.gradient)))
     if penalised:
         coef = fmadd(splat(-step.decay) * load(strip.l2), coef, coef)
-    coef = fmadd(splat(-step.size), z * load(strip.rate), coef - load(strip.drift))
+    coef = fmadd(splat(-step.size), z * load(strip.rate), coef - load(strip.full_gradient))
     if penalised:
         threshold = splat(step.decay) * load(strip.l1)
         coef = coef - vmax(vmin(coef, threshold), -threshold)

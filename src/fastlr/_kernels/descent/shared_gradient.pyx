@@ -5,7 +5,7 @@ leave. The caller takes any part that nobody else has, and so never waits for a 
 """
 
 cdef enum:
-    IDLE_SPINS = 1 << 19  # idle looks, which take about a fifth of a millisecond
+    IDLE_SPINS = 1 << 19  # polls before a helper leaves, which take about a fifth of a millisecond
 
 cdef struct Part:
     void* gradient

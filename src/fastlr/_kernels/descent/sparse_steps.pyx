@@ -1,10 +1,10 @@
 """Stochastic descent that touches only a sparse row's stored entries. step.pyx states the step.
 
-A feature misses the penalty and the drift of the rows that lack it, and makes them up in one of two ways:
+A feature misses the penalty and the full gradient in the rows that lack it, and makes them up in one of two ways:
 
 - With `gaps`, its mean distance between entries, it takes that many steps' worth whenever it is touched. That
   is right on average and exact at the optimum (Pedregosa, Leblond and Lacoste-Julien, 2017).
-- Without, every feature has the same penalty and no drift, and takes exactly the steps that it missed.
+- Without, every feature has the same penalty and no full gradient, and takes exactly the steps that it missed.
 
 The average counts each coefficient at the value of its last update.
 """
@@ -28,14 +28,14 @@ cdef struct SparseChain:
     Py_ssize_t width
     Clock clock
     double l1, l2  # what an untouched coefficient owes per update
-    StepRule settings
+    StepRule rule
     Tally tally
 
 
 def sparse_steps(
     Matrix sample,
-    const double[:, ::1] table,
-    StepRule settings,
+    const double[:, ::1] fields,
+    StepRule rule,
     Py_ssize_t updates,
     const Py_ssize_t[::1] order,
     const double[::1] gaps,
@@ -46,11 +46,11 @@ def sparse_steps(
     """
     cdef Py_ssize_t j, offset = 0, p = sample.n_sparse
     cdef bint has_gaps = gaps is not None
-    cdef bint owes = (settings.penalised and not has_gaps) or settings.average_from < updates + order.shape[0]
+    cdef bint owes = (rule.penalised and not has_gaps) or rule.average_from < updates + order.shape[0]
     arena = new_arena()
     cdef Coordinate* columns = <Coordinate*>arena.empty(p + 1, sizeof(Coordinate))
     cdef SparseChain chain = SparseChain(
-        columns, NULL, p, Clock(1.0, 0.0, 0.0), 0.0, 0.0, settings, Tally(updates, 0.0, 0.0)
+        columns, NULL, p, Clock(1.0, 0.0, 0.0), 0.0, 0.0, rule, Tally(updates, 0.0, 0.0)
     )
     if owes:
         chain.last_seen = <Clock*>arena.empty(p, sizeof(Clock))
@@ -58,11 +58,11 @@ def sparse_steps(
     cdef double[:, ::1] outputs = result
     with nogil:
         for j in range(p + 1):
-            chain.columns[j] = read_coordinate(table, j)
+            chain.columns[j] = read_coordinate(fields, j)
             if has_gaps and j < p:
                 chain.columns[j].l1 *= gaps[j]
                 chain.columns[j].l2 *= gaps[j]
-                chain.columns[j].drift *= gaps[j]
+                chain.columns[j].full_gradient *= gaps[j]
         if not has_gaps:
             chain.l1, chain.l2 = chain.columns[0].l1, chain.columns[0].l2
         restart_clock(&chain)
@@ -104,7 +104,7 @@ cdef inline void prefetch_row(const Compressed* X, Py_ssize_t entry, Py_ssize_t 
 cdef inline void sparse_update(
     const Compressed* X, Py_ssize_t first, Py_ssize_t stop, double y, double weight, SparseChain* chain
 ) noexcept nogil:
-    cdef double z, error = 0.0, snapshot_error = 0.0, reach = 0.0
+    cdef double z, error = 0.0, snapshot_error = 0.0, relative_step = 0.0
     cdef Py_ssize_t j, entry
     cdef Coordinate* column
     for entry in range(first, stop):
@@ -113,11 +113,11 @@ cdef inline void sparse_update(
             catch_up(chain, j)
         column = chain.columns + j
         z = X.values[entry] * column.scale
-        error += z * (column.coef - column.anchor)
+        error += z * (column.coef - column.reference)
         snapshot_error += z * column.snapshot
-        reach += z * z * column.rate
+        relative_step += z * z * column.rate
     cdef Step step = plan_step(
-        error, snapshot_error, reach, y, weight, chain.columns + chain.width, &chain.settings, &chain.tally
+        error, snapshot_error, relative_step, y, weight, chain.columns + chain.width, &chain.rule, &chain.tally
     )
     if chain.last_seen:
         advance_clock(chain, step)
@@ -126,8 +126,9 @@ cdef inline void sparse_update(
         column = chain.columns + j
         z = X.values[entry] * column.scale
         column.gradient += step.snapshot_error * z
-        column.coef = (1.0 - step.decay * column.l2) * column.coef - column.drift - step.size * column.rate * z
-        if chain.settings.penalised:
+        column.coef = (1.0 - step.decay * column.l2) * column.coef - column.full_gradient
+        column.coef -= step.size * column.rate * z
+        if chain.rule.penalised:
             column.coef = soft_threshold(column.coef, step.decay * column.l1)
         if chain.last_seen:
             column.total += column.coef if step.averaged else 0.0

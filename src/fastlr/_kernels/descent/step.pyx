@@ -1,25 +1,25 @@
-"""What the dense and the sparse loop of stochastic descent share.
+"""The step that the dense and the sparse loop of stochastic descent share.
 
 Both work on z = (x - SHIFT)·SCALE, with the intercept as one more column whose x is 1. For a sample with
 weight q and target y, and with `decay` = 1/t^power at update t, each coefficient takes the step
 
-    error = z·(COEF - ANCHOR) - y                      (an anchored run leaves out y)
-    COEF ← soft((1 - decay·RATE·L2)·COEF - RATE·(decay·q·error·z + DRIFT), decay·RATE·L1)
+    error = z·(COEF - REFERENCE) - y                      (a variance-reduced step leaves out y)
+    COEF ← soft_threshold((1 - decay·RATE·L2)·COEF - RATE·(decay·q·error·z + FULL_GRADIENT), decay·RATE·L1)
 
-With ANCHOR and DRIFT at zero, that is the textbook step. With DRIFT the full gradient at ANCHOR, it is the
-variance-reduced step of Johnson and Zhang (2013). While a row is in hand, it also adds to the full loss and
-gradient at the fixed point SNAPSHOT, which a later epoch can take as its anchor.
+With REFERENCE and FULL_GRADIENT at zero, that is the textbook step. With FULL_GRADIENT the gradient of all rows at
+REFERENCE, it is SVRG, the variance-reduced step of Johnson and Zhang (2013). While a row is in hand, it also adds
+to the loss and gradient at the fixed point SNAPSHOT, which a later epoch can take as its reference.
 """
 
 cpdef enum Field:
-    # The rows of a table that has a column per feature, and a last one for the intercept.
+    # The rows of `fields`, an array with a column per feature, and a last one for the intercept.
     SHIFT
     SCALE
     RATE
     L1
     L2
-    ANCHOR
-    DRIFT
+    REFERENCE
+    FULL_GRADIENT
     SNAPSHOT
     COEF
     FIELDS
@@ -29,7 +29,7 @@ cdef struct StepRule:
     double y_scale
     double weight_scale
     double power
-    bint anchored
+    bint variance_reduced  # whether REFERENCE and FULL_GRADIENT are set
     bint damped  # whether to shorten a step that would overshoot its own sample
     bint penalised
     Py_ssize_t average_from  # updates to take before the average starts
@@ -37,11 +37,11 @@ cdef struct StepRule:
 cdef struct Tally:
     Py_ssize_t updates
     double snapshot_loss  # Σq·error² at SNAPSHOT
-    double reach  # the largest q·Σ RATE·z²; a step overshoots its sample if this passes 1
+    double relative_step  # the largest q·Σ RATE·z²; a step overshoots its sample if this passes 1
 
 cdef struct Coordinate:
-    # One column of the table, with L1, L2 and DRIFT times RATE.
-    double shift, scale, rate, l1, l2, anchor, drift, snapshot, coef, gradient, total
+    # One column of `fields`, with L1, L2 and FULL_GRADIENT times RATE.
+    double shift, scale, rate, l1, l2, reference, full_gradient, snapshot, coef, gradient, total
 
 cdef struct Step:
     double size  # decay·q·error
@@ -50,18 +50,18 @@ cdef struct Step:
     bint averaged
 
 
-cdef inline Coordinate read_coordinate(const double[:, ::1] table, Py_ssize_t j) noexcept nogil:
-    cdef double rate = table[<int>RATE, j]
+cdef inline Coordinate read_coordinate(const double[:, ::1] fields, Py_ssize_t j) noexcept nogil:
+    cdef double rate = fields[<int>RATE, j]
     return Coordinate(
-        table[<int>SHIFT, j],
-        table[<int>SCALE, j],
+        fields[<int>SHIFT, j],
+        fields[<int>SCALE, j],
         rate,
-        table[<int>L1, j] * rate,
-        table[<int>L2, j] * rate,
-        table[<int>ANCHOR, j],
-        table[<int>DRIFT, j] * rate,
-        table[<int>SNAPSHOT, j],
-        table[<int>COEF, j],
+        fields[<int>L1, j] * rate,
+        fields[<int>L2, j] * rate,
+        fields[<int>REFERENCE, j],
+        fields[<int>FULL_GRADIENT, j] * rate,
+        fields[<int>SNAPSHOT, j],
+        fields[<int>COEF, j],
         0.0,
         0.0,
     )
@@ -74,32 +74,32 @@ cdef inline void write_coordinate(const Coordinate* column, double[:, ::1] resul
 cdef inline Step plan_step(
     double error,
     double snapshot_error,
-    double reach,
+    double relative_step,
     double y,
     double weight,
     Coordinate* intercept,
-    const StepRule* settings,
+    const StepRule* rule,
     Tally* tally,
 ) noexcept nogil:
     """Completes one row's three sums over the features, steps the intercept, and sizes the features' step."""
-    cdef double target = (y - settings.y_shift) * settings.y_scale, q = weight * settings.weight_scale
+    cdef double target = (y - rule.y_shift) * rule.y_scale, q = weight * rule.weight_scale
     cdef double factor = q
-    cdef Step step = Step(0.0, 1.0, 0.0, tally.updates >= settings.average_from)
+    cdef Step step = Step(0.0, 1.0, 0.0, tally.updates >= rule.average_from)
     tally.updates += 1
-    if settings.power == 0.25:
+    if rule.power == 0.25:
         step.decay = 1 / sqrt(sqrt(<double>tally.updates))
-    elif settings.power:
-        step.decay = pow(<double>tally.updates, -settings.power)
-    reach = q * (reach + intercept.rate)
-    tally.reach = max(tally.reach, reach)
-    if settings.damped and reach > 1.0:
-        factor /= reach
-    error += (intercept.coef - intercept.anchor) - (0.0 if settings.anchored else target)
+    elif rule.power:
+        step.decay = pow(<double>tally.updates, -rule.power)
+    relative_step = q * (relative_step + intercept.rate)
+    tally.relative_step = max(tally.relative_step, relative_step)
+    if rule.damped and relative_step > 1.0:
+        factor /= relative_step
+    error += (intercept.coef - intercept.reference) - (0.0 if rule.variance_reduced else target)
     snapshot_error += intercept.snapshot - target
     step.size, step.snapshot_error = error * (factor * step.decay), q * snapshot_error
     tally.snapshot_loss += step.snapshot_error * snapshot_error
     intercept.gradient += step.snapshot_error
-    intercept.coef = (intercept.coef - intercept.drift) - intercept.rate * step.size
+    intercept.coef = (intercept.coef - intercept.full_gradient) - intercept.rate * step.size
     if step.averaged:
         intercept.total += intercept.coef
     return step

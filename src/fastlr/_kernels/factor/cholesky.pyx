@@ -116,7 +116,7 @@ cdef class CholeskyFactor:
                     divide_row(&out[i, left], upper_row(self.factor, i)[i], right - left)
 
     def stands_clear_of(self, const double[::1] rounding):
-        """Whether the input's rounding, or float64's if it is None, can account for no combination of those kept."""
+        """Whether every combination of the kept features is well above `rounding`, or float64's if that is None."""
         cdef Py_ssize_t j
         cdef double noise, total = 0.0, largest = 0.0
         for j in range(self.factor.size):
@@ -188,6 +188,7 @@ cdef void factor_rows(
 
 
 cdef void forward_substitute(Triangle factor, double* x) noexcept nogil:
+    """x = R⁻ᵀ·x."""
     cdef Py_ssize_t i
     for i in range(factor.size):
         x[i] /= upper_row(factor, i)[i]
@@ -195,6 +196,7 @@ cdef void forward_substitute(Triangle factor, double* x) noexcept nogil:
 
 
 cdef void back_substitute(Triangle factor, double* x) noexcept nogil:
+    """x = R⁻¹·x."""
     cdef Py_ssize_t i
     for i in range(factor.size - 1, -1, -1):
         x[i] = (x[i] - dot(upper_row(factor, i) + i + 1, x + i + 1, factor.size - i - 1)) / upper_row(factor, i)[i]

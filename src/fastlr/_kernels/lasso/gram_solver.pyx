@@ -297,7 +297,7 @@ cdef class GramSolver:
             for i in range(old, old + accepted):
                 self.is_member[self.members[i]] = True
             if accepted < count:
-                # Dependent columns come in crowds, and each would waste the rows staged after it.
+                # One dependent column suggests more, and each would waste the rows staged after it.
                 j, most, last = self.members[old + accepted], 1, False
                 self.resolve_dependence(j)
         return 0

@@ -6,9 +6,9 @@ Every sum receives the blocks in their order, so neither the threads nor the cut
 """
 
 cdef enum:
-    BATCH_BLOCKS = 2
+    BATCH_BLOCKS = 2  # blocks of rows in a batch
     PATCHES_PER_THREAD = 2
-    STEP_SPINS = 1 << 18  # looks, which take about as long as a step
+    STEP_SPINS = 1 << 18  # polls before a waiting thread sleeps, which take about as long as a step
 
 SLOTS = 2 * BATCH_BLOCKS
 

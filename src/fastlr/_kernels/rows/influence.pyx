@@ -11,14 +11,14 @@ def deletion_measures(
     cdef Py_ssize_t i, count = leverage.shape[0], n_dominant = 0
     results = np.empty((3, count))
     cdef double[:, ::1] out = results
-    cdef double slack, pull, left, inverse_norm = 1 / norm
+    cdef double slack, scaled, left, inverse_norm = 1 / norm
     cdef double others = df - 1 if df > 1 else NAN, scale = <double>df / max(rank, 1)
     with nogil:
         for i in range(count):
             slack = 1 / (1 - leverage[i]) if leverage[i] < 1 else NAN
-            pull = residuals[i] * inverse_norm
-            left = out[2, i] = 1 - pull * pull * slack
-            out[0, i] = pull * sqrt(others * slack / (floor if left < floor else left))
-            out[1, i] = pull * pull * slack * slack * leverage[i] * scale
+            scaled = residuals[i] * inverse_norm
+            left = out[2, i] = 1 - scaled * scaled * slack
+            out[0, i] = scaled * sqrt(others * slack / (floor if left < floor else left))
+            out[1, i] = scaled * scaled * slack * slack * leverage[i] * scale
             n_dominant += left < floor
     return results[0], results[1], np.flatnonzero(results[2] < floor).tolist() if n_dominant and df > 1 else []

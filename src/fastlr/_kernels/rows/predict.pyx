@@ -64,7 +64,7 @@ def predict_row(x, coef, intercept):
 
 
 cdef inline bint is_plain_array(object array, int ndim) noexcept:
-    """Whether Matrix can read it. Subclasses may hide a mask, so they take the general path."""
+    """Whether Matrix can read it. Subclasses may hide a mask, so they take the general route."""
     if not cnp.PyArray_CheckExact(array):
         return False
     cdef int kind = cnp.PyArray_TYPE(<cnp.ndarray>array)

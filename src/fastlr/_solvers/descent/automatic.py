@@ -1,8 +1,8 @@
 """Stochastic descent that chooses its own rates, in standardised coordinates.
 
 Plain stochastic steps stall at a noise floor. After two plain epochs, each step is therefore corrected by the
-full gradient at an earlier point, the anchor. The noise then vanishes at the optimum, so the rate need not
-decay, a lasso gets exact zeros, and the gradient can certify the answer.
+full gradient at an earlier point, the reference, as in SVRG. The noise then vanishes at the optimum, so the rate
+need not decay, a lasso gets exact zeros, and the gradient can certify the answer.
 """
 
 from dataclasses import dataclass
@@ -18,7 +18,8 @@ from fastlr._solvers.descent.state import Options, State
 
 _LOSS_ROUNDING = 1e-12
 _SLOPE_ROUNDING = 1e-14
-# A chain needs this much work to repay a thread, and this many rows per column to converge in an epoch.
+# Chains run on separate threads. Each needs this many cells to be worth starting a thread for, and this many
+# rows per column, and per unit of peak curvature, to converge in an epoch.
 _CHAIN_CELLS = 1 << 20
 _CHAIN_ROWS_PER_COLUMN = 100
 _CHAIN_ROWS_PER_PEAK = 8
@@ -36,13 +37,13 @@ class _Point:
 
 
 class _Standardised:
-    """Sets up the epochs' table so that every column, and y, has unit spread. The intercept is last."""
+    """Sets up the epochs' fields so that every column, and y, has unit spread. The intercept is last."""
 
     def __init__(self, sample: Sample, options: Options, state: State) -> None:
         assert state.mean is not None
         assert state.std is not None
         self.epochs = epochs = Epochs(sample, options, state)
-        self.table = table = epochs.table
+        self.fields = fields = epochs.fields
         mean, std, spread = state.mean, state.std, sample.spread
         centre = mean * options.fit_intercept
         if epochs.very_sparse:
@@ -53,19 +54,19 @@ class _Standardised:
         # An L2 penalty adds to a column's curvature, so it counts as spread.
         self.scale = np.hypot(data_scale, options.l2**0.5)
         epochs.centre(self.centre)
-        epochs.settings.update(y_shift=self.y_centre, y_scale=1 / self.y_scale)
-        inverse = table[Field.SCALE, :-1] = 1 / self.scale
-        table[Field.SCALE, -1] = options.fit_intercept
-        table[Field.L1, :-1] = np.minimum(options.l1 * inverse / self.y_scale, np.finfo(float).max ** 0.5)
-        table[Field.L2, :-1] = (options.l2**0.5 * inverse) ** 2
-        self.free = table[Field.SCALE] > 0
-        self.total_curvature = max(1.0, np.count_nonzero(self.free) - float(table[Field.L2].sum()))
+        epochs.rule.update(y_shift=self.y_centre, y_scale=1 / self.y_scale)
+        inverse = fields[Field.SCALE, :-1] = 1 / self.scale
+        fields[Field.SCALE, -1] = options.fit_intercept
+        fields[Field.L1, :-1] = np.minimum(options.l1 * inverse / self.y_scale, np.finfo(float).max ** 0.5)
+        fields[Field.L2, :-1] = (options.l2**0.5 * inverse) ** 2
+        self.free = fields[Field.SCALE] > 0
+        self.total_curvature = max(1.0, np.count_nonzero(self.free) - float(fields[Field.L2].sum()))
 
         # The most curvature that one row can give each column.
         farthest = spread.peak[:-1] + np.abs(spread.mean[:-1] - self.centre) * sample.top_weight**0.5
         self.peak = np.append((farthest * inverse) ** 2, sample.top_weight)
-        self.peak *= epochs.settings["weight_scale"] / sample.weight_scale
-        self.peak[:-1] += table[Field.L2, :-1] * (1.0 if epochs.gaps is None else epochs.gaps)
+        self.peak *= epochs.rule["weight_scale"] / sample.weight_scale
+        self.peak[:-1] += fields[Field.L2, :-1] * (1.0 if epochs.gaps is None else epochs.gaps)
         np.maximum(self.peak, 1.0, out=self.peak)
 
     def to_user(self, u: Floats) -> Floats:
@@ -78,15 +79,15 @@ class _Standardised:
 
     def evaluate(self, u: Floats, loss: float, gradient: Floats) -> _Point:
         slope = gradient = gradient * self.free
-        if self.epochs.settings["penalised"]:
-            l1, pull = self.table[Field.L1], self.table[Field.L2] * u
-            loss += float(l1 @ np.abs(u) + pull @ u / 2)
-            slope = gradient + pull + np.where(u, np.copysign(l1, u), -np.clip(gradient, -l1, l1))
+        if self.epochs.rule["penalised"]:
+            l1, ridge = self.fields[Field.L1], self.fields[Field.L2] * u
+            loss += float(l1 @ np.abs(u) + ridge @ u / 2)
+            slope = gradient + ridge + np.where(u, np.copysign(l1, u), -np.clip(gradient, -l1, l1))
         return _Point(u, loss, gradient, slope)
 
     def run(self) -> tuple[_Point, Epoch]:
         """Takes an epoch, and evaluates the point that it started from."""
-        start = self.table[Field.SNAPSHOT] = self.table[Field.COEF].copy()
+        start = self.fields[Field.SNAPSHOT] = self.fields[Field.COEF].copy()
         epoch = self.epochs.run()
         return self.evaluate(start, epoch.loss, epoch.gradient), epoch
 
@@ -98,16 +99,19 @@ class _Standardised:
         squares = sample.gradient(origin)(np.append(coef, offset))[-2]
         return self.evaluate(u, squares / 2, np.zeros(len(u))).loss
 
-    def anchor_at(self, point: _Point) -> None:
-        self.table[Field.ANCHOR], self.table[Field.DRIFT] = point.u, point.gradient
-        self.epochs.settings["anchored"] = True
+    def set_reference(self, point: _Point) -> None:
+        self.fields[Field.REFERENCE], self.fields[Field.FULL_GRADIENT] = point.u, point.gradient
+        self.epochs.rule["variance_reduced"] = True
 
     def in_loss_units(self, loss: float) -> float:
         return loss * self.y_scale * self.y_scale
 
 
 class _Rates:
-    """Each column's rate: the common one, or less where a single row would make that overshoot."""
+    """Each column's rate: the common one, or less where a single row would make that overshoot.
+
+    That is min(common, peak_rate / peak), where `peak` is the most curvature that one row gives the column.
+    """
 
     def __init__(self, problem: _Standardised) -> None:
         epochs, sample = problem.epochs, problem.epochs.sample
@@ -118,15 +122,16 @@ class _Rates:
         # This balances the noise of the steps against the distance that they cover.
         updates = (epochs.state.updates + sample.n_rows) / epochs.chains
         self.problem, self.highest = problem, 0.5 / problem.total_curvature
-        self.common, self.boldness = min(self.highest, (problem.total_curvature * updates) ** -0.5), 1.0
+        self.common, self.peak_rate = min(self.highest, (problem.total_curvature * updates) ** -0.5), 1.0
         self.growth = 2.0
         self.multiply(1.0)
 
     def multiply(self, factor: float) -> None:
-        self.common, self.boldness = min(self.highest, self.common * factor), min(1.0, self.boldness * factor)
-        self.problem.table[Field.RATE] = np.minimum(self.common, self.boldness / self.problem.peak) * self.problem.free
+        self.common, self.peak_rate = min(self.highest, self.common * factor), min(1.0, self.peak_rate * factor)
+        problem = self.problem
+        problem.fields[Field.RATE] = np.minimum(self.common, self.peak_rate / problem.peak) * problem.free
 
-    def distrust_order(self) -> None:
+    def slow_down_for_unshuffled_rows(self) -> None:
         """Starts so slowly that an epoch remembers its first rows, in case they differ from its last."""
         self.common = min(self.common, 1 / self.problem.epochs.sample.n_rows)
         self.multiply(1.0)
@@ -137,7 +142,7 @@ class _Rates:
 
     def after_progress(self, old: _Point, new: _Point) -> None:
         """A slope that keeps its direction shows that the steps are too short, and not too noisy."""
-        if (self.common < self.highest or self.boldness < 1) and 2 * (new.slope @ old.slope) > old.slope @ old.slope:
+        if (self.common < self.highest or self.peak_rate < 1) and 2 * (new.slope @ old.slope) > old.slope @ old.slope:
             self.multiply(self.growth)
 
 
@@ -146,10 +151,10 @@ def continue_automatically(sample: Sample, options: Options, state: State) -> No
     problem = _Standardised(sample, options, state)
     _Rates(problem)
     if state.updates:
-        problem.table[Field.COEF] = problem.from_user(state.current)
+        problem.fields[Field.COEF] = problem.from_user(state.current)
     start, epoch = problem.run()
     state.losses.append(problem.in_loss_units(start.loss))
-    state.current = problem.to_user(problem.table[Field.COEF])
+    state.current = problem.to_user(problem.fields[Field.COEF])
     if epoch.n_averaged:
         state.add_to_average(problem.to_user(epoch.average), epoch.n_averaged)
 
@@ -157,9 +162,9 @@ def continue_automatically(sample: Sample, options: Options, state: State) -> No
 def descend_automatically(sample: Sample, options: Options, state: State, max_iter: int, tol: float | None) -> bool:
     """Fits a fresh `state`, and tells whether every entry of the slope came within `tol` of zero."""
     problem = _Standardised(sample, options, state)
-    rates, coef = _Rates(problem), problem.table[Field.COEF]
+    rates, coef = _Rates(problem), problem.fields[Field.COEF]
     if options.seed is None:
-        rates.distrust_order()
+        rates.slow_down_for_unshuffled_rows()
     best, ceiling, converged = None, np.inf, False
     for _ in range(max_iter):
         start, epoch = problem.run()
@@ -172,7 +177,7 @@ def descend_automatically(sample: Sample, options: Options, state: State, max_it
         if best is None:
             best, ceiling = start, start.loss
             continue
-        # Each point must beat the anchor that led to it, which is two epochs older.
+        # Each point must improve on the reference that led to it, which is two epochs older.
         overshot, ceiling = not start.loss <= ceiling + _LOSS_ROUNDING, best.loss
         if overshot:
             rates.after_overshoot()
@@ -180,7 +185,7 @@ def descend_automatically(sample: Sample, options: Options, state: State, max_it
         elif start.loss <= best.loss + _LOSS_ROUNDING and not np.array_equal(start.u, best.u):
             rates.after_progress(best, start)
             best = start
-        problem.anchor_at(best)
+        problem.set_reference(best)
     # No epoch has judged the last point, and sorted rows can lead it astray.
     if best and not converged and options.seed is None and not problem.loss_at(coef) <= best.loss:
         coef[:] = best.u

@@ -12,12 +12,12 @@ from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.state import Options, State
 
 # Beyond the cache, a fully random order wastes most of each cache line. So large data is shuffled in short
-# runs of rows, and the rows of many runs are then shuffled among themselves, a window at a time.
+# runs of rows, and the rows of many runs are then shuffled among themselves, in a shuffle buffer.
 _CACHED_CELLS = 1 << 20
 _RUN_LENGTH = 16
 _FEWEST_RUNS = 32
-_WINDOW_CELLS = 1 << 15
-_FEWEST_WINDOW_ROWS = 64
+_BUFFER_CELLS = 1 << 15
+_FEWEST_BUFFER_ROWS = 64
 
 _TASK_CELLS = 1 << 24  # work between two chances for Ctrl-C
 _ROW_CELLS = 32  # what a row costs beside its cells
@@ -27,11 +27,14 @@ _NEVER = 1 << 62
 
 @dataclass(slots=True, eq=False)
 class Epoch:
-    """The loss and gradient at the snapshot, without the penalty; and the mean of the averaged iterates."""
+    """The loss and gradient at the snapshot, without the penalty; and the mean of the averaged iterates.
+
+    `relative_step` is the longest step of the epoch, where 1 would fit the step's own row exactly.
+    """
 
     loss: float
     gradient: Floats
-    reach: float
+    relative_step: float
     n_averaged: int
     average: Floats
 
@@ -43,7 +46,7 @@ def is_very_sparse(sample: Sample) -> bool:
 
 
 class Epochs:
-    """Steps `table`, which _kernels/stochastic.pxd describes, and counts the updates in `state`.
+    """Steps `fields`, which _kernels/descent/step.pyx describes, and counts the updates in `state`.
 
     With several `chains`, each takes its own share of the rows, and their results are averaged.
     """
@@ -51,15 +54,15 @@ class Epochs:
     def __init__(self, sample: Sample, options: Options, state: State) -> None:
         n, p = sample.matrix.n_rows, sample.n_features
         self.sample, self.options, self.state, self.matrix = sample, options, state, sample.matrix
-        self.table = np.zeros((Field.FIELDS, p + 1))
+        self.fields = np.zeros((Field.FIELDS, p + 1))
         self.chains = 1
         self.gaps: Floats | None = None
-        self.settings: dict[str, Any] = {
+        self.rule: dict[str, Any] = {
             "y_shift": 0.0,
             "y_scale": 1.0,
             "weight_scale": 1 / state.mean_weight,
             "power": options.power,
-            "anchored": False,
+            "variance_reduced": False,
             "damped": options.eta0 is None,
             "penalised": bool(options.l1 or options.l2),
             "average_from": _NEVER if options.average_from is None else min(options.average_from, _NEVER),
@@ -68,13 +71,13 @@ class Epochs:
         row_cost = _ROW_CELLS + (_SPARSE_CELLS * sample.cells // n if self.very_sparse else p)
         in_runs = not self.very_sparse and n * (p + 4) > _CACHED_CELLS and n >= _RUN_LENGTH * _FEWEST_RUNS
         self.run_length = _RUN_LENGTH if in_runs else 1
-        self.window = min(n, max(_FEWEST_WINDOW_ROWS, _WINDOW_CELLS // (p + 8))) // self.run_length
+        self.buffer_runs = min(n, max(_FEWEST_BUFFER_ROWS, _BUFFER_CELLS // (p + 8))) // self.run_length
         self.task_runs = max(1, max(_TASK_CELLS, 4 * _SPARSE_CELLS * p) // (row_cost * self.run_length))
 
     def centre(self, centre: Floats) -> None:
         """Subtracts `centre` from the columns. In very sparse X, that fills in those whose centre is not 0."""
         if not self.very_sparse:
-            self.table[Field.SHIFT, :-1] = centre
+            self.fields[Field.SHIFT, :-1] = centre
             return
         X, stored = self.sample.blocks[0], self.sample.stored
         n, columns = X.shape[0], np.flatnonzero(centre)
@@ -87,26 +90,26 @@ class Epochs:
 
     def run(self) -> Epoch:
         """One pass over the rows."""
-        state, table = self.state, self.table
+        state, fields = self.state, self.fields
         runs, slots = self._order()
         rounds = -(-len(runs) // (self.task_runs * self.chains))
         step = -(-len(runs) // (rounds * self.chains))
         pieces = [runs[start : start + step] for start in range(0, len(runs), step)]
-        sums, loss, reach, n_averaged = np.zeros((3, table.shape[1])), 0.0, 0.0, 0
+        sums, loss, relative_step, n_averaged = np.zeros((3, fields.shape[1])), 0.0, 0.0, 0
         for first in range(0, len(pieces), self.chains):
             together, before = pieces[first : first + self.chains], state.updates
             sums[0] = 0.0
             for result, tally in run_tasks(lambda piece: self._steps(piece, slots), together, self.options.n_jobs):
                 sums += result
-                loss, reach = loss + tally["snapshot_loss"], max(reach, tally["reach"])
+                loss, relative_step = loss + tally["snapshot_loss"], max(relative_step, tally["relative_step"])
                 state.updates += tally["updates"] - before
-                n_averaged += max(0, tally["updates"] - max(before, self.settings["average_from"]))
-            table[Field.COEF] = sums[0] / len(together)
-        weight = self.sample.n_rows * self.settings["weight_scale"] / self.sample.weight_scale
-        return Epoch(loss / weight / 2, sums[1] / weight, reach, n_averaged, sums[2] / max(n_averaged, 1))
+                n_averaged += max(0, tally["updates"] - max(before, self.rule["average_from"]))
+            fields[Field.COEF] = sums[0] / len(together)
+        weight = self.sample.n_rows * self.rule["weight_scale"] / self.sample.weight_scale
+        return Epoch(loss / weight / 2, sums[1] / weight, relative_step, n_averaged, sums[2] / max(n_averaged, 1))
 
     def _order(self) -> tuple[Indices, Indices]:
-        n_runs, n_slots = -(-self.matrix.n_rows // self.run_length), self.window * self.run_length
+        n_runs, n_slots = -(-self.matrix.n_rows // self.run_length), self.buffer_runs * self.run_length
         if self.options.seed is None:
             return np.arange(n_runs), np.arange(n_slots)
         seed = (self.options.seed * 0x9E3779B97F4A7C15 + self.state.updates) % 2**64
@@ -114,8 +117,8 @@ class Epochs:
         return permutation(n_runs, seed), slots
 
     def _steps(self, runs: Indices, slots: Indices) -> tuple[Floats, dict[str, Any]]:
-        common = self.matrix, self.table, self.settings, self.state.updates, runs
+        common = self.matrix, self.fields, self.rule, self.state.updates, runs
         if self.very_sparse:
-            # However few the rows, the kernel copies the table, and hashed features make that long.
-            return interruptible(lambda: sparse_steps(*common, self.gaps), CELL_FLOPS * self.table.size)
+            # However few the rows, the kernel copies the fields, and hashed features make that long.
+            return interruptible(lambda: sparse_steps(*common, self.gaps), CELL_FLOPS * self.fields.size)
         return dense_steps(*common, self.run_length, slots)

@@ -18,18 +18,18 @@ def descend_on_schedule(sample: Sample, options: Options, state: State, max_iter
     rate = options.eta0
     assert rate is not None
     epochs = Epochs(sample, options, state)
-    table, start = epochs.table, state.answer
-    table[Field.SCALE], table[Field.RATE], table[Field.COEF] = 1.0, rate, state.current
-    table[Field.L1, :-1], table[Field.L2, :-1] = options.l1, options.l2
-    table[Field.RATE, -1] *= options.fit_intercept
+    fields, start = epochs.fields, state.answer
+    fields[Field.SCALE], fields[Field.RATE], fields[Field.COEF] = 1.0, rate, state.current
+    fields[Field.L1, :-1], fields[Field.L2, :-1] = options.l1, options.l2
+    fields[Field.RATE, -1] *= options.fit_intercept
     progress = -np.inf if tol is None else tol * float(sample.spread.std[-1] ** 2) / 2
-    best, reach, stale = np.inf, 0.0, 0
+    best, relative_step, stale = np.inf, 0.0, 0
     losses: list[float] = []
     while len(losses) < max_iter and stale < _PATIENCE:
-        table[Field.SNAPSHOT] = state.answer
+        fields[Field.SNAPSHOT] = state.answer
         epoch = epochs.run()
         losses.append(epoch.loss + _penalty(state.answer[:-1], options))
-        state.current, reach = table[Field.COEF].copy(), max(reach, epoch.reach)
+        state.current, relative_step = fields[Field.COEF].copy(), max(relative_step, epoch.relative_step)
         if epoch.n_averaged:
             state.add_to_average(epoch.average, epoch.n_averaged)
         if not losses[-1] <= _EXPLOSION * losses[0]:
@@ -37,11 +37,11 @@ def descend_on_schedule(sample: Sample, options: Options, state: State, max_iter
         stale = 0 if losses[-1] < best - progress else stale + 1
         best = min(best, losses[-1])
     # No step magnifies an error while this stays below 2.
-    reach += rate * options.l2
+    relative_step += rate * options.l2
     finite = np.isfinite(losses[-1]) and np.isfinite(state.current).all()
-    if not finite or (reach > 2 and _has_grown(sample, start, state.current)):
+    if not finite or (relative_step > 2 and _has_grown(sample, start, state.current)):
         sample.data.refuse_non_finite()
-        raise divergence_error(len(losses), "eta0", rate, rate / max(reach, 1.0))
+        raise divergence_error(len(losses), "eta0", rate, rate / max(relative_step, 1.0))
     state.losses += losses
     return stale == _PATIENCE
 

@@ -1,4 +1,4 @@
-"""The settings of stochastic descent, and what it remembers from one call to the next."""
+"""The options of stochastic descent, and what it remembers from one call to the next."""
 
 from dataclasses import dataclass, field
 
