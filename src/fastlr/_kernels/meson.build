@@ -8,6 +8,7 @@ directives = [
   'wraparound=False',
   'cdivision=True',
   'auto_pickle=False',
+  'binding=False',
 ]
 
 # Double-double arithmetic needs every rounding to happen where the source says.

@@ -10,6 +10,7 @@ cdef enum:
 
 @cython.final
 @cython.no_gc
+@cython.freelist(4)
 cdef class Arena:
     """Hands out buffers that start on a cache line, and that live as long as it does.
 
@@ -19,7 +20,7 @@ cdef class Arena:
 
     cdef char[ARENA_BYTES + CACHE_LINE] space
     cdef size_t used
-    cdef list arrays
+    cdef tuple arrays  # the newest, and the pair before it
 
     cdef void* allocate(self, size_t size, bint zeroed) except NULL:
         cdef char* buffer = cache_aligned(self.space) + self.used
@@ -31,9 +32,7 @@ cdef class Arena:
             array = cnp.PyArray_ZEROS(1, &length, cnp.NPY_BYTE, 0)
         else:
             array = cnp.PyArray_EMPTY(1, &length, cnp.NPY_BYTE, 0)
-        if self.arrays is None:
-            self.arrays = []
-        self.arrays.append(array)
+        self.arrays = array, self.arrays
         buffer = cnp.PyArray_BYTES(array)
         return buffer if SANITIZED else cache_aligned(buffer)
 
@@ -60,8 +59,8 @@ cdef inline char* cache_aligned(char* memory) noexcept:
 
 
 cdef inline cnp.ndarray new_vector(cnp.npy_intp size):
-    """np.zeros(size). With `data_of`, it costs a small fit far less than a call and a memoryview would."""
-    return cnp.PyArray_ZEROS(1, &size, cnp.NPY_DOUBLE, 0)
+    """np.empty(size). With `data_of`, it costs a small fit far less than a call and a memoryview would."""
+    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_DOUBLE, 0)
 
 
 cdef inline double* data_of(cnp.ndarray array) noexcept nogil:

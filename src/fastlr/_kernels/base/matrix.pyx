@@ -99,6 +99,7 @@ cdef inline Rows select_rows(Py_ssize_t start, Py_ssize_t stop, const Py_ssize_t
     return rows
 
 
+@cython.final
 cdef class Matrix:
     """Blocks of columns side by side, without a copy.
 

@@ -20,6 +20,7 @@ cdef struct Slot:
     double log_weight  # the sum of the logarithms of those weights
 
 
+@cython.final
 cdef class Accumulator:
     """Sums of products for `data`, whose columns are [X, ones, Y], in float64 or, if `exact`, double-double.
 

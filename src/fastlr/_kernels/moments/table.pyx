@@ -216,8 +216,7 @@ def centred_norms(cnp.ndarray array):
     cdef Py_ssize_t j
     result = new_vector(table.columns)
     for j in range(table.columns):
-        if j >= table.features or varies(table, j):
-            data_of(result)[j] = sqrt(squares(table).hi[j])
+        data_of(result)[j] = sqrt(squares(table).hi[j]) if j >= table.features or varies(table, j) else 0.0
     return result
 
 
