@@ -40,28 +40,36 @@ cdef inline void multiply_some_columns(
 cdef inline void multiply_values(
     const real** values, Matrix X, Py_ssize_t first, int count, Rows rows, ColumnProduct job, bint transposed
 ) noexcept nogil:
-    cdef vec[STREAMS] shifts, coefs, sums
+    cdef vec[STREAMS] shifts, per_column  # each column's coefficient or, if `transposed`, its sum so far
     cdef (const char*)[STREAMS] following
-    cdef vec x, running
     cdef Py_ssize_t i = 0
-    cdef int k, lanes
+    cdef int k
     for k in range(count):
         following[k] = X.address(first + count + k, rows)
         shifts[k] = splat(job.shift[first + k] if job.shift else 0.0)
-        coefs[k], sums[k] = splat(0.0 if transposed else job.vector[first + k]), splat(0.0)
-    while i < rows.count:
-        lanes = <int>min(rows.count - i, <Py_ssize_t>LANES)
-        running = load(job.vector + i) if transposed else load(job.out + i)
-        for k in range(count):
-            x = load_some(values[k] + i, lanes) - shifts[k]
-            if transposed:
-                sums[k] = fmadd(x, running, sums[k])
-            else:
-                prefetch(following[k] + i * sizeof(real))
-                running = fmadd(x, coefs[k], running)
-        if not transposed:
-            store(job.out + i, running)
+        per_column[k] = splat(0.0 if transposed else job.vector[first + k])
+    while i + LANES <= rows.count:
+        for k in range(0 if transposed else count):
+            prefetch(following[k] + i * sizeof(real))
+        multiply_lanes(values, count, i, LANES, shifts, per_column, job, transposed)
         i += LANES
-    if transposed:
-        for k in range(count):
-            job.out[first + k] += lane_sum(sums[k])
+    if i < rows.count:
+        multiply_lanes(values, count, i, <int>(rows.count - i), shifts, per_column, job, transposed)
+    for k in range(count if transposed else 0):
+        job.out[first + k] += lane_sum(per_column[k])
+
+
+cdef inline void multiply_lanes(
+    const real** values, int count, Py_ssize_t i, int lanes, const vec* shifts, vec* per_column, ColumnProduct job,
+    bint transposed,
+) noexcept nogil:
+    cdef vec x, running = load(job.vector + i) if transposed else load(job.out + i)
+    cdef int k
+    for k in range(count):
+        x = load_some(values[k] + i, lanes) - shifts[k]
+        if transposed:
+            per_column[k] = fmadd(x, running, per_column[k])
+        else:
+            running = fmadd(x, per_column[k], running)
+    if not transposed:
+        store(job.out + i, running)
