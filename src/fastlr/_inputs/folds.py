@@ -14,7 +14,7 @@ from fastlr._core.folds import (
     weighty_folds,
 )
 from fastlr._inputs.arrays import numeric
-from fastlr._inputs.labels import label_codes
+from fastlr._inputs.groups import label_codes
 from fastlr._inputs.parameters import COUNT, NONE, Rule, is_integer, one_of
 
 

@@ -94,7 +94,7 @@ def check_whole_fit(attributes: Mapping[str, Attribute], values: dict[str, Any])
         raise ValueError(f"Its fitted attributes lack {', '.join(sorted(missing))}.")
     check_shapes(attributes, values)
     for name, choices in _declarations(attributes, values).items():
-        if not any(attribute.has_kind(values[name]) for attribute in choices):
+        if not any(attribute.has_shape(values[name], {}) and attribute.has_kind(values[name]) for attribute in choices):
             raise ValueError(f"Its {name} holds values of a wrong type.")
 
 

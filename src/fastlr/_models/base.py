@@ -68,7 +68,11 @@ class LinearModel(Estimator):
             predictions = predict_small(X, self.coef_, self.intercept_)
         except AttributeError:
             predictions = None
-        return self._predict_any(X) if predictions is None else predictions
+        if predictions is not None:
+            return predictions
+        if is_dask(X):
+            return self._dask_for(X).dask_predict(X, self.coef_, self.intercept_)
+        return predict(self._features(X), self.coef_, self.intercept_, self.n_jobs)
 
     def predict_one(self, x: Any) -> float:
         """The prediction for one row, given as a 1-D sequence, at the lowest latency."""
@@ -76,7 +80,17 @@ class LinearModel(Estimator):
             prediction = predict_row(x, self.coef_, self.intercept_)
         except AttributeError:
             prediction = None
-        return self._predict_any_row(x) if prediction is None else prediction
+        if prediction is not None:
+            return prediction
+        self._check_fitted()
+        features = as_row(x)
+        self._check_columns(features.n_columns, labels_of(features))
+        predictions = predict(features, self.coef_, self.intercept_, 1)
+        if predictions.size > 1:
+            raise ValueError(
+                f"predict_one returns one number, but this model has {predictions.size} targets. Use predict."
+            )
+        return predictions.item()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² of the predictions for X, averaged over the targets."""
@@ -136,19 +150,3 @@ class LinearModel(Estimator):
         self._check_fitted()
         self._check_columns(*dask.dask_columns(X))
         return dask
-
-    def _predict_any(self, X: Any) -> Any:
-        if is_dask(X):
-            return self._dask_for(X).dask_predict(X, self.coef_, self.intercept_)
-        return predict(self._features(X), self.coef_, self.intercept_, self.n_jobs)
-
-    def _predict_any_row(self, x: Any) -> float:
-        self._check_fitted()
-        features = as_row(x)
-        self._check_columns(features.n_columns, labels_of(features))
-        predictions = predict(features, self.coef_, self.intercept_, 1)
-        if predictions.size > 1:
-            raise ValueError(
-                f"predict_one returns one number, but this model has {predictions.size} targets. Use predict."
-            )
-        return predictions.item()

@@ -19,7 +19,7 @@ from fastlr._solvers.solution import Solution
 
 
 @with_parameters(kw_only=True)
-class _SparseModel(MomentModel):
+class _LassoFamily(MomentModel):
     alpha: NonNegative = field(default=1.0, kw_only=False)
     positive: Flag = False
     standardize: Flag = False
@@ -49,7 +49,7 @@ class _SparseModel(MomentModel):
 
 
 @with_parameters(kw_only=True)
-class Lasso(_SparseModel):
+class Lasso(_LassoFamily):
     """Least squares with an L1 penalty: minimises ‖y − Xw − b‖²/2n + alpha·‖w‖₁.
 
     The default answer is the exact one, certified by its duality gap, on tall, wide and sparse X.
@@ -99,7 +99,7 @@ class Lasso(_SparseModel):
 
 
 @with_parameters(kw_only=True)
-class ElasticNet(_SparseModel):
+class ElasticNet(_LassoFamily):
     """Least squares with both penalties: minimises ‖y − Xw − b‖²/2n + alpha·(ρ‖w‖₁ + (1 − ρ)‖w‖²/2).
 
     Parameters

@@ -19,7 +19,7 @@ from fastlr._solvers.solution import Solution
 
 
 @with_parameters(kw_only=True)
-class _SparseModelCV(CrossValidatedModel):
+class _LassoFamilyCV(CrossValidatedModel):
     alphas: Alphas = 100
     eps: Eps = None
     cv: Splits = 5
@@ -50,7 +50,7 @@ class _SparseModelCV(CrossValidatedModel):
 
 
 @with_parameters(kw_only=True)
-class LassoCV(_SparseModelCV):
+class LassoCV(_LassoFamilyCV):
     """`Lasso` at the alpha with the lowest mean squared error across the folds.
 
     Tall data is read once for all folds and alphas, and every point of every path is exact.
@@ -98,7 +98,7 @@ class LassoCV(_SparseModelCV):
 
 
 @with_parameters(kw_only=True)
-class ElasticNetCV(_SparseModelCV):
+class ElasticNetCV(_LassoFamilyCV):
     """`ElasticNet` at the alpha and L1 ratio with the lowest mean squared error across the folds.
 
     Parameters

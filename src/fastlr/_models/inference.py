@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastlr._core.data import Floats
-from fastlr._reports.summary import Summary, intervals, summarize
+from fastlr._reports.summary import Summary, intervals, summary_of
 
 
 class InferenceMixin:
@@ -61,7 +61,7 @@ class InferenceMixin:
         >>> model.summary(X, y, cov_type="HC3").table["std_err"].round(3)
         array([1.184, 0.437])
         """
-        return summarize(self, (X, y, sample_weight), cov_type, level, groups, lags, target)
+        return summary_of(self, (X, y, sample_weight), cov_type, level, groups, lags, target)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "prediction", *, sample_weight: Any = None

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._inputs.data import as_dataset, as_features, labels_of, only_target
-from fastlr._inputs.labels import group_rows, label_codes
+from fastlr._inputs.groups import group_rows, label_codes
 from fastlr._inputs.names import Labels, check_columns
 from fastlr._inputs.pairing import check_row_order, first_index
 from fastlr._inputs.parameters import COUNT, FLAG, JOBS, NON_NEGATIVE, NONE, POSITIVE, one_of

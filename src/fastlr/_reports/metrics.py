@@ -1,7 +1,6 @@
 """Scores of predictions, with scikit-learn's meanings, summed in float64 and right in any units."""
 
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ def mean_squared_error(
     >>> mean_squared_error([1, 2, 3, 4], [1, 2, 3, 6])
     1.0
     """
-    mean_square, unit = _compare(y_true, y_pred, sample_weight).mean_square()
+    mean_square, unit = _mean_square(*_as_arrays(y_true, y_pred, sample_weight))
     with np.errstate(over="ignore", under="ignore"):
         return _average(mean_square * unit * unit, multioutput, y_true)
 
@@ -56,7 +55,7 @@ def root_mean_squared_error(
     >>> root_mean_squared_error([1, 2, 3, 4], [1, 2, 3, 10])
     3.0
     """
-    mean_square, unit = _compare(y_true, y_pred, sample_weight).mean_square()
+    mean_square, unit = _mean_square(*_as_arrays(y_true, y_pred, sample_weight))
     return _average(np.sqrt(mean_square) * unit, multioutput, y_true)
 
 
@@ -85,12 +84,12 @@ def r2_score(
     >>> r2_score([0, 0, 4, 4], [1, -1, 3, 5])
     0.75
     """
-    pair = _compare(y_true, y_pred, sample_weight)
-    mean_square, unit = pair.mean_square()
-    if len(pair.truth) < 2:
+    truth, predicted, weights = _as_arrays(y_true, y_pred, sample_weight)
+    mean_square, unit = _mean_square(truth, predicted, weights)
+    if len(truth) < 2:
         warnings.warn("R² is not defined for fewer than two rows, so it is NaN.", UserWarning, stacklevel=2)
         return float("nan")
-    spread = column_statistics(Features([pair.truth], *pair.truth.shape), pair.weights, 1)
+    spread = column_statistics(Features([truth], *truth.shape), weights, 1)
     with np.errstate(all="ignore"):
         scores = 1 - mean_square / spread.variance * (unit / spread.unit) ** 2
     if force_finite:
@@ -101,29 +100,21 @@ def r2_score(
     return _average(scores, multioutput, y_true)
 
 
-@dataclass(slots=True, eq=False)
-class _Pair:
-    truth: NDArray[Any]
-    predicted: NDArray[Any]
-    weights: NDArray[Any] | None
-
-    def mean_square(self) -> tuple[Floats, Floats | float]:
-        """Each target's mean squared error, in units of the square of the second result."""
-        sums = squared_errors(
-            Matrix([self.truth]), Matrix([self.predicted]), None if self.weights is None else Matrix([self.weights])
-        )
-        if sums.min() > 1 / _LARGEST_SAFE and sums.max() < _LARGEST_SAFE:
-            return sums[:-1] / sums[-1], 1.0
-        refuse_non_finite_targets(self.truth, "y_true")
-        refuse_non_finite_targets(self.predicted, "y_pred")
-        with np.errstate(all="ignore"):
-            errors = np.subtract(self.truth, self.predicted, dtype=float)
-            found = column_statistics(Features([errors], *errors.shape), self.weights, 1)
-            size = np.hypot(found.mean, found.deviation)
-            return np.where(size > 0, 1.0, size), np.where(size > 0, size, 1.0)
+def _mean_square(truth: NDArray[Any], predicted: NDArray[Any], weights: Any) -> tuple[Floats, Floats | float]:
+    """Each target's mean squared error, in units of the square of the second result."""
+    sums = squared_errors(Matrix([truth]), Matrix([predicted]), None if weights is None else Matrix([weights]))
+    if sums.min() > 1 / _LARGEST_SAFE and sums.max() < _LARGEST_SAFE:
+        return sums[:-1] / sums[-1], 1.0
+    refuse_non_finite_targets(truth, "y_true")
+    refuse_non_finite_targets(predicted, "y_pred")
+    with np.errstate(all="ignore"):
+        errors = np.subtract(truth, predicted, dtype=float)
+        found = column_statistics(Features([errors], *errors.shape), weights, 1)
+        size = np.hypot(found.mean, found.deviation)
+        return np.where(size > 0, 1.0, size), np.where(size > 0, size, 1.0)
 
 
-def _compare(y_true: Any, y_pred: Any, sample_weight: Any) -> _Pair:
+def _as_arrays(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]:
     truth, predicted = as_targets(y_true, "y_true"), as_targets(y_pred, "y_pred")
     n_rows = len(truth)
     if len(predicted) != n_rows:
@@ -136,7 +127,7 @@ def _compare(y_true: Any, y_pred: Any, sample_weight: Any) -> _Pair:
     if type(y_pred) is not np.ndarray or sample_weight is not None:
         check_row_order(y_true=y_true, y_pred=y_pred, sample_weight=sample_weight)
         check_targets(target_names(y_pred), target_names(y_true), truth.shape[1], "y_pred", may_rename=True)
-    return _Pair(truth, predicted, None if sample_weight is None else as_weights(sample_weight, n_rows))
+    return truth, predicted, None if sample_weight is None else as_weights(sample_weight, n_rows)
 
 
 def _average(scores: Floats, multioutput: Any, y_true: Any) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from fastlr._core.data import Floats
 from fastlr._core.prediction import predict
 from fastlr._inputs.data import as_weights, is_dask
-from fastlr._inputs.labels import label_codes
+from fastlr._inputs.groups import label_codes
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Rule, is_integer, one_of
 from fastlr._reports.fitted import (
@@ -79,7 +79,7 @@ class Summary:
         return self.table._repr_html_()
 
 
-def summarize(
+def summary_of(
     model: Any,
     data: tuple[Any, Any, Any],
     cov_type: str,

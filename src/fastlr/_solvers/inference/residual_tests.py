@@ -9,7 +9,7 @@ from fastlr._core.moments.table import MomentTable
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
 
 # Shapiro and Wilk's p-value is calibrated only up to this many values.
-SHAPIRO_ROWS = 5000
+_SHAPIRO_ROWS = 5000
 
 
 def skewness_and_kurtosis(residuals: Floats) -> tuple[float, float]:
@@ -53,7 +53,7 @@ def jarque_bera_p(skewness: float, kurtosis: float, count: int) -> float:
 def shapiro_p(residuals: Floats) -> float:
     from scipy.stats import shapiro
 
-    first = residuals[:SHAPIRO_ROWS]
+    first = residuals[:_SHAPIRO_ROWS]
     spread = np.ptp(first)
     return float(shapiro(first / spread).pvalue) if len(first) >= 3 and spread > 0 else np.nan
 
