@@ -213,8 +213,16 @@ def test_labels_are_kept():
     assert_array_equal(model.coef_ != 0, [[False, True]] * 2)
     assert model.predict(frame[COLUMNS]).compute().shape == (600, 2)
     for call in (model.partial_fit, model.score):
-        with pytest.raises(ValueError, match="targets"):
+        with pytest.raises(ValueError, match=r"y has the targets \['w', 'y'\]"):
             call(frame[COLUMNS], frame[["w", "y"]])
+
+
+def test_partitions_whose_columns_differ_are_refused():
+    frame = shops()
+    parts = [dask.delayed(frame[:300][COLUMNS]), dask.delayed(frame[300:][COLUMNS[::-1]])]
+    lazy = dd.from_delayed(parts, meta=frame[COLUMNS][:0], verify_meta=False)
+    with pytest.raises(ValueError, match="chunks is where a was"):
+        LinearRegression().fit(lazy, frame.y.to_numpy())
 
 
 def pairs_with_equal_parameters():

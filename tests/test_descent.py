@@ -87,11 +87,10 @@ def test_units_of_y_do_not_matter(make, unit):
 
 @each_model
 @pytest.mark.parametrize("kind", ["nearly collinear", "powers of the year"])
-def test_collinearity_is_solved_or_warned_of(make, kind, recwarn):
+def test_collinearity_that_stalls_descent_is_warned_of(make, kind):
     X, y = base_problem()
-    X = FULL_RANK[kind](X)
-    shortfall = LinearRegression().fit(X, y).score(X, y) - make().fit(X, y).score(X, y)
-    assert shortfall < 1e-3 or "LinearRegression" in str(recwarn.pop(ConvergenceWarning).message)
+    with pytest.warns(ConvergenceWarning, match="LinearRegression"):
+        make().fit(FULL_RANK[kind](X), y)
 
 
 @each_model
@@ -121,7 +120,7 @@ def test_penalised_sgd_reaches_the_elastic_net(shape):
 def test_divergence_names_a_rate_that_works(make):
     X, y = base_problem()
     X = 50 + 15 * X
-    with pytest.raises(DivergenceError) as error:
+    with pytest.raises(DivergenceError, match=r"=0\.01.* below") as error:
         make(0.01).fit(X, y)
     losses = make(float(re.search(r"below (\S+)", str(error.value))[1])).fit(X, y).loss_history_
     assert losses[-1] < losses[0]

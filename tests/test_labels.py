@@ -187,7 +187,7 @@ def test_null_labels_are_missing(labels):
 
 @pytest.mark.parametrize("form", [list, np.array, pd.Series, pl.Series, pa.array, lambda v: pd.Series(v, dtype=object)])
 def test_labels_are_read_and_sorted_in_steps(form, monkeypatch):
-    monkeypatch.setattr("fastlr._inputs.labels._STEP", 3)
+    monkeypatch.setattr("fastlr._inputs.groups._STEP", 3)
     labels = [f"shop {k % 25}" for k in ORDER]
     distinct, codes = np.unique(labels, return_inverse=True)
     fits = fit_grouped(X, y, form(labels))

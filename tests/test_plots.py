@@ -112,5 +112,5 @@ def test_the_residual_plot_of_a_fit_through_every_row():
 def test_the_wrong_model_is_named():
     with pytest.raises(TypeError, match=r"needs RidgeCV, .* got Ridge"):
         fastlr.plot_cv(fastlr.Ridge().fit(X, y))
-    with pytest.raises(fastlr.NotFittedError):
+    with pytest.raises(fastlr.NotFittedError, match="GDRegressor instance is not fitted"):
         fastlr.plot_loss(fastlr.GDRegressor())

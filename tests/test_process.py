@@ -23,9 +23,9 @@ from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, TimeSer
 
 import fastlr
 from estimators import CV_MODELS, MODELS, line
+from fastlr._core import parallel
 from fastlr._core.parallel import thread_count
 from fastlr._kernels import TIER, TIERS
-from fastlr._solvers import threads
 from hard_inputs import base_problem
 from lasso_oracle import scattered
 
@@ -95,9 +95,10 @@ def test_fits_after_fork():
         assert_array_equal(pool.map_async(threaded_fit, range(2)).get(timeout=120), [expected] * 2)
 
 
-def test_joblib_workers_share_the_cores():
+def test_joblib_workers_share_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     counts = joblib.Parallel(n_jobs=2)(joblib.delayed(thread_count)(None) for _ in range(2))
-    assert max(counts) <= max(1, thread_count(None) // 2) or "OMP_NUM_THREADS" in os.environ
+    assert max(counts) <= max(1, joblib.cpu_count() // 2)
 
 
 def endless(rows, columns):
@@ -336,7 +337,7 @@ def test_work_that_no_thread_took_does_not_keep_the_data(monkeypatch):
     def refuse(_):
         raise RuntimeError("can't start new thread")
 
-    threads._pool.cache_clear()
+    parallel._pool.cache_clear()
     monkeypatch.setattr(threading.Thread, "start", refuse)
     rows = X.copy()
     fastlr.LinearRegression(n_jobs=2).fit(rows, y)
@@ -354,7 +355,7 @@ def test_an_error_on_a_helper_thread_reaches_the_caller():
             raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        threads.run_tasks(work, range(2), 2)
+        parallel.run_tasks(work, range(2), 2)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="elsewhere the exit waits for the call")

@@ -29,7 +29,7 @@ def test_wide_hard_inputs_are_exact(kind, alpha):
     coef, _, rank = exact_wide_fit(X, y, alpha=alpha)
     model = (Ridge(alpha) if alpha else LinearRegression()).fit(X, y)
     assert standardised_error(model.coef_, coef.astype(float), X, y) < 1e-8
-    assert alpha or model.rank_ == rank
+    assert getattr(model, "rank_", None) == (None if alpha else rank)
 
 
 @given(
@@ -66,8 +66,12 @@ def test_several_wide_targets_are_separate_fits():
 
 
 @pytest.mark.parametrize("alpha", [0.0, 1.0])
-@pytest.mark.parametrize("shape", [(30_000, 5000), (5000, 30_000), (20_000, 2000)])
-def test_large_sparse_fits_are_optimal_and_stay_sparse(shape, alpha, rng):
+@pytest.mark.parametrize(
+    ("shape", "most_bytes"),
+    # X stores 2.4 MB. The last shape gets a table: six squares of its columns are a fifth of dense X.
+    [((30_000, 5000), 15e6), ((5000, 30_000), 15e6), ((30_000, 1000), 6 * 8 * 1000**2)],
+)
+def test_large_sparse_fits_are_optimal_and_stay_sparse(shape, most_bytes, alpha, rng):
     X, y = scattered(*shape, 200_000)
     X = X @ sparse.diags_array(10 ** rng.uniform(0, 5 if shape[0] > shape[1] else 0.5, shape[1]))
     weights = rng.uniform(0.5, 2, len(y))
@@ -78,7 +82,7 @@ def test_large_sparse_fits_are_optimal_and_stay_sparse(shape, alpha, rng):
     pull = weights * (y - model.predict(X))
     assert abs(pull.sum()) < 1e-7
     assert np.abs((X.T @ pull - alpha * model.coef_) / (1 + sparse.linalg.norm(X, axis=0))).max() < 1e-7
-    assert peak < 8 * np.prod(shape) * 0.75
+    assert peak < most_bytes
 
 
 def test_the_iterative_route_knows_no_rank_and_says_so():

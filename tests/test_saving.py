@@ -11,9 +11,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn.exceptions
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from pandas.testing import assert_frame_equal
 from sklearn.model_selection import KFold
 
 import fastlr
@@ -71,11 +73,17 @@ def test_several_targets_and_large_arrays(name, shape, tmp_path):
     assert_same(fastlr.load(tmp_path / "model.json"), model)
 
 
+def private_names(data):
+    """Those in a pickle, but for those that NumPy and pandas put there."""
+    words = {word for _, word, _ in pickletools.genops(data) if isinstance(word, str)}
+    private = {word for word in words if word.startswith(("fastlr._", "_")) and not word.endswith("__")}
+    return private - {"_reconstruct", "_frombuffer", "_new_Index"}
+
+
 @each_class
 def test_pickles_name_only_public_things_and_hold_no_rows(name):
     data = pickle.dumps(fitted(name))
-    words = {word for _, word, _ in pickletools.genops(data) if isinstance(word, str)}
-    assert {word for word in words if word.startswith(("fastlr", "_"))} <= {"fastlr", "_reconstruct", "_frombuffer"}
+    assert private_names(data) == set()
     assert X.to_numpy()[7, 1].tobytes() not in data
 
 
@@ -85,6 +93,74 @@ def test_released_files_and_pickles_still_open(name, folder):
     from_file = fastlr.load(folder / f"{name}.json")
     assert_same(pickle.loads((folder / f"{name}.pickle").read_bytes()), from_file)
     assert_allclose(outputs(from_file), json.loads((folder / "outputs.json").read_text())[name], atol=1e-13)
+
+
+def released_pickle(name):
+    return pickle.loads((FIXTURES / "version-1" / f"{name}.pickle").read_bytes())
+
+
+# The data behind the released pickles of results.
+ROWS, TARGETS = np.array([[1.0, 0], [2, 1], [3, 0], [4, 2], [5, 1], [6, 3]]), np.array([1.0, 3, 2, 5, 4, 8])
+RESULTS = {
+    "GroupedFit": lambda X: fastlr.fit_grouped(X, TARGETS, [0, 1] * 3),
+    "RollingFit": lambda X: fastlr.fit_rolling(X, TARGETS, 4),
+    "Summary": lambda X: fastlr.LinearRegression().fit(X, TARGETS).summary(),
+    "Table": lambda X: fastlr.influence(fastlr.LinearRegression().fit(X, TARGETS), X, TARGETS),
+    "Diagnostics": lambda X: fastlr.diagnose(fastlr.LinearRegression().fit(X, TARGETS), X, TARGETS),
+}
+
+
+def as_frame(result):
+    return getattr(result, "table", result).to_pandas()
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_released_pickles_of_results_open_whole(name):
+    old, new = released_pickle(name), RESULTS[name](ROWS)
+    assert type(old) is type(new)
+    assert [attribute for attribute in vars(new) if not hasattr(old, attribute)] == []
+    assert repr(pickle.loads(pickle.dumps(old))) == repr(old)
+    expected = as_frame(new).assign(rank=-1) if name == "RollingFit" else as_frame(new)
+    assert_frame_equal(as_frame(old).select_dtypes("number"), expected.select_dtypes("number"), atol=1e-6)
+
+
+@pytest.mark.parametrize("columns", [None, [7, 3], ["a", "b"]])
+@pytest.mark.parametrize("name", RESULTS)
+def test_pickles_of_results_name_only_public_things(name, columns):
+    result = RESULTS[name](pd.DataFrame(ROWS, columns=columns))
+    twin = pickle.loads(data := pickle.dumps(result))
+    assert private_names(data) == set()
+    assert vars(twin).keys() == vars(result).keys()
+    assert_frame_equal(as_frame(twin), as_frame(result), check_exact=True)
+
+
+def test_a_released_pickle_of_a_loaded_model_opens():
+    model = released_pickle("Unsaved")
+    assert repr(model.cv).startswith("<not saved: KFold")
+    assert_allclose(model.predict(ROWS), fastlr.Ridge(1.0).fit(ROWS, TARGETS).predict(ROWS))
+    assert private_names(pickle.dumps(model)) == set()
+
+
+def test_pickles_of_exceptions_keep_every_base_class():
+    bases = [
+        (fastlr.NotFittedError, sklearn.exceptions.NotFittedError),
+        (ValueError, TypeError),
+        (fastlr.DivergenceError,),
+        (fastlr.ConvergenceWarning, sklearn.exceptions.ConvergenceWarning),
+        (fastlr.DataConversionWarning, sklearn.exceptions.DataConversionWarning),
+    ]
+    for error, kinds in zip(released_pickle("errors"), bases, strict=True):
+        twin = pickle.loads(data := pickle.dumps(error))
+        assert all(isinstance(twin, kind) for kind in kinds)
+        assert (private_names(data), twin.args) == (set(), error.args)
+
+
+@pytest.mark.parametrize("name", [*MODELS, "StandardScaler"])
+def test_a_fit_sets_only_declared_attributes_and_names_its_route(name):
+    model = fitted(name)
+    assert {attribute for attribute in vars(model) if attribute.endswith("_")} <= model._attributes.keys()
+    assert type(model.solver_) is str
+    assert not any(hasattr(type(model)(), attribute) for attribute in model._attributes)
 
 
 def test_a_splitter_is_described_and_not_saved(tmp_path):
@@ -172,8 +248,9 @@ def test_edits_with_a_mended_checksum_never_give_a_broken_model(name, scratch):
                 with warnings.catch_warnings(action="ignore", category=fastlr.ConvergenceWarning):
                     # Moments that no rows could have given may fail the gate.
                     model = fastlr.Ridge().fit_moments(loaded) if name == "Moments" else loaded
-                assert model.n_features_in_ == len(getattr(model, "coef_", range(3))) == 3
-                assert name == "StandardScaler" or model.predict(X.to_numpy()).shape == (40,)
+                assert model.n_features_in_ == 3
+                if name != "StandardScaler":
+                    assert (model.coef_.shape, model.predict(X.to_numpy()).shape) == ((3,), (40,))
         parent[key] = original
 
 

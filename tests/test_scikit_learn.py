@@ -51,7 +51,7 @@ def test_pipelines_and_searches(make):
     assert search.best_params_ == {f"{name}__fit_intercept": True}
     assert cross_val_score(search.best_estimator_, X, y).min() > 0.99
     assert name in pipeline._repr_html_().lower()
-    with pytest.raises(NotFittedError):
+    with pytest.raises(NotFittedError, match="instance is not fitted"):
         clone(search.best_estimator_[-1]).predict(X)
 
 

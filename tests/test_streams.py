@@ -81,15 +81,15 @@ def test_a_bad_chunk_loses_nothing(make):
     frame = pd.DataFrame(X, columns=list("abc"))
     model = make().partial_fit(frame[:100], y[:100])
     before = pickle.dumps(model)
-    for bad in [
-        (frame * np.nan, y),
-        (frame, y[1:]),
-        (X[:, :2], y),
-        (frame.iloc[:, ::-1], y),
-        (frame, X),
-        (frame, y, -y),
+    for *bad, cause in [
+        (frame * np.nan, y, "X has a missing value"),
+        (frame, y[1:], "y has 199 rows, but X has 200"),
+        (X[:, :2], y, "X has 2 features, but .* is expecting 3"),
+        (frame.iloc[:, ::-1], y, "c is where a was"),
+        (frame, X, "y has 3 targets, but the rows before had 1"),
+        (frame, y, -y, "sample_weight has a negative value"),
     ]:
-        with pytest.raises(ValueError, match=r"\w"):
+        with pytest.raises(ValueError, match=cause):
             model.partial_fit(*bad)
         assert pickle.dumps(model) == before
     assert_allclose(line(model.partial_fit(frame[100:], y[100:])), line(make().fit(X, y)), atol=1e-12)

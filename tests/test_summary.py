@@ -274,7 +274,7 @@ def test_settings_changed_after_the_fit_are_refused(fit_intercept, kind):
 
 
 def test_models_without_standard_errors_say_why():
-    with pytest.raises(NotFittedError):
+    with pytest.raises(NotFittedError, match="LinearRegression instance is not fitted"):
         LinearRegression().summary()
     with pytest.raises(ValueError, match="positive=True"):
         LinearRegression(positive=True).fit(*base_problem()).summary()
