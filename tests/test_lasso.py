@@ -172,6 +172,8 @@ def test_no_l1_part_is_ridge_and_no_penalty_is_least_squares():
 @pytest.mark.parametrize("alpha", [0.0, 7.0])
 def test_positive_least_squares_matches_nnls(problem, alpha):
     X, y = problem
+    if sparse.issparse(X) and X.shape[1] > len(y):  # SciPy's dense solver would take seconds on all of it.
+        X, y = scattered(120, 500, 3000)
     model = (Ridge(alpha, positive=True) if alpha else LinearRegression(positive=True)).fit(X, y)
     dense = X.toarray() if sparse.issparse(X) else X
     stacked = np.vstack([dense - dense.mean(axis=0), np.sqrt(alpha) * np.eye(X.shape[1] if alpha else 0, X.shape[1])])

@@ -199,12 +199,12 @@ def test_no_estimator_keeps_memory(make):
     kept = []
     tracemalloc.start()
     for _ in range(2):  # The first round fills NumPy's caches.
-        for _ in range(100):
+        for _ in range(40):
             make().fit(rows, targets)
         gc.collect()
         kept.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert kept[1] - kept[0] < 10_000
+    assert kept[1] - kept[0] < 4000
 
 
 def peak_memory(call):
