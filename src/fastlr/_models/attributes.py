@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,9 @@ PER_TARGET: Shape = ("n_targets",)
 _DECLARED: defaultdict[str, list["Attribute"]] = defaultdict(list)
 
 
-@dataclass(frozen=True, slots=True)
-class Attribute:
+class Attribute(NamedTuple):
+    """What `fitted` declares."""
+
     kind: type
     shapes: tuple[Shape, ...]
     or_none: bool

@@ -2,7 +2,6 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
-from html import escape
 from typing import Any
 
 import numpy as np
@@ -96,6 +95,11 @@ class Table:
         return type(self), (self._columns,), {name: value for name, value in vars(self).items() if name != "_columns"}
 
     def _repr_html_(self) -> str:
+        from html import escape
+
+        def paragraphs(lines: Sequence[str]) -> str:
+            return "".join(f"<p>{escape(line)}</p>" for line in lines)
+
         columns = []
         for (header, *cells), is_numeric in self._cells(_MOST_ROWS):
             style = f' style="text-align:{"right" if is_numeric else "left"}"'
@@ -105,9 +109,9 @@ class Table:
         # The classes keep MathJax from typesetting whatever lies between two dollar signs.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
-            + _paragraphs(self.title.splitlines())
+            + paragraphs(self.title.splitlines())
             + f"<table><thead>{header}</thead><tbody>{''.join(rows)}</tbody></table>"
-            + _paragraphs(self.notes)
+            + paragraphs(self.notes)
             + "</div>"
         )
 
@@ -150,7 +154,3 @@ def _texts(values: NDArray[Any]) -> list[str]:
     if values.dtype.kind == "f":
         return [format_number(value) for value in values.tolist()]
     return [" ".join(str(value).splitlines()) for value in values]
-
-
-def _paragraphs(lines: Sequence[str]) -> str:
-    return "".join(f"<p>{escape(line)}</p>" for line in lines)
