@@ -95,9 +95,10 @@ def test_fits_after_fork():
         assert_array_equal(pool.map_async(threaded_fit, range(2)).get(timeout=120), [expected] * 2)
 
 
-def test_joblib_workers_share_the_cores():
+def test_joblib_workers_share_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     counts = joblib.Parallel(n_jobs=2)(joblib.delayed(thread_count)(None) for _ in range(2))
-    assert max(counts) <= max(1, thread_count(None) // 2) or "OMP_NUM_THREADS" in os.environ
+    assert max(counts) <= max(1, joblib.cpu_count() // 2)
 
 
 def endless(rows, columns):
@@ -198,12 +199,12 @@ def test_no_estimator_keeps_memory(make):
     kept = []
     tracemalloc.start()
     for _ in range(2):  # The first round fills NumPy's caches.
-        for _ in range(100):
+        for _ in range(40):
             make().fit(rows, targets)
         gc.collect()
         kept.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert kept[1] - kept[0] < 10_000
+    assert kept[1] - kept[0] < 4000
 
 
 def peak_memory(call):

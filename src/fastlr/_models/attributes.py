@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -20,8 +19,9 @@ PER_TARGET: Shape = ("n_targets",)
 _DECLARED: defaultdict[str, list["Attribute"]] = defaultdict(list)
 
 
-@dataclass(frozen=True, slots=True)
-class Attribute:
+class Attribute(NamedTuple):
+    """What `fitted` declares."""
+
     kind: type
     shapes: tuple[Shape, ...]
     or_none: bool
@@ -94,7 +94,7 @@ def check_whole_fit(attributes: Mapping[str, Attribute], values: dict[str, Any])
         raise ValueError(f"Its fitted attributes lack {', '.join(sorted(missing))}.")
     check_shapes(attributes, values)
     for name, choices in _declarations(attributes, values).items():
-        if not any(attribute.has_kind(values[name]) for attribute in choices):
+        if not any(attribute.has_shape(values[name], {}) and attribute.has_kind(values[name]) for attribute in choices):
             raise ValueError(f"Its {name} holds values of a wrong type.")
 
 
