@@ -1,7 +1,8 @@
 """The one place that starts threads. Kernels release the GIL, so Python threads run them in parallel.
 
 Every cost is in rough processor cycles. Where work is cut depends on its costs alone, and never on the threads, so
-results have the same bits on any number of them. No work depends on getting a thread: at shutdown, or at the system's limit, the caller does it all.
+results have the same bits on any number of them. No work depends on getting a thread: at shutdown, or at the system's
+limit, the caller does it all.
 """
 
 import atexit
@@ -94,8 +95,8 @@ if hasattr(os, "register_at_fork"):
 def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int | None) -> list[Result]:
     """``[work(task) for task in tasks]``, on threads.
 
-    Ctrl-C and errors take effect between tasks. The caller
-    works too and never waits for a thread that has not started, which makes nested and concurrent calls safe.
+    Ctrl-C and errors take effect between tasks. The caller works too and never waits for a thread that has not
+    started, which makes nested and concurrent calls safe.
     """
     threads = min(thread_count(n_jobs), len(tasks)) if len(tasks) > 1 else 1
     if threads == 1:

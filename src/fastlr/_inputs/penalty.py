@@ -7,7 +7,7 @@ import numpy as np
 from fastlr._inputs.folds import as_grid, is_grid
 from fastlr._inputs.names import in_order_of, labelled_items
 from fastlr._inputs.parameters import FRACTION, NONE, Rule, is_number
-from fastlr._solvers.lasso.problem import Settings
+from fastlr._solvers.lasso.problem import LassoOptions
 
 
 def _is_factor(value: Any) -> bool:
@@ -24,7 +24,7 @@ Eps = Annotated[float | None, EPS]
 Ratios = Annotated[Any, FRACTION | _FRACTIONS]
 
 
-def as_settings(parameters: Any, l1_ratio: float, n_columns: int, names: list[str] | None) -> Settings:
+def as_lasso_options(parameters: Any, l1_ratio: float, n_columns: int, names: list[str] | None) -> LassoOptions:
     """From checked parameters. `penalty_factor` becomes an array in the order of these columns."""
     if (factor := parameters.penalty_factor) is not None:
         factor = as_grid(in_order_of(factor, n_columns, names, "penalty_factor"))
@@ -32,7 +32,7 @@ def as_settings(parameters: Any, l1_ratio: float, n_columns: int, names: list[st
             raise ValueError(
                 f"penalty_factor has {len(factor)} values, but X has {n_columns} columns. Give one per column."
             )
-    return Settings(
+    return LassoOptions(
         l1_ratio=l1_ratio,
         fit_intercept=parameters.fit_intercept,
         positive=parameters.positive,

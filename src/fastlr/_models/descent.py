@@ -23,8 +23,9 @@ from fastlr._inputs.parameters import (
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel, flatten_target
 from fastlr._models.protocol import with_parameters
+from fastlr._solvers import plan
 from fastlr._solvers.descent.full_batch import gradient_descent
-from fastlr._solvers.descent.state import Options, State
+from fastlr._solvers.descent.state import State, StochasticOptions
 from fastlr._solvers.descent.stochastic import continue_sgd, fit_sgd
 from fastlr._solvers.solution import Solution
 
@@ -200,11 +201,11 @@ class SGDRegressor(_DescentModel):
                 names, state = self._fitted_names() or names, self._state()
             continue_sgd(data, solver._options(), state)
             del state.losses[:-_LONGEST_STREAM_HISTORY]
-            return self._adopt(_solution(state, 1), names, True)
+            return self._adopt(_solution(data, state, 1), names, True)
 
     def _solve(self, data: Dataset, names: list[str] | None) -> Solution:
         state, warning = fit_sgd(data, self._options(), self.max_iter, self.tol)
-        return _solution(state, len(state.losses), warning)
+        return _solution(data, state, len(state.losses), warning)
 
     def _effective_parameters(self) -> dict[str, Any]:
         has_schedule = self.eta0 is not None or self.power_t is not None
@@ -216,11 +217,11 @@ class SGDRegressor(_DescentModel):
             "alpha": 1e-4 if self.alpha is None else self.alpha,
         }
 
-    def _options(self) -> Options:
+    def _options(self) -> StochasticOptions:
         chosen = self._effective_parameters()
         alpha = chosen["alpha"] if chosen["penalty"] else 0.0
         l1_share = self.l1_ratio if self.penalty == "elasticnet" else self.penalty == "l1"
-        return Options(
+        return StochasticOptions(
             eta0=None if chosen["learning_rate"] == "auto" else chosen["eta0"],
             power=chosen["power_t"] if chosen["learning_rate"] == "invscaling" else 0.0,
             l1=alpha * l1_share,
@@ -256,7 +257,7 @@ def _seed(random_state: Any) -> int:
     return int((np.random if random_state is None else random_state).random() * 2**53)
 
 
-def _solution(state: State, epochs: int, warning: str | None = None) -> Solution:
+def _solution(data: Dataset, state: State, epochs: int, warning: str | None = None) -> Solution:
     attributes = {
         "loss_history_": np.array(state.losses),
         "n_iter_": epochs,
@@ -268,4 +269,6 @@ def _solution(state: State, epochs: int, warning: str | None = None) -> Solution
         "n_averaged_": state.n_averaged,
         "last_iterate_": state.current if state.n_averaged else None,
     }
-    return Solution(state.answer[None, :-1].copy(), state.answer[-1:], attributes, warning, route="stochastic")
+    return Solution(
+        state.answer[None, :-1].copy(), state.answer[-1:], attributes, warning, route=plan.stochastic(data.X)
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
-from fastlr._inputs.penalty import PenaltyFactor, as_settings
+from fastlr._inputs.penalty import PenaltyFactor, as_lasso_options
 from fastlr._models.attributes import PER_TARGET, SCALAR, fitted
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
@@ -32,10 +32,10 @@ class _LassoFamily(MomentModel):
     dual_gap_: Any = fitted(float, SCALAR, PER_TARGET, exported=True)
 
     def _solve_with(self, source: Dataset | MomentTable, names: list[str] | None, l1_ratio: float) -> Solution:
-        settings = as_settings(self, l1_ratio, source.n_features, names)
+        options = as_lasso_options(self, l1_ratio, source.n_features, names)
         is_ridge = self.alpha == 0 or (l1_ratio == 0 and self.penalty_factor is None)
         if self.positive or not is_ridge:
-            return solve_elastic_net(source, self.alpha, settings, self._start((source.n_targets, source.n_features)))
+            return solve_elastic_net(source, self.alpha, options, self._start((source.n_targets, source.n_features)))
         alpha = self.alpha and self.alpha * total_weight(source)
         solution = solve_least_squares(source, alpha, self.standardize, self.fit_intercept, self.n_jobs)
         solution.attributes = fit_attributes(np.ones(source.n_targets, np.intp), np.zeros(source.n_targets))

@@ -10,7 +10,7 @@ from fastlr._core.moments.folds import FoldMoments
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.folds import Alphas, ChoiceRule, Splits
 from fastlr._inputs.parameters import Count, Flag, NonNegative
-from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_settings
+from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_lasso_options
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._models.protocol import with_parameters
@@ -42,11 +42,11 @@ class _LassoFamilyCV(CrossValidatedModel):
         return Search([1.0], self.alphas, self.eps, self.rule)
 
     def _solve_cv(self, data: Dataset, names: list[str] | None, folds: list[Fold]) -> Solution:
-        return select_on_data(data, folds, self._search(), as_settings(self, 1.0, data.n_features, names))
+        return select_on_data(data, folds, self._search(), as_lasso_options(self, 1.0, data.n_features, names))
 
     def _solve_folds(self, tables: list[MomentTable], names: list[str] | None) -> Solution:
-        settings = as_settings(self, 1.0, tables[0].n_features, names)
-        return select_on_moments(FoldMoments.of_partition(tables), self._search(), settings)
+        options = as_lasso_options(self, 1.0, tables[0].n_features, names)
+        return select_on_moments(FoldMoments.of_partition(tables), self._search(), options)
 
 
 @with_parameters(kw_only=True)

@@ -14,7 +14,7 @@ from fastlr._inputs.pairing import check_row_order, first_index
 from fastlr._inputs.parameters import COUNT, FLAG, JOBS, NON_NEGATIVE, NONE, POSITIVE, one_of
 from fastlr._interop.errors import warn_unconverged
 from fastlr._reports.fitted import column_labels
-from fastlr._solvers.many.fits import Options, predict_each_row, without_missing
+from fastlr._solvers.many.fits import ManyOptions, predict_each_row, without_missing
 from fastlr._solvers.many.groups import solve_groups
 from fastlr._solvers.many.windows import Window, solve_windows
 
@@ -258,9 +258,9 @@ def fit_rolling(
     )
 
 
-def _options(alpha: float, missing: str, fit_intercept: bool, n_jobs: int | None) -> Options:
+def _options(alpha: float, missing: str, fit_intercept: bool, n_jobs: int | None) -> ManyOptions:
     _MISSING.check("missing", missing)
-    return Options(
+    return ManyOptions(
         NON_NEGATIVE.check("alpha", alpha), FLAG.check("fit_intercept", fit_intercept), JOBS.check("n_jobs", n_jobs)
     )
 

@@ -9,7 +9,7 @@ from fastlr._core.data import Floats
 from fastlr._inputs.data import as_dataset, labels_of
 from fastlr._inputs.folds import Alphas
 from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, checked
-from fastlr._inputs.penalty import Eps, PenaltyFactor, as_settings
+from fastlr._inputs.penalty import Eps, PenaltyFactor, as_lasso_options
 from fastlr._interop.errors import warn_unconverged
 from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
 
@@ -124,9 +124,9 @@ class _StandardisedPath(tuple[Floats, Floats, Floats]):
 def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> tuple[Floats, Floats, Floats]:
     parameters = checked(parameters)
     data = as_dataset(X, y, sample_weight)
-    settings = as_settings(parameters, parameters.l1_ratio, data.n_features, labels_of(data.X))
-    grid, paths, scale = solve_paths(data, parameters.alphas, parameters.eps, settings)
-    if warning := convergence_warning((path.relative_gaps for path in paths), settings):
+    options = as_lasso_options(parameters, parameters.l1_ratio, data.n_features, labels_of(data.X))
+    grid, paths, scale = solve_paths(data, parameters.alphas, parameters.eps, options)
+    if warning := convergence_warning((path.relative_gaps for path in paths), options):
         warn_unconverged(warning)
     gaps = paths[0].gaps if len(paths) == 1 else np.array([path.gaps for path in paths])
     result = grid, paths[0].coef.T if data.y.ndim == 1 else np.array([path.coef.T for path in paths]), gaps

@@ -83,12 +83,17 @@ def full_batch(n_rows: int, n_columns: int, cells: int, epochs: int) -> str:
     return choose(usual, routes.MOMENT_GRADIENT, routes.ROW_GRADIENT)
 
 
+def step_cost(cells: float, is_sparse: bool) -> float:
+    """Of one stochastic step, on a row with this many stored entries or unpacked cells."""
+    return 76 + (19 if is_sparse else 2.4) * cells
+
+
 def stochastic(X: Features) -> str:
-    """A stored entry costs about 8 cells of an unpacked row, which has a fixed cost of 32."""
     if not X.is_sparse:
         return routes.DENSE_STEPS
-    usual = routes.SPARSE_STEPS if X.n_rows * (X.n_columns - 32) > 8 * X.blocks[0].nnz else routes.DENSE_STEPS
-    return choose(usual, routes.DENSE_STEPS, routes.SPARSE_STEPS)
+    # The first 32 cells of an unpacked row take less time than the step waits for its residual.
+    is_cheaper = step_cost(X.blocks[0].nnz / X.n_rows, True) < step_cost(X.n_columns - 32, False)
+    return choose(routes.SPARSE_STEPS if is_cheaper else routes.DENSE_STEPS, routes.DENSE_STEPS, routes.SPARSE_STEPS)
 
 
 def many(n_columns: int) -> str:

@@ -45,7 +45,7 @@ class Scaled:
 class MomentTable:
     """Total weight, means and centred cross-products of [X, Y], in double-double precision. Never modified.
 
-    Only this class and the kernels know how `cells` is laid out. `rounding` is the relative spacing of each feature's stored
+    Only this class and the kernels know how `cells` is laid out. `rounding` is the relative spacing of each feature's
     values, which decides rank, and `n_rows` counts the rows of positive weight. Data near the ends of float64's
     range is summarised after division by 2**exponents: one for each column, then one for the weights. Parts
     that are said to be stored are in those units, and the others in the user's.

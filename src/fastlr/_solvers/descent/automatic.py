@@ -14,7 +14,7 @@ from fastlr._kernels import Field
 from fastlr._solvers.descent.epochs import Epoch, Epochs
 from fastlr._solvers.descent.quadratic import standard_scale
 from fastlr._solvers.descent.sample import Sample
-from fastlr._solvers.descent.state import Options, State
+from fastlr._solvers.descent.state import State, StochasticOptions
 
 _LOSS_ROUNDING = 1e-12
 _SLOPE_ROUNDING = 1e-14
@@ -39,7 +39,7 @@ class _Point:
 class _Standardised:
     """Sets up the epochs' fields so that every column, and y, has unit spread. The intercept is last."""
 
-    def __init__(self, sample: Sample, options: Options, state: State) -> None:
+    def __init__(self, sample: Sample, options: StochasticOptions, state: State) -> None:
         assert state.mean is not None
         assert state.std is not None
         self.epochs = epochs = Epochs(sample, options, state)
@@ -146,7 +146,7 @@ class _Rates:
             self.multiply(self.growth)
 
 
-def continue_automatically(sample: Sample, options: Options, state: State) -> None:
+def continue_automatically(sample: Sample, options: StochasticOptions, state: State) -> None:
     """Advances `state` by one plain epoch, at a rate that falls with the number of updates so far."""
     problem = _Standardised(sample, options, state)
     _Rates(problem)
@@ -159,7 +159,9 @@ def continue_automatically(sample: Sample, options: Options, state: State) -> No
         state.add_to_average(problem.to_user(epoch.average), epoch.n_averaged)
 
 
-def descend_automatically(sample: Sample, options: Options, state: State, max_iter: int, tol: float | None) -> bool:
+def descend_automatically(
+    sample: Sample, options: StochasticOptions, state: State, max_iter: int, tol: float | None
+) -> bool:
     """Fits a fresh `state`, and tells whether every entry of the slope came within `tol` of zero."""
     problem = _Standardised(sample, options, state)
     rates, coef = _Rates(problem), problem.fields[Field.COEF]

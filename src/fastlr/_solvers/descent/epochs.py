@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
-from fastlr._core.parallel import CELL_COST, interruptible, run_tasks
+from fastlr._core.parallel import CELL_COST, LONGEST_TASK, interruptible, run_tasks
 from fastlr._kernels import Field, Matrix, dense_steps, permutation, sparse_steps
+from fastlr._solvers import plan
 from fastlr._solvers.descent.sample import Sample
-from fastlr._solvers.descent.state import Options, State
+from fastlr._solvers.descent.state import State, StochasticOptions
 
 # Beyond the cache, a fully random order wastes most of each cache line. So large data is shuffled in short
 # runs of rows, and the rows of many runs are then shuffled among themselves, in a shuffle buffer.
@@ -19,9 +21,6 @@ _FEWEST_RUNS = 32
 _BUFFER_CELLS = 1 << 15
 _FEWEST_BUFFER_ROWS = 64
 
-_TASK_CELLS = 1 << 24  # work between two chances for Ctrl-C
-_ROW_CELLS = 32  # what a row costs beside its cells
-_SPARSE_CELLS = 8  # what a stored entry costs in the sparse kernel
 _NEVER = 1 << 62
 
 
@@ -39,19 +38,13 @@ class Epoch:
     average: Floats
 
 
-def is_very_sparse(sample: Sample) -> bool:
-    """Whether stepping through the stored entries beats unpacking each row."""
-    n, p = sample.matrix.n_rows, sample.n_features
-    return sample.data.X.is_sparse and n * (p - _ROW_CELLS) > _SPARSE_CELLS * sample.blocks[0].nnz
-
-
 class Epochs:
     """Steps `fields`, which _kernels/descent/step.pyx describes, and counts the updates in `state`.
 
     With several `chains`, each takes its own share of the rows, and their results are averaged.
     """
 
-    def __init__(self, sample: Sample, options: Options, state: State) -> None:
+    def __init__(self, sample: Sample, options: StochasticOptions, state: State) -> None:
         n, p = sample.matrix.n_rows, sample.n_features
         self.sample, self.options, self.state, self.matrix = sample, options, state, sample.matrix
         self.fields = np.zeros((Field.FIELDS, p + 1))
@@ -67,12 +60,12 @@ class Epochs:
             "penalised": bool(options.l1 or options.l2),
             "average_from": _NEVER if options.average_from is None else min(options.average_from, _NEVER),
         }
-        self.very_sparse = is_very_sparse(sample)
-        row_cost = _ROW_CELLS + (_SPARSE_CELLS * sample.cells // n if self.very_sparse else p)
+        self.very_sparse = plan.stochastic(sample.data.X) == routes.SPARSE_STEPS
+        row_cost = plan.step_cost(sample.cells // n if self.very_sparse else p, self.very_sparse)
         in_runs = not self.very_sparse and n * (p + 4) > _CACHED_CELLS and n >= _RUN_LENGTH * _FEWEST_RUNS
         self.run_length = _RUN_LENGTH if in_runs else 1
         self.buffer_runs = min(n, max(_FEWEST_BUFFER_ROWS, _BUFFER_CELLS // (p + 8))) // self.run_length
-        self.task_runs = max(1, max(_TASK_CELLS, 4 * _SPARSE_CELLS * p) // (row_cost * self.run_length))
+        self.task_runs = max(1, int(max(LONGEST_TASK, 4 * plan.step_cost(p, True)) / (row_cost * self.run_length)))
 
     def centre(self, centre: Floats) -> None:
         """Subtracts `centre` from the columns. In very sparse X, that fills in those whose centre is not 0."""

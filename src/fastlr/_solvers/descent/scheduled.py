@@ -7,13 +7,15 @@ from fastlr._kernels import Field
 from fastlr._solvers.descent.epochs import Epochs
 from fastlr._solvers.descent.messages import divergence_error
 from fastlr._solvers.descent.sample import Sample
-from fastlr._solvers.descent.state import Options, State
+from fastlr._solvers.descent.state import State, StochasticOptions
 
 _PATIENCE = 5  # epochs without progress that count as convergence
 _EXPLOSION = 1e12
 
 
-def descend_on_schedule(sample: Sample, options: Options, state: State, max_iter: int, tol: float | None) -> bool:
+def descend_on_schedule(
+    sample: Sample, options: StochasticOptions, state: State, max_iter: int, tol: float | None
+) -> bool:
     """Advances `state`, and tells whether the loss stopped falling by `tol` times that of y's mean."""
     rate = options.eta0
     assert rate is not None
@@ -46,7 +48,7 @@ def descend_on_schedule(sample: Sample, options: Options, state: State, max_iter
     return stale == _PATIENCE
 
 
-def _penalty(coef: Floats, options: Options) -> float:
+def _penalty(coef: Floats, options: StochasticOptions) -> float:
     if not (options.l1 or options.l2):
         return 0.0
     return float(options.l1 * np.abs(coef).sum() + options.l2 / 2 * (coef @ coef))

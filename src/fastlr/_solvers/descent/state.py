@@ -9,7 +9,7 @@ from fastlr._solvers.descent.sample import Sample
 
 
 @dataclass(slots=True, frozen=True)
-class Options:
+class StochasticOptions:
     """Update t has the rate eta0/t^power, or an automatic one if `eta0` is None.
 
     The penalty is l1·‖w‖₁ + l2·‖w‖²/2. The average starts after `average_from` updates; a `seed` of None keeps

@@ -9,7 +9,7 @@ from fastlr._solvers.descent.messages import COLLINEAR, out_of_epochs, stalled
 from fastlr._solvers.descent.quadratic import from_moments, moments_are_cheaper
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.scheduled import descend_on_schedule
-from fastlr._solvers.descent.state import Options, State
+from fastlr._solvers.descent.state import State, StochasticOptions
 
 # How far R² may fall short of the best without a warning. A fixed schedule keeps its noise, and so gets more.
 _SHORTFALL = 1e-3
@@ -21,7 +21,7 @@ _CHECK_BUDGET = 8
 _NEGLIGIBLE_PRODUCTS = 1e8
 
 
-def fit_sgd(data: Dataset, options: Options, max_iter: int, tol: float | None) -> tuple[State, str | None]:
+def fit_sgd(data: Dataset, options: StochasticOptions, max_iter: int, tol: float | None) -> tuple[State, str | None]:
     """The fitted state, and the text of a ConvergenceWarning if one is due."""
     sample, state = Sample(data, options.n_jobs), State(np.zeros(data.X.n_columns + 1))
     fixed = options.eta0 is not None
@@ -36,7 +36,7 @@ def fit_sgd(data: Dataset, options: Options, max_iter: int, tol: float | None) -
     return state, _shortfall_warning(sample, options, state.answer, len(state.losses))
 
 
-def continue_sgd(data: Dataset, options: Options, state: State) -> None:
+def continue_sgd(data: Dataset, options: StochasticOptions, state: State) -> None:
     """Advances `state` by one epoch over the data. Its arrays are replaced, never written to."""
     sample = Sample(data, options.n_jobs)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -47,7 +47,7 @@ def continue_sgd(data: Dataset, options: Options, state: State) -> None:
             descend_on_schedule(sample, options, state, 1, None)
 
 
-def _shortfall_warning(sample: Sample, options: Options, answer: Floats, epochs: int) -> str | None:
+def _shortfall_warning(sample: Sample, options: StochasticOptions, answer: Floats, epochs: int) -> str | None:
     """Along a nearly flat direction, a loss far above the best has almost no slope, so descent stops early.
 
     A penalty bounds such directions. Without one, the moments reveal them, where they are cheap enough.

@@ -32,7 +32,7 @@ def _in_float64(
     problem: Problem, alphas: Floats, done: int, start: Floats | None, token: CancellationToken
 ) -> Generator[Solved, None, tuple[int, Floats | None]]:
     """Goes on from alphas[done]. Returns where it stopped, and the solution there if that failed the gate."""
-    tol, max_iter = problem.settings.tol, problem.settings.max_iter
+    tol, max_iter = problem.options.tol, problem.options.max_iter
     support = np.zeros(0, np.intp) if start is None else np.flatnonzero(start)
     part = problem.design.subproblem(problem, support, token)
     if start is None or not len(support):

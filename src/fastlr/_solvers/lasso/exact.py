@@ -38,7 +38,7 @@ def solve_exactly(
             # Any column that float64 cannot rule out gets its turn.
             excess = problem.penalty.excess(alpha, gradient[None])
             waiting = np.flatnonzero(~is_known & problem.can_enter & (excess > -gradient_error(coef)))
-            if not len(waiting) or iterations >= problem.settings.max_iter:
+            if not len(waiting) or iterations >= problem.options.max_iter:
                 break
             support = np.flatnonzero(has_entered)
             chosen = waiting[np.argsort(-excess[waiting])[: max(_FEWEST_CANDIDATES, len(support))]]
@@ -59,9 +59,9 @@ class _Subset:
     """The solver on an accurate table of at least the `wanted` columns, with unit coefficients in and out."""
 
     def __init__(self, problem: Problem, wanted: Indices, start: Floats, token: CancellationToken) -> None:
-        self.problem, settings = problem, problem.settings
+        self.problem, options = problem, problem.options
         self.columns, table = problem.design.accurate_table(wanted if len(wanted) else np.zeros(1, np.intp))
-        table = table if settings.fit_intercept else table.about_origin()
+        table = table if options.fit_intercept else table.about_origin()
         norms, p = table.norms(), table.n_features
         self.x_norms, self.y_norm = np.where(norms[:p] > 0, norms[:p], 1.0), norms[p + problem.target] or 1.0
         start = start[self.columns] * self.y_norm / self.x_norms
@@ -71,7 +71,7 @@ class _Subset:
         """Coefficients, gradient and RSS; the smallest pivot; and the iterations, at one for a step per column."""
         x_norms, y_norm, cycle = self.x_norms, self.y_norm, len(self.columns) + 10
         l1, l2 = np.minimum(self.problem.strengths(alpha, self.columns), _LARGEST_STRENGTHS)
-        most_steps = cycle * min(self.problem.settings.max_iter, _MOST_CYCLES)
-        penalty = Penalty(l1 * x_norms * y_norm, l2 * x_norms**2, self.problem.settings.positive)
+        most_steps = cycle * min(self.problem.options.max_iter, _MOST_CYCLES)
+        penalty = Penalty(l1 * x_norms * y_norm, l2 * x_norms**2, self.problem.options.positive)
         coef, gradient, rss, pivot, steps = self.solver.solve(penalty, most_steps)
         return coef * x_norms / y_norm, gradient / x_norms / y_norm, rss / y_norm / y_norm, pivot, 1 + steps // cycle

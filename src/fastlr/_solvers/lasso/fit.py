@@ -13,7 +13,7 @@ from fastlr._core.parallel import run_tasks, worthwhile_jobs
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.grid import alpha_grid
-from fastlr._solvers.lasso.problem import Design, Problem, Settings
+from fastlr._solvers.lasso.problem import Design, LassoOptions, Problem
 from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.working_set import ColumnDesign
 from fastlr._solvers.plan import lasso_has_table
@@ -38,30 +38,30 @@ class LassoPath:
 
 
 def solve_elastic_net(
-    source: Dataset | MomentTable, alpha: float, settings: Settings, start: Floats | None = None
+    source: Dataset | MomentTable, alpha: float, options: LassoOptions, start: Floats | None = None
 ) -> Solution:
     """Fits every target, from the rows of `start` if given. The attributes are `n_iter_` and `dual_gap_`."""
     table = source if isinstance(source, MomentTable) else None
     design: Design
     if isinstance(source, Dataset) and not lasso_has_table(source.X):
-        design = ColumnDesign(source, settings.fit_intercept, settings.n_jobs)
+        design = ColumnDesign(source, options.fit_intercept, options.n_jobs)
     else:
-        table = source if isinstance(source, MomentTable) else accurate_moments(source, settings.n_jobs)
-        design = TableDesign(table, settings.fit_intercept)
+        table = source if isinstance(source, MomentTable) else accurate_moments(source, options.n_jobs)
+        design = TableDesign(table, options.fit_intercept)
 
     def solve(target: int, token: CancellationToken) -> LassoPath:
-        problem = Problem(design, target, settings)
+        problem = Problem(design, target, options)
         unit_start = None if start is None else problem.to_unit(start[target])
         return solve_path(problem, np.array([alpha], dtype=np.float64), token, unit_start)
 
-    paths = run_cancellably(solve, range(source.n_targets), design.cost / _PATH_COST, settings.n_jobs)
+    paths = run_cancellably(solve, range(source.n_targets), design.cost / _PATH_COST, options.n_jobs)
     iterations = np.concatenate([path.iterations for path in paths])
     gaps = np.concatenate([path.gaps for path in paths])
     return Solution(
         np.concatenate([path.coef for path in paths]),
         np.concatenate([path.intercept for path in paths]),
         fit_attributes(iterations, gaps),
-        convergence_warning((path.relative_gaps for path in paths), settings),
+        convergence_warning((path.relative_gaps for path in paths), options),
         table,
         paths[0].route if table is None else f"{table.route}/{paths[0].route}",
     )
@@ -75,19 +75,19 @@ def fit_attributes(iterations: Indices, gaps: Floats) -> dict[str, Any]:
 
 
 def solve_paths(
-    data: Dataset, alphas: Any, eps: float | None, settings: Settings
+    data: Dataset, alphas: Any, eps: float | None, options: LassoOptions
 ) -> tuple[Floats, list[LassoPath], Floats | None]:
     """The grid, each target's path over it, and what the columns were standardised by, if they were."""
     design: Design
     if lasso_has_table(data.X):
-        table = fast_moments(data, settings.n_jobs)
-        design = TableDesign(table, settings.fit_intercept, lambda: accurate_moments(data, settings.n_jobs))
+        table = fast_moments(data, options.n_jobs)
+        design = TableDesign(table, options.fit_intercept, lambda: accurate_moments(data, options.n_jobs))
     else:
-        design = ColumnDesign(data, settings.fit_intercept, settings.n_jobs)
-    problems = [Problem(design, target, settings) for target in range(data.n_targets)]
+        design = ColumnDesign(data, options.fit_intercept, options.n_jobs)
+    problems = [Problem(design, target, options) for target in range(data.n_targets)]
     grid = alpha_grid(problems, alphas, eps)
     paths = run_cancellably(
-        lambda problem, token: solve_path(problem, grid, token), problems, design.cost, settings.n_jobs
+        lambda problem, token: solve_path(problem, grid, token), problems, design.cost, options.n_jobs
     )
     return grid, paths, problems[0].x_std
 
@@ -114,11 +114,11 @@ def run_cancellably(
         token.cancelled = True
 
 
-def convergence_warning(relative_gaps: Iterable[Floats], settings: Settings) -> str | None:
+def convergence_warning(relative_gaps: Iterable[Floats], options: LassoOptions) -> str | None:
     worst = np.max([gaps.max() for gaps in relative_gaps])
-    if worst <= settings.tol:
+    if worst <= options.tol:
         return None
     return (
-        f"Coordinate descent stopped at a duality gap of {worst:.2g} × var(y), above tol={settings.tol:g}, "
-        f"with max_iter={settings.max_iter}. Raise max_iter, or accept a larger tol."
+        f"Coordinate descent stopped at a duality gap of {worst:.2g} × var(y), above tol={options.tol:g}, "
+        f"with max_iter={options.max_iter}. Raise max_iter, or accept a larger tol."
     )

@@ -18,7 +18,7 @@ def alpha_grid(problems: list[Problem], alphas: Any, eps: float | None) -> Float
     """The user's alphas, or a count of them down from the least that gives zeros; in decreasing order."""
     if np.ndim(alphas):
         return np.ascontiguousarray(np.sort(np.asarray(alphas, dtype=np.float64))[::-1])
-    if problems[0].settings.l1_ratio == 0:
+    if problems[0].options.l1_ratio == 0:
         raise ValueError(
             "With l1_ratio=0 no alpha sets every coefficient to zero, so an automatic grid has no start. "
             "Pass an array of alphas, or use RidgeCV."
@@ -38,7 +38,7 @@ def _span(problem: Problem, eps: float | None) -> tuple[float, float]:
     if not penalised.any():
         return 0.0, 0.0
     gradient = _gradient_of_unpenalised_fit(problem, penalised)[penalised]
-    pulls = np.maximum(gradient, 0.0) if problem.settings.positive else np.abs(gradient)
+    pulls = np.maximum(gradient, 0.0) if problem.options.positive else np.abs(gradient)
     rates = problem.l1_rates[penalised]
     with np.errstate(over="ignore", divide="ignore"):
         top = min(float((pulls / rates).max()), _LARGEST)

@@ -5,7 +5,7 @@ import numpy as np
 from fastlr._core.data import Dataset
 from fastlr._core.moments.table import MomentTable
 from fastlr._solvers.lasso.fit import solve_elastic_net
-from fastlr._solvers.lasso.problem import Settings
+from fastlr._solvers.lasso.problem import LassoOptions
 from fastlr._solvers.solution import Solution
 
 
@@ -20,9 +20,9 @@ def solve_non_negative(
     source: Dataset | MomentTable, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
 ) -> Solution:
     """Minimises RSS + alpha·‖coef‖² over coef ≥ 0."""
-    settings = Settings(
+    options = LassoOptions(
         l1_ratio=0.0, fit_intercept=fit_intercept, positive=True, standardize=standardize, n_jobs=n_jobs
     )
-    solution = solve_elastic_net(source, alpha and alpha / total_weight(source), settings)
+    solution = solve_elastic_net(source, alpha and alpha / total_weight(source), options)
     solution.attributes.clear()
     return solution

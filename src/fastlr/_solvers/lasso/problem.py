@@ -33,7 +33,7 @@ def gradient_error(coef: Floats) -> float:
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
-class Settings:
+class LassoOptions:
     """Everything about a fit but the data and alpha."""
 
     l1_ratio: float
@@ -88,24 +88,24 @@ class Design(Protocol):
 class Problem:
     """One target of a design, with its penalty per unit of alpha."""
 
-    def __init__(self, design: Design, target: int, settings: Settings) -> None:
+    def __init__(self, design: Design, target: int, options: LassoOptions) -> None:
         scales = design.scales
-        self.design, self.target, self.settings = design, target, settings
+        self.design, self.target, self.options = design, target, options
         self.xy = scales.xy[target]
         self.y_scale = float(scales.y_scale[target]) or 1.0
         self.x_scale = np.where(design.varies, scales.x_scale, 1.0)
-        factor = 1.0 if settings.penalty_factor is None else settings.penalty_factor
-        self.x_std = np.where(scales.x_std > 0, scales.x_std, 1.0) if settings.standardize else None
+        factor = 1.0 if options.penalty_factor is None else options.penalty_factor
+        self.x_std = np.where(scales.x_std > 0, scales.x_std, 1.0) if options.standardize else None
         with np.errstate(over="ignore", under="ignore"):
             # A penalised coefficient is `unit` times a unit column's, in units of the target.
             unit = np.minimum((1.0 if self.x_std is None else self.x_std) / self.x_scale, LARGEST_RATE)
-            self.l1_rates = np.minimum(settings.l1_ratio * factor * unit / self.y_scale, LARGEST_RATE)
-            self.l2_rates = np.minimum((1 - settings.l1_ratio) * factor * unit * unit, LARGEST_RATE)
+            self.l1_rates = np.minimum(options.l1_ratio * factor * unit / self.y_scale, LARGEST_RATE)
+            self.l2_rates = np.minimum((1 - options.l1_ratio) * factor * unit * unit, LARGEST_RATE)
         self.can_enter = design.varies if scales.y_scale[target] else np.zeros(len(self.xy), bool)
-        self.penalty = Penalty(self.l1_rates, self.l2_rates, settings.positive)
+        self.penalty = Penalty(self.l1_rates, self.l2_rates, options.positive)
 
     def penalty_of(self, columns: Indices) -> Penalty:
-        return Penalty(self.l1_rates[columns], self.l2_rates[columns], self.settings.positive)
+        return Penalty(self.l1_rates[columns], self.l2_rates[columns], self.options.positive)
 
     def strengths(self, alpha: float, columns: Indices) -> Floats:
         """The L1 and the L2 penalty of each of the columns."""
@@ -126,12 +126,12 @@ class Problem:
             start = np.where(self.design.varies, coef * self.x_scale / self.y_scale, 0.0)
         if not np.abs(start).max() < 1e3:
             return np.zeros_like(start)
-        return np.maximum(start, 0.0) if self.settings.positive else start
+        return np.maximum(start, 0.0) if self.options.positive else start
 
     def to_user(self, columns: Indices, coefs: Floats) -> tuple[Floats, Floats]:
         """Coefficients over `columns` and intercepts, in the user's units."""
         scales = self.design.scales
         coefs = coefs * self.y_scale / self.x_scale[columns]
-        if not self.settings.fit_intercept:
+        if not self.options.fit_intercept:
             return coefs, np.zeros(len(coefs))
         return coefs, scales.y_mean[self.target] - np.einsum("aj,j->a", coefs, scales.x_mean[columns])

@@ -22,7 +22,7 @@ from fastlr._solvers.lasso.fit import (
     solve_path,
 )
 from fastlr._solvers.lasso.grid import alpha_grid
-from fastlr._solvers.lasso.problem import Design, Problem, Settings
+from fastlr._solvers.lasso.problem import Design, LassoOptions, Problem
 from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.working_set import ColumnDesign
 from fastlr._solvers.plan import lasso_has_table
@@ -44,37 +44,37 @@ class Search:
     rule: str
 
 
-def select_on_data(data: Dataset, folds: list[Fold], search: Search, settings: Settings) -> Solution:
+def select_on_data(data: Dataset, folds: list[Fold], search: Search, options: LassoOptions) -> Solution:
     if lasso_has_table(data.X):
-        return select_on_moments(fold_moments(data, folds, settings.n_jobs), search, settings)
+        return select_on_moments(fold_moments(data, folds, options.n_jobs), search, options)
     data = data.by_columns()
-    makers = (partial(_column_fold, data, fold, settings) for fold in folds)
-    return _select(ColumnDesign(data, settings.fit_intercept, settings.n_jobs), makers, search, settings)
+    makers = (partial(_column_fold, data, fold, options) for fold in folds)
+    return _select(ColumnDesign(data, options.fit_intercept, options.n_jobs), makers, search, options)
 
 
-def select_on_moments(moments: FoldMoments, search: Search, settings: Settings) -> Solution:
-    makers = (partial(_table_fold, train, test, settings) for train, test in moments)
-    return _select(TableDesign(moments.total(), settings.fit_intercept), makers, search, settings)
+def select_on_moments(moments: FoldMoments, search: Search, options: LassoOptions) -> Solution:
+    makers = (partial(_table_fold, train, test, options) for train, test in moments)
+    return _select(TableDesign(moments.total(), options.fit_intercept), makers, search, options)
 
 
-def _table_fold(train: MomentTable, test: MomentTable, settings: Settings) -> tuple[Design, Scorer]:
+def _table_fold(train: MomentTable, test: MomentTable, options: LassoOptions) -> tuple[Design, Scorer]:
     def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
-        coefs, point = problem.to_user(columns, coefs)[0], train.mean_parts * settings.fit_intercept
+        coefs, point = problem.to_user(columns, coefs)[0], train.mean_parts * options.fit_intercept
         point[:, -1] /= y_unit
         return test.targets_divided_by(y_unit).mean_squared_error(coefs / y_unit, point)
 
-    return TableDesign(train, settings.fit_intercept), score
+    return TableDesign(train, options.fit_intercept), score
 
 
-def _column_fold(data: Dataset, fold: Fold, settings: Settings) -> tuple[Design, Scorer]:
+def _column_fold(data: Dataset, fold: Fold, options: LassoOptions) -> tuple[Design, Scorer]:
     """The training rows are chosen by weights, which needs no copy of X."""
     design, rows = (
-        ColumnDesign(data.counted(fold.train_index()), settings.fit_intercept, settings.n_jobs),
+        ColumnDesign(data.counted(fold.train_index()), options.fit_intercept, options.n_jobs),
         fold.test_index(),
     )
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] / np.float64(data.weights.max())
     rows, shares = rows[weights > 0], weights[weights > 0] / weights.sum()
-    target = data.targets()[rows, 0] - design.scales.y_mean[0] * settings.fit_intercept
+    target = data.targets()[rows, 0] - design.scales.y_mean[0] * options.fit_intercept
 
     def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
         used = np.flatnonzero(coefs.any(axis=0))
@@ -84,15 +84,15 @@ def _column_fold(data: Dataset, fold: Fold, settings: Settings) -> tuple[Design,
     return design, score
 
 
-def _select(design: Design, makers: Iterable[FoldMaker], search: Search, settings: Settings) -> Solution:
-    problems = [Problem(design, 0, replace(settings, l1_ratio=ratio)) for ratio in search.l1_ratios]
+def _select(design: Design, makers: Iterable[FoldMaker], search: Search, options: LassoOptions) -> Solution:
+    problems = [Problem(design, 0, replace(options, l1_ratio=ratio)) for ratio in search.l1_ratios]
     grids = [alpha_grid([problem], search.alphas, search.eps) for problem in problems]
     # Errors are compared in a unit near the target's spread, because their squares could leave float64's range.
     y_unit = 2.0 ** int(np.log2(problems[0].y_scale))
     jobs = (partial(_score_fold, make, problems, grids, y_unit) for make in makers)
     # With one ratio the path on all rows is known to be needed, so it can share the threads with the folds.
     ahead = [partial(solve_path, problems[0], grids[0])] if len(problems) == 1 else []
-    results = _run_jobs(chain(ahead, jobs), design.cost, settings.n_jobs)
+    results = _run_jobs(chain(ahead, jobs), design.cost, options.n_jobs)
     errors, gaps = np.stack(results[len(ahead) :], axis=-1)
 
     mean, standard_error = mean_and_standard_error(errors)
@@ -111,9 +111,9 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, setting
         "intercept_path_": path.intercept,
         **fit_attributes(path.iterations[chosen], path.gaps[chosen]),
     }
-    if settings.standardize:
+    if options.standardize:
         attributes["scale_"] = problems[0].x_std
-    warning = convergence_warning([gaps, path.relative_gaps], settings)
+    warning = convergence_warning([gaps, path.relative_gaps], options)
     return Solution(path.coef[chosen].copy(), path.intercept[chosen].copy(), attributes, warning, route=path.route)
 
 
@@ -133,7 +133,7 @@ def _score_fold(
     design, score = make()
     errors, gaps = results = np.empty((2, len(grids), len(grids[0])))
     for ratio, (whole, grid) in enumerate(zip(problems, grids, strict=True)):
-        problem = Problem(design, 0, replace(whole.settings, n_jobs=1))
+        problem = Problem(design, 0, replace(whole.options, n_jobs=1))
         for solved in follow_path(problem, grid, token):
             errors[ratio, solved.positions] = score(problem, solved.columns, solved.coefs, y_unit)
             gaps[ratio, solved.positions] = solved.gaps

@@ -57,5 +57,5 @@ class AllColumns:
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         xy = self.problem.xy
-        gradients = xy - dots(coefs, Matrix([self.gram.T]), self.problem.settings.n_jobs)
+        gradients = xy - dots(coefs, Matrix([self.gram.T]), self.problem.options.n_jobs)
         return gradients, np.maximum(1 - np.einsum("ij,ij->i", coefs, xy + gradients), 0.0)

@@ -135,7 +135,7 @@ class WorkingSet:
         """Along a path, a Gram matrix that no one alpha repays may be repaid by many. Costs are in sparse entries."""
         size, entries = len(self.columns), self.block.entries * self.block.entry_cost
         # An L2 penalty changes the factor at every alpha.
-        by_gram = size**2 / 5 + 5 * entries + size**3 / (600 if self.problem.settings.l1_ratio < 1 else 1500)
+        by_gram = size**2 / 5 + 5 * entries + size**3 / (600 if self.problem.options.l1_ratio < 1 else 1500)
         savings = self.gram_savings + n_alphas * (self.epochs_per_alpha * (entries + 10 * size) - by_gram)
         self.gram_savings = min(max(savings, 0.0), 3 * self._gram_cost())
 

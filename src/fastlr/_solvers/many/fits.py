@@ -17,7 +17,7 @@ from fastlr._solvers.solution import Solution
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class ManyOptions:
     alpha: float
     fit_intercept: bool
     n_jobs: int | None
@@ -30,7 +30,7 @@ class Fits:
     """
 
     def __init__(
-        self, X: Features, options: Options, n_obs: Indices, wanted: NDArray[np.bool_], with_errors: bool
+        self, X: Features, options: ManyOptions, n_obs: Indices, wanted: NDArray[np.bool_], with_errors: bool
     ) -> None:
         count, p = len(n_obs), X.n_columns
         self.alpha, self.fit_intercept, self.rounding = options.alpha, options.fit_intercept, X.column_rounding()

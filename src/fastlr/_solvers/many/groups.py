@@ -10,10 +10,10 @@ from fastlr._kernels import Accumulator, LaneSolver, Matrix, fit_groups
 from fastlr._solvers import plan
 from fastlr._solvers.inference.basis import Basis
 from fastlr._solvers.inference.classical import Regression
-from fastlr._solvers.many.fits import Fits, Options
+from fastlr._solvers.many.fits import Fits, ManyOptions
 
 
-def solve_groups(data: Dataset, starts: Indices, order: Indices | None, options: Options) -> Fits:
+def solve_groups(data: Dataset, starts: Indices, order: Indices | None, options: ManyOptions) -> Fits:
     """Group g has the rows order[starts[g]:starts[g + 1]], or those positions themselves without an order."""
     data = data.by_rows()
     n_obs = sizes = np.diff(starts)
@@ -42,7 +42,7 @@ def _solve_small(data: Dataset, starts: Indices, order: Indices | None, chosen: 
     fit_groups(LaneSolver(fits), Matrix([*blocks, data.y, None]), weights, exact, order, starts, chosen)
 
 
-def _solve_alone(data: Dataset, group: int, fits: Fits, options: Options) -> None:
+def _solve_alone(data: Dataset, group: int, fits: Fits, options: ManyOptions) -> None:
     fit = fits.solve_alone(group, data, options.alpha, options.n_jobs)
     if isinstance(fit.moments, MomentTable) and not options.alpha:
         basis = Basis(fit.moments, options.fit_intercept, options.n_jobs)

@@ -12,7 +12,7 @@ from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import run_pieces
 from fastlr._kernels import RUNS_AT_ONCE, Accumulator, LaneSolver, Matrix, Windows, sum_middles, summarise_runs
 from fastlr._solvers import plan
-from fastlr._solvers.many.fits import Fits, Options
+from fastlr._solvers.many.fits import Fits, ManyOptions
 
 _CACHED_SUMS = 6000  # of a run, in each lane
 _MOST_HALVINGS = 8  # within a run
@@ -35,7 +35,7 @@ class Window:
         return max(1, int(min(wanted, self.size, _MOST_HALVINGS / self.rate if self.rate else wanted)))
 
 
-def solve_windows(data: Dataset, window: Window, options: Options) -> Fits:
+def solve_windows(data: Dataset, window: Window, options: ManyOptions) -> Fits:
     data = data.by_rows()
     n_obs = np.arange(1, data.X.n_rows + 1) if data.weights is None else np.cumsum(data.weights > 0, dtype=np.intp)
     n_obs[window.size :] = window.size if data.weights is None else n_obs[window.size :] - n_obs[: -window.size]
@@ -96,7 +96,7 @@ def _middles(data: Dataset, window: Window, length: int, shared: int, n_jobs: in
     return sum_middles(tables, p, shared, 2.0 ** (-length * window.rate)), underflowed
 
 
-def _solve_one_by_one(data: Dataset, window: Window, ends: Indices, fits: Fits, options: Options) -> None:
+def _solve_one_by_one(data: Dataset, window: Window, ends: Indices, fits: Fits, options: ManyOptions) -> None:
     """By the ordinary solver, for a few windows close together. Tables read the rows that they all hold once."""
     first, last = int(ends[0]), int(ends[-1])
     size = min(window.size, last - first + 1 + int(_FORGOTTEN / window.rate)) if window.rate else window.size
