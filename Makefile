@@ -20,18 +20,26 @@ LOWER_TIERS := from fastlr._kernels import TIER, TIERS; print(*TIERS[: TIERS.ind
 AVX2_ONLY := FASTLR_SIMD=avx2 OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 \
 	NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
 
-.PHONY: demo test soak lint docs bench bench-tiny nist sweep scaling sanitize test-clang test-oldest cross-compile \
-	wheel-check install-check clean
+.PHONY: demo test test-tiers soak lint docs bench bench-tiny nist sweep scaling sanitize test-clang test-oldest \
+	cross-compile wheel-check install-check clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/%.group
 
 demo: $(VENV)/demo.group $(VENV)/fastlr
 	$(BIN)/python examples/demo.py
 
+# $(call on_lower_tiers,TESTS). A tier is chosen at import, so each gets a run of its own.
+define on_lower_tiers
+	tiers=$$($(LAUNCHER) $(BIN)/python -c "$(LOWER_TIERS)") && \
+		for tier in $$tiers; do FASTLR_SIMD=$$tier $(TESTS) $(1) || exit; done
+endef
+
 test: $(VENV)/test.group $(VENV)/fastlr
 	$(TESTS) $(if $(ONLY),-m "$(ONLY)")
-	tiers=$$($(LAUNCHER) $(BIN)/python -c "$(LOWER_TIERS)") && \
-		for tier in $$tiers; do FASTLR_SIMD=$$tier $(TESTS) -m kernels || exit; done
+	$(call on_lower_tiers,tests/test_routes.py)
+
+test-tiers: $(VENV)/test.group $(VENV)/fastlr
+	$(call on_lower_tiers,-m kernels)
 
 lint: $(VENV)/lint.group $(VENV)/fastlr
 	$(BIN)/ruff check
@@ -90,12 +98,12 @@ SANITIZED = env LD_PRELOAD=$(shell gcc -print-file-name=libasan.so):libstdc++.so
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
 
 sanitize:
-	CC=gcc $(MAKE) test VENV=build/sanitize ONLY="kernels or hypothesis" \
+	CC=gcc $(MAKE) test test-tiers VENV=build/sanitize ONLY="kernels or hypothesis" \
 		MESON_OPTIONS="-Db_sanitize=address,undefined -Ddebug=true -Doptimization=1" \
 		LAUNCHER="$(SANITIZED)" PYTEST_OPTIONS=--capture=sys
 
 test-clang:
-	CC=clang $(MAKE) test VENV=build/clang
+	CC=clang $(MAKE) test test-tiers VENV=build/clang
 
 test-oldest:
 	$(MAKE) test VENV=build/oldest PIP_OPTIONS="--constraint scripts/oldest.txt"

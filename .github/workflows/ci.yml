@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        command: [.ci/run, make test-clang, make test-oldest]
+        command: [.ci/run, make wheel-check, make sanitize, make test-clang, make test-oldest]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5

@@ -1,5 +1,7 @@
 """A least-squares or ridge fit, by the routes that the planner lists."""
 
+import numpy as np
+
 from fastlr._core import routes
 from fastlr._core.data import Dataset
 from fastlr._core.memory import refuse_huge_square
@@ -13,6 +15,8 @@ from fastlr._solvers.least_squares.normal_equations import solve_normal_equation
 from fastlr._solvers.least_squares.row_gram import solve_by_row_gram
 from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
 from fastlr._solvers.solution import GATE_WARNING, Solution
+
+_ROW_GRAM_COPIES = 4
 
 
 def solve_least_squares(
@@ -37,6 +41,8 @@ def _solve_on_rows(
     data: Dataset, alpha: float, options: RidgeOptions, iterations: int, direct: str | None
 ) -> Solution | None:
     """None if a table must take over."""
+    if not iterations:
+        refuse_huge_square(data.n_rows if data.weights is None else np.count_nonzero(data.weights), _ROW_GRAM_COPIES)
     problem = RidgeProblem.of(data, options)
     if iterations:
         solver = SparseSolver(problem, options.n_jobs)
@@ -49,7 +55,7 @@ def _solve_on_rows(
                 return solution
     if direct == routes.TABLE:
         return None
-    refuse_huge_square(problem.n_rows, copies=4)
+    refuse_huge_square(problem.n_rows, _ROW_GRAM_COPIES)
     return as_solution(problem, solve_by_row_gram(problem, alpha), alpha)
 
 

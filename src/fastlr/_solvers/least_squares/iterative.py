@@ -157,6 +157,8 @@ class SparseSolver:
         for step in range(1, limit + 1):
             run_tasks(multiply, range(len(products)), self.n_jobs)
             error = iteration.advance(products)
+            if error == 0 and best is not None:  # The iteration has broken down.
+                break
             if error <= goal:
                 return step, True
             if error < lowest:
