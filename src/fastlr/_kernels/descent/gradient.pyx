@@ -64,16 +64,13 @@ cdef class Descent:
     cdef double[::1] position, sums
     cdef const double[::1] centre, limit
     cdef double rate, intercept_rate, first_loss, best_loss
-    cdef bint has_limits
 
     def __init__(self, Gradient gradient, double rate, bint fit_intercept, centre=None, limit=None):
         self.point = np.zeros(gradient.size)
         self.gradient, self.position, self.sums = gradient, self.point, np.empty(gradient.size)
         self.position[gradient.size - 2] = -1.0
         self.rate, self.intercept_rate = rate, rate if fit_intercept else 0.0
-        self.has_limits = limit is not None
-        if self.has_limits:
-            self.centre, self.limit = centre, limit
+        self.centre, self.limit = centre, limit
 
     def run(self, double[::1] losses):
         """Takes up to one step per entry of `losses`, which gets the loss before it. Returns the outcome."""
@@ -102,7 +99,7 @@ cdef class Descent:
         if not loss - self.best_loss <= RISE * self.best_loss + LOSS_ROUNDING * self.first_loss:
             return DIVERGED
         self.best_loss = min(self.best_loss, loss)
-        if not self.has_limits or (self.intercept_rate and fabs(mean_error) > self.limit[p]):
+        if self.limit is None or (self.intercept_rate and fabs(mean_error) > self.limit[p]):
             return UNFINISHED
         for j in range(p):
             if fabs(self.sums[j] - self.centre[j] * mean_error) > self.limit[j]:

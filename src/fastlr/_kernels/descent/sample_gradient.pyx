@@ -29,21 +29,17 @@ cdef class SampleGradient(Gradient):
     cdef Rows rows
     cdef double weight_scale
     cdef const double[::1] shift
-    cdef bint shifted
 
     def __init__(self, Matrix sample, double weight_scale, shift, Py_ssize_t start, Py_ssize_t stop):
         self.sample, self.weight_scale, self.size = sample, weight_scale, sample.n_columns
-        self.rows = Rows(start, stop - start, NULL)
-        self.shifted = shift is not None
-        if self.shifted:
-            self.shift = shift
+        self.rows, self.shift = Rows(start, stop - start, NULL), shift
 
     cdef int evaluate(self, const double* point, double* sums) except -1 nogil:
         cdef double[COLUMN_BATCH] errors, weighted
         cdef GradientWork work = GradientWork(point, NULL, sums, &errors[0], &weighted[0])
         cdef Py_ssize_t by_column = self.size - self.sample.n_sparse - self.sample.n_contiguous
         cdef Py_ssize_t offset = 0, step = COLUMN_BATCH
-        if self.shifted:
+        if self.shift is not None:
             work.shift = &self.shift[0]
         # Where even a short batch would not stay in cache, long runs at least stream well.
         while step * by_column > CACHED_CELLS >= FEWEST_ROWS * by_column:

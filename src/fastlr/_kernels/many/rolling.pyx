@@ -59,7 +59,7 @@ cdef class Windows:
     cdef LaneSolver solver
     cdef Matrix data, weights
     cdef double[:, ::1] middles
-    cdef bint has_middles, underflowed
+    cdef bint underflowed
     cdef Py_ssize_t length, reach, front, size, width, cells
     cdef double rate
     cdef Arena arena
@@ -81,9 +81,7 @@ cdef class Windows:
     ):
         self.solver, self.data, self.weights, self.underflowed = solver, data, weights, underflowed
         self.length, self.reach, self.front, self.rate = length, reach, front, rate
-        self.has_middles = middles is not None
-        if self.has_middles:
-            self.middles = middles
+        self.middles = middles
         self.size, self.width = data.n_columns, padded(data.n_columns)
         self.cells = triangle(self.size) * <int>LANES
         cdef Py_ssize_t height = front + length, vectors = self.width * <int>LANES
@@ -122,7 +120,7 @@ cdef class Windows:
         memset(suffix, 0, self.cells * sizeof(double))
         for lane in range(LANES):
             self.pack_run(first + min(lane, count - 1), lane)
-            if self.has_middles:
+            if self.middles is not None:
                 self.move_to_lane(self.table_in(self.middles, first + min(lane, count - 1)), lane, suffix)
         for s in range(self.front - 1, -1, -1):
             self.add_row(s, suffix, self.suffixes + min(s, last) * self.cells)
@@ -215,7 +213,7 @@ cdef class Windows:
             first += 1
         watch_underflow()
         memset(prefix.cells.hi, 0, 3 * self.tables.shape[1] * sizeof(double))
-        if self.has_middles:
+        if self.middles is not None:
             copy_table(window, self.table_in(self.middles, run))
         for s in range(max(self.front, stop) - 1, first - 1, -1):
             if s < self.front and start - self.reach + s >= 0:
