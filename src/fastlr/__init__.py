@@ -23,12 +23,23 @@ from fastlr._reports.plots import plot_coef, plot_cv, plot_loss, plot_path
 from fastlr._reports.row_influence import influence
 from fastlr._reports.summary import Summary
 from fastlr._reports.table import Table
+from fastlr._reports.wald import WaldTest
 from fastlr.exceptions import ConvergenceWarning, DataConversionWarning, DivergenceError, NotFittedError
 
 __version__ = "0.1.0"
 
 # Pickles name these, so they must find them where they will stay.
-for _pickled in (restore, Unsaved, InvalidParameterError, GroupedFit, RollingFit, Summary, Diagnostics, Table):
+for _pickled in (
+    restore,
+    Unsaved,
+    InvalidParameterError,
+    GroupedFit,
+    RollingFit,
+    Summary,
+    Diagnostics,
+    Table,
+    WaldTest,
+):
     _pickled.__module__ = __name__
 # Version 1 pickles may look for `Unsaved`, `load` and `Moments` in the modules that once held them.
 _sys.modules["fastlr._interop.state"] = _sys.modules["fastlr._interop.moments"] = _sys.modules[__name__]
@@ -54,6 +65,7 @@ __all__ = [
     "StandardScaler",
     "Summary",
     "Table",
+    "WaldTest",
     "compare",
     "diagnose",
     "enet_path",

@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 
 from fastlr._core.data import Indices
 from fastlr._core.parallel import interruptible
-from fastlr._inputs.names import only_column
+from fastlr._inputs.names import frame_labels, only_column
 from fastlr._kernels import order_by_code
 
 # Work on Python objects holds the GIL, so it goes in steps of this many labels, between which Ctrl-C is heard.
 _STEP = 1 << 16
 # To sort or hash one label takes about as long as this many floating-point operations.
 _LABEL_COST = 125
+# Each set of ways takes a pass over the rows, so the time doubles with every way.
+_MOST_WAYS = 8
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
@@ -36,6 +38,37 @@ def group_rows(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices, Indices
 def label_codes(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices]:
     """The sorted labels, and the position of each row's label among them."""
     return _number(*_as_keys(groups, n_rows))
+
+
+def cluster_codes(groups: Any, n_rows: int) -> list[Indices]:
+    """The rows' codes in each way of clustering: one for each column of a frame or 2-D array, and otherwise one."""
+    columns = _label_columns(groups)
+    if columns is None:
+        return [label_codes(groups, n_rows)[1]]
+    if not 1 <= len(columns) <= _MOST_WAYS:
+        raise ValueError(
+            f"groups must have a row for each of the {n_rows} rows, and a column for each of 1 to {_MOST_WAYS} ways "
+            f"to cluster; got {len(columns):,} columns."
+        )
+    codes = []
+    for name, column in columns:
+        try:
+            codes.append(label_codes(column, n_rows)[1])
+        except (TypeError, ValueError) as error:
+            kind = TypeError if isinstance(error, TypeError) else ValueError
+            raise kind(f"In column {name!r}: {error}") from None
+    return codes
+
+
+def _label_columns(groups: Any) -> list[tuple[Any, Any]] | None:
+    """The name and values of each column, or None for anything but a frame or a 2-D array."""
+    names = frame_labels(groups)
+    if names is None:
+        return list(enumerate(np.asanyarray(groups).T)) if getattr(groups, "ndim", 1) == 2 else None
+    if hasattr(type(groups), "iloc"):
+        return [(name, groups.iloc[:, position]) for position, name in enumerate(names)]
+    # Arrow keeps a pandas index as further columns.
+    return [(name, groups[name]) for name in names if not str(name).startswith("__index_level_")]
 
 
 def _number(keys: NDArray[Any], labels: NDArray[Any] | None) -> tuple[NDArray[Any], Indices]:

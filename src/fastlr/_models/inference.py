@@ -20,13 +20,14 @@ class InferenceMixin:
         groups: Any = None,
         lags: int | None = None,
         target: int | None = None,
+        weights: str = "precision",
     ) -> Summary:
         """Standard errors, t tests and confidence intervals, with R², F, AIC and BIC.
 
-        Weights are precisions, and rows of weight 0 count for nothing. A coefficient that dependent columns leave
-        undetermined has NaN inference and is named in the notes. Under the robust covariances so has one that rests
-        on a single row or cluster, and there is then no F test. Tests use Student's t under every covariance,
-        with one degree of freedom less than there are clusters when clustered.
+        Rows of weight 0 count for nothing. A coefficient that dependent columns leave undetermined has NaN
+        inference and is named in the notes. Under the robust covariances so has one that rests on a single row or
+        cluster, and there is then no F test. Tests use Student's t under every covariance, with one degree of
+        freedom less than there are clusters when clustered.
 
         Parameters
         ----------
@@ -40,12 +41,19 @@ class InferenceMixin:
             The coverage of the intervals.
         sample_weight : array of shape (n_rows,), optional
             The weights of the fit, to go with X and y.
-        groups : array of shape (n_rows,), optional
-            The cluster of each row, for "cluster".
+        groups : array of shape (n_rows,), or frame or array of shape (n_rows, n_ways), optional
+            The cluster of each row, for "cluster". Two to eight columns cluster in that many ways, with pyfixest's
+            default corrections: the way with the fewest clusters sets the small-sample factor and the degrees of
+            freedom. The covariance may then be indefinite. It is not repaired, and a term whose variance is not
+            positive has NaN inference. In a list, a tuple is one label.
         lags : int, optional
             How many rows apart errors may be correlated, for "HAC".
         target : int, optional
             Which column of a 2-D y to report on.
+        weights : {"precision", "frequency"}
+            What the fit's weights mean. A precision is the inverse of a row's variance, up to a common factor. A
+            frequency counts a row of weight k as k rows, so the result is that of the repeated rows. Frequencies
+            must be whole numbers (without X and y only their sum can be checked), and are refused for "HAC".
 
         Returns
         -------
@@ -61,7 +69,7 @@ class InferenceMixin:
         >>> model.summary(X, y, cov_type="HC3").table["std_err"].round(3)
         array([1.184, 0.437])
         """
-        return summary_of(self, (X, y, sample_weight), cov_type, level, groups, lags, target)
+        return summary_of(self, (X, y, sample_weight), cov_type, level, groups, lags, target, weights)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "prediction", *, sample_weight: Any = None

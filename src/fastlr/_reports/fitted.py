@@ -29,6 +29,11 @@ def feature_labels(model: Any) -> list[str]:
     return column_labels(model._fitted_names() or None, model.n_features_in_)
 
 
+def factor_terms(model: Any) -> dict[str, list[str]]:
+    """The names of each factor's terms in a summary's table, by the factor's name."""
+    return {}
+
+
 def require_fitted(model: Any, caller: str) -> None:
     if isinstance(model, type) or not hasattr(model, "_check_fitted"):
         raise TypeError(f"{caller} needs a fitted fastlr estimator; got {type(model).__name__}.")

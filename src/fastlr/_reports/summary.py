@@ -1,30 +1,36 @@
 """Standard errors, tests and intervals of a least-squares fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastlr._core.data import Floats
+from fastlr._core.data import Dataset, Floats
 from fastlr._core.prediction import predict
 from fastlr._inputs.data import as_weights, is_dask
-from fastlr._inputs.groups import label_codes
+from fastlr._inputs.groups import cluster_codes
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Rule, is_integer, one_of
 from fastlr._reports.fitted import (
     LEVEL,
-    PERFECT_FIT,
     basis_of,
+    factor_terms,
     feature_labels,
     regression_of,
     training_data,
 )
-from fastlr._reports.table import Table, format_number, list_names
+from fastlr._reports.summary_text import no_freedom, notes_of, title_of
+from fastlr._reports.table import Table
+from fastlr._reports.wald import WaldTest, wald_test
 from fastlr._solvers.inference import sandwich
 from fastlr._solvers.inference.classical import Errors, Regression, mean_variances
+from fastlr._solvers.inference.covariance import Covariance
 from fastlr._solvers.inference.rows import require_fitted_rows
 
 _COV_TYPES = one_of("classical", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+_WEIGHTS = one_of("precision", "frequency")
+_WHOLE_WEIGHTS = "weights='frequency' counts rows, so it needs weights that are whole numbers"
 _LAGS = Rule(lambda v: is_integer(v) and v >= 0, "an integer of at least 0")
 
 
@@ -36,6 +42,9 @@ class Summary:
     ----------
     table : Table
         ``term``, ``coef``, ``std_err``, ``t``, ``p``, ``ci_low`` and ``ci_high``, with the intercept first.
+    cov : array of shape (n_terms, n_terms)
+        The covariance of the coefficients, in the table's order, and read-only. A term without a standard error has
+        NaN in its row and column.
     r2, adj_r2 : float
         About the mean of y, or about zero if the model has no constant term.
     f, f_p : float
@@ -45,7 +54,7 @@ class Summary:
     aic, bic : float
         From the normal likelihood. They count the independent coefficients and the intercept, but not sigma.
     df_resid, n_obs : int
-        The residual degrees of freedom, and the rows of positive weight.
+        The residual degrees of freedom, and the rows of positive weight, or the sum of frequency weights.
     cov_type : str
     level : float
     has_intercept : bool
@@ -71,6 +80,61 @@ class Summary:
     cov_type: str
     level: float
     has_intercept: bool
+    # Version 1 pickles have neither. The first holds the fields of a Covariance, a class that pickles must not name.
+    _covariance_fields: dict[str, Any] | None = None
+    _factors: dict[str, list[str]] | None = None
+
+    @cached_property
+    def cov(self) -> Floats:
+        """The covariance of the coefficients, in the table's order."""
+        matrix, is_missing = self._covariance("cov").matrix(), np.isnan(self.table["std_err"])
+        matrix[is_missing] = matrix[:, is_missing] = np.nan
+        matrix.flags.writeable = False
+        return matrix
+
+    def wald(self, terms: Any, values: Any = 0) -> WaldTest:
+        """An F test that some terms, or linear combinations of them, equal `values`, under this covariance.
+
+        Redundant restrictions count once, and contradictory ones are refused. `f` and `p` are NaN if the data cannot
+        test the restrictions: dependent columns leave one undetermined, one rests on a single row or cluster, their
+        covariance is not positive definite (as with too few clusters), or the fit is perfect. A combination that the
+        data does determine is tested even if its terms have no standard errors.
+
+        Parameters
+        ----------
+        terms : str, list of str, or array of shape (n_restrictions, n_terms) or (n_terms,)
+            Names of terms, where a factor's name stands for all of its terms. Or a matrix R with a column for each
+            row of the table, the intercept included, to test R·coef = values.
+        values : float or array of shape (n_restrictions,)
+            One for all restrictions, or one for each.
+
+        Returns
+        -------
+        WaldTest
+
+        Examples
+        --------
+        >>> from fastlr import LinearRegression
+        >>> X, y = [[1, 0], [2, 1], [3, 0], [4, 2], [5, 1], [6, 3]], [1, 3, 2, 5, 4, 8]
+        >>> summary = LinearRegression().fit(X, y).summary()
+        >>> summary.wald(["x0", "x1"])
+        Wald test: F(2, 3) = ...
+        >>> summary.wald([0, 1, -1]).df  # Are the two slopes equal?
+        (1, 3)
+        """
+        return wald_test(self._covariance("wald"), self.table["term"].tolist(), self._factors or {}, terms, values)
+
+    def _covariance(self, caller: str) -> Covariance:
+        if self._covariance_fields is None:
+            raise ValueError(
+                f"{caller} needs the covariance, which the version of fastlr that saved this Summary did not keep. "
+                "Call summary() on the model again."
+            )
+        return Covariance(**self._covariance_fields)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The fields go to the constructor, so that a pickle holds no private name. New fields must come last."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
 
     def __repr__(self) -> str:
         return repr(self.table)
@@ -87,20 +151,27 @@ def summary_of(
     groups: Any,
     lags: int | None,
     target: int | None,
+    weights: str,
 ) -> Summary:
     """`data` is the user's X, y and sample_weight."""
     level = LEVEL.check("level", level)
     _check_covariance_options(cov_type, data, groups, lags)
+    _WEIGHTS.check("weights", weights)
     fit = regression_of(model, basis_of(model, "summary"), target)
+    if weights == "frequency":
+        _check_frequencies(fit, cov_type)
+        fit = fit.with_frequencies()
     if data[0] is None:
         return _report(model, fit, fit.classical_errors(), cov_type, level)
     rows = training_data(model, *data, f"summary(X, y, cov_type={cov_type!r})")
+    if fit.has_frequencies:
+        _require_whole_weights(rows)
     if cov_type == "classical":
         require_fitted_rows(fit, rows)
         errors = fit.classical_errors()
     elif cov_type == "cluster":
         check_row_order(X=data[0], y=data[1], groups=groups)
-        errors = sandwich.clustered_errors(fit, rows, label_codes(groups, rows.X.n_rows)[1])
+        errors = sandwich.clustered_errors(fit, rows, cluster_codes(groups, rows.X.n_rows))
     elif lags is not None:
         errors = sandwich.autocorrelated_errors(fit, rows, int(lags))
     else:
@@ -130,6 +201,29 @@ def _check_covariance_options(cov_type: str, data: tuple[Any, Any, Any], groups:
             )
 
 
+def _check_frequencies(fit: Regression, cov_type: str) -> None:
+    if cov_type == "HAC":
+        raise ValueError(
+            "cov_type='HAC' has no meaning with weights='frequency': the copies of a row have no places in time. "
+            "Fit on the rows in their order, or use weights='precision'."
+        )
+    # Moments keep only the sum of the weights. Beyond 2⁵³ every float is whole, and none is an exact count.
+    total = fit.basis.total_weight
+    if not (fit.n_rows <= total <= 2**53 and total.is_integer()):
+        raise ValueError(
+            f"{_WHOLE_WEIGHTS}, with a sum of at most 2**53, but those of the {fit.n_rows:,} rows sum to {total!r}. "
+            "Fit with counts, or use weights='precision'."
+        )
+
+
+def _require_whole_weights(rows: Dataset) -> None:
+    if rows.weights is not None and (is_fraction := rows.weights != np.rint(rows.weights)).any():
+        row = is_fraction.argmax()
+        raise ValueError(
+            f"{_WHOLE_WEIGHTS}, but row {row} has {rows.weights[row]}. Fit with counts, or use weights='precision'."
+        )
+
+
 def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: float) -> Summary:
     from scipy.special import fdtrc, stdtr
 
@@ -141,7 +235,7 @@ def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: f
     columns = {"term": terms[shown], "coef": coef, "std_err": std_err, "t": t, "p": 2 * stdtr(errors.df, -np.abs(t))}
     columns |= {"ci_low": coef - margin, "ci_high": coef + margin}
 
-    rows_per_df = (fit.n_rows - fit.has_constant) / fit.df_resid if fit.df_resid > 0 else np.nan
+    rows_per_df = (fit.n_obs - fit.has_constant) / fit.df_resid if fit.df_resid > 0 else np.nan
     deviance = fit.deviance if fit.df_resid > 0 else np.nan
     statistics = {
         "r2": 1 - fit.unexplained,
@@ -149,86 +243,20 @@ def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: f
         "f": errors.f,
         "f_p": float(fdtrc(fit.df_model, errors.df, errors.f)),
         "sigma": fit.sigma,
-        "aic": deviance + 2 * fit.basis.size,
-        "bic": deviance + float(np.log(fit.n_rows)) * fit.basis.size,
+        "aic": deviance + 2 * fit.n_parameters,
+        "bic": deviance + float(np.log(fit.n_obs)) * fit.n_parameters,
     }
-    table = Table(columns, _title(fit, errors, cov_type, level, statistics), _notes(fit, errors, terms, cov_type))
+    table = Table(columns, title_of(fit, errors, cov_type, level, statistics), notes_of(fit, errors, terms, cov_type))
     return Summary(
         table,
         **statistics,
         df_resid=fit.df_resid,
-        n_obs=fit.n_rows,
+        n_obs=fit.n_obs,
         cov_type=cov_type,
         level=level,
         has_intercept=fit.basis.fit_intercept,
-    )
-
-
-def _title(fit: Regression, errors: Errors, cov_type: str, level: float, statistics: dict[str, float]) -> str:
-    kind = f"clustered ({errors.df + 1:,} clusters)" if cov_type == "cluster" and not fit.is_perfect else cov_type
-    text = {name: format_number(value) for name, value in statistics.items()}
-    return (
-        f"Least squares on {fit.n_rows:,} rows, with {kind} standard errors and {100 * level:g}% intervals\n"
-        f"R² {text['r2']}, adjusted {text['adj_r2']}; F({fit.df_model}, {errors.df}) = {text['f']}, "
-        f"p = {text['f_p']}\n"
-        f"sigma {text['sigma']} on {fit.df_resid:,} degrees of freedom; AIC {text['aic']}, BIC {text['bic']}"
-    )
-
-
-def _notes(fit: Regression, errors: Errors, terms: Any, cov_type: str) -> list[str]:
-    notes = [] if fit.identified.all() else _dependencies(fit, terms)
-    if fit.df_resid <= 0:
-        notes.append(_no_freedom(fit))
-    elif fit.has_flat_target:
-        notes.append("y is constant, so there is nothing to explain and no noise to test against.")
-    elif fit.is_perfect:
-        notes.append(f"{PERFECT_FIT}, so there is no noise to test against.")
-    elif cov_type != "classical":
-        notes += _missing_errors(fit, errors, terms, "cluster" if cov_type == "cluster" else "row")
-    if not fit.has_constant:
-        notes.append("With no intercept, R² and F measure the fit against zero; score() uses the mean of y.")
-    if not fit.is_perfect:
-        notes.append("p is the chance of a t at least this far from 0 if the term's true coefficient were 0.")
-    return notes
-
-
-def _dependencies(fit: Regression, terms: Any) -> list[str]:
-    is_constant = np.append(False, fit.basis.system.norms()[: len(terms) - 1] == 0)
-    cause = "constant column repeats the intercept" if fit.basis.fit_intercept else "column of zeros explains nothing"
-    dependent = (
-        "These terms depend on one another, so other values fit equally well. Drop a redundant column, such as "
-        "one level of a full set of dummies."
-    )
-    return [
-        f"Not identified: {list_names(terms[chosen])}. {reason}"
-        for chosen, reason in (
-            (is_constant, f"A {cause}, so it is redundant and gets a coefficient of 0. Drop it."),
-            (~fit.identified & ~is_constant, dependent),
-        )
-        if chosen.any()
-    ]
-
-
-def _missing_errors(fit: Regression, errors: Errors, terms: Any, unit: str) -> list[str]:
-    is_vanishing = np.isnan(errors.std_err) & fit.identified & np.logical_not(errors.lone)
-    is_vanishing[0] &= fit.basis.fit_intercept
-    notes = [
-        f"No standard error for {list_names(terms[chosen])}: {reason}."
-        for chosen, reason in (
-            (errors.lone, f"each rests on a single {unit}, whose residuals cannot show its own noise"),
-            (is_vanishing, "the residuals that would show it cancel"),
-        )
-        if np.any(chosen)
-    ]
-    if np.isnan(errors.f) and fit.df_model > 0:
-        notes.append(f"No F test: too few {unit}s inform some terms to test them all at once.")
-    return notes
-
-
-def _no_freedom(fit: Regression) -> str:
-    return (
-        f"There are no residual degrees of freedom: {fit.basis.size:,} parameters pass through all "
-        f"{fit.n_rows:,} rows, so the noise cannot be estimated. Add rows or drop columns."
+        _covariance_fields=vars(fit.covariance(errors, shown)),
+        _factors=factor_terms(model),
     )
 
 
@@ -246,7 +274,7 @@ def intervals(model: Any, X: Any, level: float, kind: str, sample_weight: Any) -
     basis = basis_of(model, "predict_interval")
     fits = [regression_of(model, basis, target) for target in range(basis.table.n_targets)]
     if fits[0].df_resid <= 0:
-        raise ValueError(_no_freedom(fits[0]))
+        raise ValueError(no_freedom(fits[0]))
     features = model._features(X)
     centre = predict(features, model.coef_, model.intercept_, model.n_jobs)
     check_row_order(X=X, sample_weight=sample_weight)

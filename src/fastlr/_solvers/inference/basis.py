@@ -46,6 +46,17 @@ class Basis:
         return self.axes.shape[1]
 
     @cached_property
+    def total_weight(self) -> float:
+        """In the user's units."""
+        return float(self.units.weight(np.asarray(self.table.weight)))
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        """Only weights that are all 1 have both an arithmetic and a geometric mean of 1."""
+        log_mean = self.table.log_weight / self.table.n_rows + self.units.weights * np.log(2)
+        return self.total_weight != self.table.n_rows or bool(abs(log_mean) > 1e-12)
+
+    @cached_property
     def best_fit(self) -> NormalFit:
         return solve_normal_equations(self.table, self.fit_intercept, n_jobs=self.n_jobs)
 
@@ -68,6 +79,15 @@ class Basis:
         """The matrix that takes coordinates to the intercept and the coefficients."""
         slopes = self.axes[:-1]
         return np.vstack([self.axes[-1] - self.mean[: len(slopes)] @ slopes, slopes])
+
+    def null_vectors(self) -> Floats:
+        """Rows that can be added to the intercept and the coefficients without changing the fit."""
+        slopes = self.inverse.null_vectors
+        intercepts = np.zeros(len(slopes))
+        if not self.inverse.intercept_identified:
+            # As in `invert`, a constant column leaves the intercept what it would be without it.
+            intercepts = -slopes @ (self.mean * (self.system.norms() > 0))[: self.table.n_features]
+        return np.column_stack([intercepts, slopes])
 
     def stored_weights(self, weights: Floats | float) -> Floats:
         return self.units.inverse.weight(np.asarray(weights, dtype=np.float64))

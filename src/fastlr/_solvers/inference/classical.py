@@ -1,5 +1,6 @@
 """Classical inference for one target of a least-squares fit, from its moments alone."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,7 @@ from fastlr._core.linalg import squared_lengths
 from fastlr._core.moments.units import Units
 from fastlr._core.precision import RESIDUAL_ROUNDING
 from fastlr._solvers.inference.basis import Basis, Projector
+from fastlr._solvers.inference.covariance import Covariance
 
 
 @dataclass(slots=True, eq=False)
@@ -17,16 +19,25 @@ class Errors:
     """Standard errors, the intercept's first; the F statistic; and the degrees of freedom for t and F.
 
     `lone` marks the terms that have no estimate without some one row or cluster, where that denies them an error.
+    `middle` and `lone_directions` are as in `Covariance`, and `n_clusters` has a count for each way of clustering.
     """
 
     std_err: Floats
     f: float
     df: int
     lone: NDArray[np.bool_] | bool
+    middle: Floats | None = None
+    lone_directions: Floats | None = None
+    n_clusters: tuple[int, ...] = ()
 
 
 class Regression:
-    """A model's fit of one target. Attributes are in the basis's stored units, and results in the user's."""
+    """A model's fit of one target. Attributes are in the basis's stored units, and results in the user's.
+
+    `n_rows` is how many rows of positive weight there are to read. No statistic counts with it: they all take the
+    size of the sample from `n_obs` and that of the model from `n_parameters`, except that the small-sample factor of
+    clustered errors takes `n_cluster_parameters`. Fits are cached and shared, so change these only on a copy.
+    """
 
     def __init__(self, basis: Basis, target: int, coef: Floats, intercept: float) -> None:
         table = basis.table
@@ -41,14 +52,15 @@ class Regression:
         best = basis.best_fit
         self.residual_norm = float(best.residual_norm[target])
         self.has_constant = basis.has_constant
-        self.n_rows = table.n_rows
-        self.df_resid = table.n_rows - basis.size
+        self.n_rows = self.n_obs = table.n_rows
+        self.n_parameters = self.n_cluster_parameters = basis.size
+        self.has_frequencies = False
         self.df_model = basis.size - self.has_constant
 
         norms, sizes = table.norms(), table.sizes()
         self.total_norm = float((norms if self.has_constant else sizes)[self.column])
         self.term_norms = np.append(np.abs(self.parameters[1:]) * sizes[:p], sizes[self.column])
-        self.is_perfect = self.df_resid <= 0 or self.residual_norm <= RESIDUAL_ROUNDING * self.term_norms.sum()
+        self._is_exact = bool(self.residual_norm <= RESIDUAL_ROUNDING * self.term_norms.sum())
         self.has_flat_target = self.total_norm <= RESIDUAL_ROUNDING / 4 * sizes[self.column]
         self._require_least_squares(np.append(best.intercept[target], best.coef[target]), sizes[self.column])
 
@@ -60,6 +72,20 @@ class Regression:
                 "The model's coefficients are not the least-squares fit for its present settings "
                 f"(fit_intercept={self.basis.fit_intercept}, positive=False). Fit it again after changing them."
             )
+
+    def with_frequencies(self) -> "Regression":
+        """The same fit, with a row of weight k counted as k rows. The weights must be whole numbers."""
+        fit = copy(self)
+        fit.n_obs, fit.has_frequencies = round(self.basis.total_weight), True
+        return fit
+
+    @property
+    def df_resid(self) -> int:
+        return self.n_obs - self.n_parameters
+
+    @property
+    def is_perfect(self) -> bool:
+        return self.df_resid <= 0 or self._is_exact
 
     @property
     def stored_sigma(self) -> float:
@@ -81,9 +107,11 @@ class Regression:
         if self.is_perfect:
             return -np.inf
         log_norm = np.log(self.residual_norm) + self.units.targets[0] * np.log(2)
-        per_row = 2 * log_norm + np.log(2 * np.pi / self.n_rows) + 1
-        # The weights' common power of two cancels between the two terms.
-        return float(self.n_rows * per_row - self.basis.table.log_weight)
+        per_row = 2 * log_norm + np.log(2 * np.pi / self.n_obs) + 1
+        if self.has_frequencies:
+            return float(self.n_obs * (per_row + self.units.weights * np.log(2)))
+        # The precisions' common power of two cancels between the two terms.
+        return float(self.n_obs * per_row - self.basis.table.log_weight)
 
     def classical_errors(self) -> Errors:
         if self.df_model == 0 or self.df_resid <= 0 or self.has_flat_target:
@@ -97,6 +125,20 @@ class Regression:
     def errors(self, stored_errors: Floats, f: float, df: int, lone: NDArray[np.bool_] | bool = False) -> Errors:
         std_err = _convert(self.units, np.where(self.identified & np.logical_not(lone), stored_errors, np.nan))
         return Errors(std_err, float(f), df, self.identified & lone)
+
+    def covariance(self, errors: Errors, shown: slice) -> Covariance:
+        """Of the `shown` parameters, among which the intercept is number 0."""
+        return Covariance(
+            parameters=self.parameters[shown],
+            exponents=(self.units.targets[0] - np.append(0, self.units.features))[shown],
+            root=self.to_parameters[shown],
+            middle=errors.middle,
+            sigma=float(self.stored_sigma),
+            null_vectors=self.basis.null_vectors()[:, shown],
+            lone_directions=errors.lone_directions,
+            is_perfect=self.is_perfect,
+            df=errors.df,
+        )
 
     def prediction_errors(self, variances: Floats) -> Floats:
         """Standard errors of predictions whose variances are these multiples of σ²."""

@@ -1,6 +1,7 @@
 """The rows that a model was fitted on, read again for their coordinates, residuals and influence."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -32,6 +33,14 @@ class FittedRows:
         fitted = basis.centred(fit.parameters[1:, None])
         fitted[-1] += basis.mean_rest[fit.column]
         self.project = Projector(basis, data.X, np.hstack([basis.axes, fitted]))
+
+    def taken(self, positions: Indices | None) -> "FittedRows":
+        """Those at these positions, in this order. None takes all."""
+        if positions is None:
+            return self
+        rows = copy(self)
+        rows.index, rows.count = positions if self.index is None else self.index[positions], len(positions)
+        return rows
 
     def positions(self, block: slice) -> slice | Indices:
         return block if self.index is None else self.index[block]

@@ -7,34 +7,45 @@ Where the fit passes through a row whatever its y, the residual is 0 and shows n
 for a direction that lies within one cluster. Terms that move along such directions get no error.
 """
 
-from collections.abc import Iterable, Iterator
-from copy import copy
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.linalg import eigen, multiply, squared_lengths
 from fastlr._core.parallel import interruptible
 from fastlr._solvers.inference.classical import Errors, Regression
+from fastlr._solvers.inference.clusters import Clusters, signed_intersections
+from fastlr._solvers.inference.covariance import LONE_SHARE, VANISHING
 from fastlr._solvers.inference.rows import FittedRows, leverages
 
-# A variance below this share of the largest is the rounding of a zero.
-_VANISHING = 1e-13
-# A term depends on a row or cluster that gives it more than this share of its classical variance.
-_LONE_SHARE = 1e-7
+# The sums of all clusters are held at once if they take no more cells than this, or than two for each row.
+_SUM_CELLS = 1 << 22
 
 
 class _Scores:
-    """Iterating gives the scores block by block, each divided by (1 − leverage)**power, and fills `leverage`."""
+    """Iterating gives the scores block by block, each divided by (1 − leverage)**power, and fills `leverage`.
 
-    def __init__(self, fit: Regression, data: Dataset, power: float = 0.0) -> None:
-        self.rows, self.power = FittedRows(fit, data), power
+    With `copies`, each row stands for that many independent ones. It then has the leverage of one, and a score whose
+    square is the sum of theirs. With `order`, the rows of positive weight are read in that order.
+    """
+
+    def __init__(
+        self,
+        fit: Regression,
+        data: Dataset,
+        power: float = 0.0,
+        copies: Floats | None = None,
+        order: Indices | None = None,
+    ) -> None:
+        self.rows, self.power, self.copies = FittedRows(fit, data).taken(order), power, copies
         self.leverage = np.empty(self.rows.count)
 
     def __iter__(self) -> Iterator[tuple[slice, Floats]]:
         for block, coordinates, residuals in self.rows:
+            if self.copies is not None:
+                coordinates /= np.sqrt(self.copies[self.rows.positions(block)], dtype=np.float64)
             self.leverage[block] = leverage = leverages(squared_lengths(coordinates), self.rows.fit.basis)
             if self.power:
                 free = np.subtract(1, leverage, out=leverage)
@@ -46,59 +57,94 @@ class _Scores:
 
     def lone_rows(self) -> Iterator[Floats]:
         """The coordinates of the rows of leverage 1."""
-        rows, lone = copy(self.rows), np.flatnonzero(self.leverage == 1)
-        rows.index = lone if rows.index is None else rows.index[lone]
+        lone = np.flatnonzero(self.leverage == 1)
+        rows = self.rows.taken(lone)
         return (rows.read(block)[0] for block in rows.project.blocks(len(lone)))
-
-    def lone_clusters(self, starts: Indices) -> Iterator[Floats]:
-        """Unit directions that one cluster alone informs: where its block of the hat matrix has an eigenvalue of 1."""
-        rows, stops = self.rows, np.append(starts[1:], self.rows.count)
-        size, full = rows.fit.basis.size, rows.fit.basis.full_leverage
-        # The trace and the norm both bound the eigenvalues, and clear most clusters cheaply.
-        for cluster in np.flatnonzero(np.add.reduceat(self.leverage, starts) > full):
-            start, count = int(starts[cluster]), int(stops[cluster] - starts[cluster])
-            blocks = (rows.read(slice(start + b.start, start + b.stop))[0] for b in rows.project.blocks(count))
-            few = np.hstack(list(blocks)) if count < size else None
-            square = _outer_sum(blocks, size) if few is None else few.T @ few
-            if np.linalg.norm(square) > full:
-                values, vectors = eigen(square)
-                yield vectors[:, values > full] if few is None else few @ vectors[:, values > full]
 
 
 def heteroskedastic_errors(fit: Regression, data: Dataset, kind: str) -> Errors:
     """White's HC0, and MacKinnon and White's HC1 to HC3."""
-    scores = _Scores(fit, data, {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0))
+    power = {"HC2": 0.5, "HC3": 1.0}.get(kind, 0.0)
+    scores = _Scores(fit, data, power, data.weights if fit.has_frequencies else None)
     covariance = _outer_sum((columns for _, columns in scores), fit.basis.size)
-    correction = fit.n_rows / max(fit.df_resid, 1) if kind == "HC1" else 1.0
+    correction = fit.n_obs / max(fit.df_resid, 1) if kind == "HC1" else 1.0
     return _errors(fit, covariance * correction, fit.df_resid, scores.lone_rows())
 
 
-def clustered_errors(fit: Regression, data: Dataset, labels: NDArray[Any]) -> Errors:
-    """Liang and Zeger's errors, with the usual small-sample factor and one degree of freedom per cluster."""
-    scores = _Scores(fit, data)
-    rows = scores.rows
-    labels = labels if rows.index is None else labels[rows.index]
-    if (labels[1:] < labels[:-1]).any():
-        order = np.argsort(labels, kind="stable")
-        rows.index, labels = order if rows.index is None else rows.index[order], labels[order]
-    is_first = np.append(True, labels[1:] != labels[:-1])
-    count = int(is_first.sum())
-    if count < 2:
-        raise ValueError("groups has only one cluster of positive weight. Clustered errors need at least two.")
-    correction = count / (count - 1) * (fit.n_rows - 1) / max(fit.df_resid, 1)
-    covariance = _outer_sum(_cluster_sums(scores, is_first), fit.basis.size)
-    return _errors(fit, covariance * correction, count - 1, scores.lone_clusters(np.flatnonzero(is_first)))
+def clustered_errors(fit: Regression, data: Dataset, codes: Sequence[Indices]) -> Errors:
+    """Liang and Zeger's errors, and for several ways Cameron, Gelbach and Miller's. `codes` has an array for each.
+
+    As in pyfixest, the way with the fewest clusters sets the small-sample factor and the degrees of freedom, and a
+    covariance that is not positive semidefinite is left as it is.
+    """
+    rows = FittedRows(fit, data)
+    ways = [Clusters.of(way if rows.index is None else way[rows.index]) for way in codes]
+    counts = tuple(way.count for way in ways)
+    if (fewest := min(counts)) < 2:
+        name = "groups" if len(ways) == 1 else f"Column {counts.index(fewest)} of groups"
+        raise ValueError(f"{name} has only one cluster of positive weight. Clustered errors need at least two.")
+    covariance = np.zeros((fit.basis.size, fit.basis.size))
+    for sign, clusters in signed_intersections(ways):
+        term, leverage = _cluster_covariance(fit, data, clusters)
+        covariance += sign * term
+    covariance *= fewest / (fewest - 1) * (fit.n_obs - 1) / max(fit.n_obs - fit.n_cluster_parameters, 1)
+    # What lies within one intersection lies within one cluster of a way, so the ways show every lone direction.
+    lone = (directions for way in ways for directions in _lone_clusters(rows, leverage, way))
+    errors = _errors(fit, covariance, fewest - 1, lone)
+    return errors if fit.is_perfect else replace(errors, n_clusters=counts)
 
 
-def _cluster_sums(scores: _Scores, is_first: NDArray[np.bool_]) -> Iterator[Floats]:
+def _cluster_covariance(fit: Regression, data: Dataset, clusters: Clusters) -> tuple[Floats, Floats]:
+    """The sum of the outer products of the clusters' scores, and each row's leverage, from one pass."""
+    size, n = fit.basis.size, len(clusters.codes)
+    blocks: Iterable[Floats]
+    if clusters.count == n:
+        scores = _Scores(fit, data)
+        blocks = (columns for _, columns in scores)
+    elif clusters.count * size <= max(_SUM_CELLS, 2 * n):
+        # To scatter the scores costs less than to sort the rows and gather them.
+        scores, sums = _Scores(fit, data), np.zeros((size, clusters.count))
+        for block, columns in scores:
+            for total, values in zip(sums, columns, strict=True):
+                np.add.at(total, clusters.codes[block], values)
+        blocks = [sums]
+    else:
+        order, leverage = clusters.order(), np.empty(n)
+        scores = _Scores(fit, data, order=order)
+        covariance = _outer_sum(_sorted_sums(scores, clusters.starts), size)
+        leverage[order] = scores.leverage
+        return covariance, leverage
+    return _outer_sum(blocks, size), scores.leverage
+
+
+def _sorted_sums(scores: _Scores, starts: Indices) -> Iterator[Floats]:
     unfinished = np.zeros((scores.rows.fit.basis.size, 1))
     for block, columns in scores:
+        first, last = np.searchsorted(starts, [block.start, block.stop])
         # The cluster that the last block left open goes in front, where it joins its remaining rows.
-        starts = np.flatnonzero(np.append(True, is_first[block]))
-        sums = np.add.reduceat(np.hstack([unfinished, columns]), starts, axis=1)
+        cuts = np.append(0, starts[first:last] - block.start + 1)
+        sums = np.add.reduceat(np.hstack([unfinished, columns]), cuts, axis=1)
         unfinished = sums[:, -1:]
         yield sums[:, :-1]
     yield unfinished
+
+
+def _lone_clusters(rows: FittedRows, leverage: Floats, clusters: Clusters) -> Iterator[Floats]:
+    """Unit directions that one cluster alone informs: where its block of the hat matrix has an eigenvalue of 1."""
+    size, full = rows.fit.basis.size, rows.fit.basis.full_leverage
+    # The trace and the norm both bound the eigenvalues, and clear most clusters cheaply.
+    suspects = np.flatnonzero(np.bincount(clusters.codes, leverage) > full)
+    if not len(suspects):
+        return
+    rows, starts = rows.taken(clusters.order()), clusters.starts
+    for cluster in suspects:
+        start, count = int(starts[cluster]), int(clusters.sizes[cluster])
+        blocks = (rows.read(slice(start + b.start, start + b.stop))[0] for b in rows.project.blocks(count))
+        few = np.hstack(list(blocks)) if count < size else None
+        square = _outer_sum(blocks, size) if few is None else few.T @ few
+        if np.linalg.norm(square) > full:
+            values, vectors = eigen(square)
+            yield vectors[:, values > full] if few is None else few @ vectors[:, values > full]
 
 
 def autocorrelated_errors(fit: Regression, data: Dataset, lags: int) -> Errors:
@@ -149,15 +195,14 @@ def _outer_sum(blocks: Iterable[Floats], size: int) -> Floats:
 def _errors(fit: Regression, covariance: Floats, df: int, lone_directions: Iterable[Floats]) -> Errors:
     if fit.is_perfect:
         return fit.classical_errors()
-    unseen = np.zeros(len(fit.to_parameters))
-    for directions in lone_directions:
-        unseen += squared_lengths(multiply(fit.to_parameters, directions).T)
-    lone = unseen > _LONE_SHARE * fit.unit_errors**2
+    directions = np.hstack([np.empty((fit.basis.size, 0)), *lone_directions])
+    lone = squared_lengths(multiply(fit.to_parameters, directions).T) > LONE_SHARE * fit.unit_errors**2
 
     def finish() -> Errors:
         variances = np.einsum("ij,ij->i", fit.to_parameters @ covariance, fit.to_parameters)
-        variances[variances <= _VANISHING * (fit.stored_sigma * fit.unit_errors) ** 2] = np.nan
-        return fit.errors(np.sqrt(variances), np.nan if lone.any() else _wald_f(fit, covariance), df, lone)
+        variances[variances <= VANISHING * (fit.stored_sigma * fit.unit_errors) ** 2] = np.nan
+        errors = fit.errors(np.sqrt(variances), np.nan if lone.any() else _wald_f(fit, covariance), df, lone)
+        return replace(errors, middle=covariance, lone_directions=directions)
 
     return interruptible(finish, covariance.size * len(fit.to_parameters) / 5)
 
@@ -179,7 +224,7 @@ def _wald_f(fit: Regression, covariance: Floats) -> float:
     else:
         effects = basis.inverse.root @ basis.system.cross[:, fit.column - p]
     largest = max(covariance.diagonal().max(), fit.stored_sigma**2)
-    factor, order, rank, _ = dpstrf(covariance, tol=_VANISHING * largest)
-    if rank < fit.df_model or covariance.diagonal().max() <= _VANISHING * largest:
+    factor, order, rank, _ = dpstrf(covariance, tol=VANISHING * largest)
+    if rank < fit.df_model or covariance.diagonal().max() <= VANISHING * largest:
         return np.nan
     return float(np.square(solve_triangular(factor, effects[order - 1], trans="T")).sum() / fit.df_model)
