@@ -45,8 +45,17 @@ LEAST_SLACK = 1e-4
 # Errors in standardised coefficients, at which iteration stops
 
 FIT_ERROR = 1e-10
+# The effects of levels, relative to the spread of their column. Only its square enters the coefficients.
+LEVEL_ERROR = 1e-12
 # Points of a sparse path are only scored or drawn. The chosen one is fitted again, in full.
 SPARSE_PATH_ERROR = 1e-6
+
+# Shares of a weight
+
+# Levels that leave less than this of a column of ones span it.
+SPANNED = 1e-18
+# A penalty below this on a level is too small for iteration to find the directions that it alone decides.
+NEGLIGIBLE_PENALTY = 1e-9
 
 # Shares of y's variation
 

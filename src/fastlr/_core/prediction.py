@@ -61,9 +61,9 @@ def _finish(products: Floats, offsets: Floats, out: Floats) -> bool:
     return bool(np.isfinite(out[:, 0]).all())
 
 
-def error_statistics(data: Dataset, coef: Floats, intercept: Floats | float, n_jobs: int | None) -> ColumnStatistics:
+def error_statistics(data: Dataset, predictions: Floats, n_jobs: int | None) -> ColumnStatistics:
     """The statistics of the targets, and beside them those of the errors. They add up over parts of the rows."""
-    targets, predictions = data.targets(), predict(data.X, np.atleast_2d(coef), intercept, n_jobs)
+    targets, predictions = data.targets(), predictions.reshape(data.n_rows, -1)
     if targets.shape != predictions.shape:
         raise ValueError(f"y has {targets.shape[1]} targets, but the model has {predictions.shape[1]}.")
     refuse_non_finite_targets(targets, "y")

@@ -10,6 +10,7 @@ FLOAT64_SUMS: Final = "float64-sums"
 REPAIRED_SUMS: Final = "repaired-sums"
 EXACT_SUMS: Final = "exact-sums"
 SPARSE_SUMS: Final = "sparse-sums"
+LEVEL_SUMS: Final = "level-sums"
 # Least squares and ridge on a table
 ELIMINATION: Final = "elimination"
 CHOLESKY: Final = "cholesky"
@@ -20,6 +21,9 @@ ROW_GRAM: Final = "row-gram"
 GRADED_BASIS: Final = "graded-basis"
 DAMPED_SVD: Final = "damped-svd"
 CONJUGATE_GRADIENTS: Final = "conjugate-gradients"
+# The same on the moments of factors
+LEVEL_ITERATION: Final = "level-iteration"
+LEVEL_FACTOR: Final = "level-factor"
 # The lasso
 ACTIVE_SET: Final = "active-set"
 WORKING_SET: Final = "working-set"

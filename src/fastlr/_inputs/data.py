@@ -7,6 +7,7 @@ from numpy import ndarray  # Small fits would notice the time that it takes to l
 from numpy.typing import NDArray
 
 from fastlr._core.data import Dataset, Features
+from fastlr._core.levels.rows import MixedFeatures
 from fastlr._inputs.arrays import as_array, is_readable, numeric, rounding_of
 from fastlr._inputs.frames import frame_features, from_columns, series_values
 from fastlr._inputs.names import Labels, column_names, only_column
@@ -16,12 +17,14 @@ from fastlr._inputs.sparse import is_sparse, sparse_features
 _FLOAT64 = np.dtype(np.float64)
 
 
-def as_dataset(X: Any, y: Any, sample_weight: Any = None, allow_all_zero: bool = False) -> Dataset:
+def as_dataset(
+    X: Any, y: Any, sample_weight: Any = None, allow_all_zero: bool = False, features: Features | None = None
+) -> Dataset:
     """Checks all but NaN and infinity in X and y, which the solvers meet as they read.
 
-    `allow_all_zero` is for one piece of a stream, whose weights may all be zero.
+    `allow_all_zero` is for one piece of a stream, whose weights may all be zero. `features` are X's, if already read.
     """
-    features = as_features(X)
+    features = features or as_features(X)
     targets = as_targets(y)
     if len(targets) != features.n_rows:
         raise length_error("y", len(targets), "X", features.n_rows)
@@ -36,7 +39,11 @@ def as_features(X: Any) -> Features:
         n_rows, n_columns = X.shape
         return Features([X], n_rows, n_columns)
     features = frame_features(X, "X") or _other_features(X)
-    shape = (features.n_rows, features.n_columns)
+    refuse_empty((features.n_rows, features.n_columns))
+    return features
+
+
+def refuse_empty(shape: tuple[int, int]) -> None:
     if not shape[0]:
         raise ValueError(
             f"X has no rows: 0 sample(s) (shape={shape}) while a minimum of 1 is required. "
@@ -44,7 +51,6 @@ def as_features(X: Any) -> Features:
         )
     if not shape[1]:
         raise ValueError(f"X has no columns: 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
-    return features
 
 
 def as_row(x: Any) -> Features:
@@ -56,8 +62,10 @@ def as_row(x: Any) -> Features:
     return Features([numeric(values[None], "x")], 1, len(values), names or None, is_numbered=names == [])
 
 
-def labels_of(features: Features) -> list[str] | None:
+def labels_of(features: Features | MixedFeatures) -> list[str] | None:
     """What a fit remembers of the columns' labels, and checks later data against."""
+    if not isinstance(features, Features):
+        return features.coding.names if features.coding else None
     return Labels() if features.is_numbered else features.names
 
 

@@ -48,15 +48,18 @@ OptionalSplits = Annotated[Any, CV | NONE]
 ChoiceRule = Annotated[str, one_of("min", "1se")]
 
 
-def as_folds(cv: Any, data: Dataset, groups: Any = None) -> list[Fold]:
-    """The folds of `cv`, less those whose training or test rows all have weight 0 and so say nothing."""
+def as_folds(cv: Any, data: Dataset, groups: Any = None, X: Any = None) -> list[Fold]:
+    """The folds of `cv`, less those whose training or test rows all have weight 0 and so say nothing.
+
+    A splitter gets `X` if that is given, and otherwise the values of the data.
+    """
     n_rows = data.X.n_rows
     check_groups(cv, groups, n_rows)
     if is_integer(cv):
         check_fold_count(cv, n_rows)
         folds = contiguous_folds(n_rows, cv)
     else:
-        folds = [_as_fold(split, k, n_rows) for k, split in enumerate(_splits(cv, data, groups))]
+        folds = [_as_fold(split, k, n_rows) for k, split in enumerate(_splits(cv, data, groups, X))]
     if not folds:
         raise ValueError("cv gave no folds. If it is a generator, an earlier fit used it up: pass a list.")
     return folds if data.weights is None else weighty_folds(folds, data.weights)
@@ -83,11 +86,11 @@ def check_groups(cv: Any, groups: Any, n_rows: int) -> None:
         label_codes(groups, n_rows)  # Refuses missing labels, which a splitter would put in some group.
 
 
-def _splits(cv: Any, data: Dataset, groups: Any) -> Iterable[Any]:
+def _splits(cv: Any, data: Dataset, groups: Any, given: Any) -> Iterable[Any]:
     if not hasattr(cv, "split"):
         return cv
-    X, rows = data.X, data.X.blocks[0]
-    if rows.shape != (shape := (X.n_rows, X.n_columns)):
+    X, rows = data.X, data.X.blocks[0] if given is None else given
+    if given is None and rows.shape != (shape := (X.n_rows, X.n_columns)):
         # scikit-learn's own splitters only count the rows, so a frame's columns are not joined for them.
         counts_only = type(cv).__module__.startswith("sklearn.")
         rows = np.broadcast_to(0.0, shape) if counts_only else X.matrix().to_array(0, X.n_rows)

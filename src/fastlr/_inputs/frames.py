@@ -38,10 +38,26 @@ def frame_features(frame: Any, argument: str) -> Features | None:
     return reader(frame, argument) if reader else None
 
 
-def series_values(series: Any, argument: str) -> NDArray[Any] | None:
+def frame_columns(frame: Any, argument: str) -> tuple[list[Any], list[str]] | None:
+    """The columns of a frame as its library holds them, and their names; or None for anything that is not one."""
+    reader = _reader(frame.__class__, "frame")
+    if reader is _other_frame:
+        native = _known_frame(frame, argument)
+        return None if native is None else frame_columns(native, argument)
+    if reader is _pandas_frame:
+        return [series for _, series in frame.items()], column_names(frame.columns.tolist())
+    if reader is _polars_frame:
+        return frame.get_columns(), frame.columns
+    if reader is _arrow_table:
+        table = _without_index(frame)
+        return table.columns, table.schema.names
+    return reader and reader(frame, argument)
+
+
+def series_values(series: Any, argument: str, label: Label = None) -> NDArray[Any] | None:
     """The values of a series, or None for anything that is not one."""
     reader = _reader(series.__class__, "series")
-    return reader(series, argument, None) if reader else None
+    return reader(series, argument, label) if reader else None
 
 
 def from_columns(columns: list[NDArray[Any]], n_rows: int, names: list[str] | None, argument: str) -> Features:
@@ -181,11 +197,15 @@ def _polars_series(series: Any, argument: str, label: Label) -> NDArray[Any]:
     return np.asarray(series.to_numpy())
 
 
+def _without_index(table: Any) -> Any:
+    """Arrow keeps a pandas frame's unnamed index in columns of its own."""
+    kept = [j for j, name in enumerate(table.schema.names) if not name.startswith("__index_level_")]
+    return table.select(kept) if len(kept) < table.num_columns else table
+
+
 def _arrow_table(table: Any, argument: str) -> Features:
+    table = _without_index(table)
     names = table.schema.names
-    # Arrow keeps a pandas frame's unnamed index in columns of its own.
-    if len(kept := [j for j, name in enumerate(names) if not name.startswith("__index_level_")]) < len(names):
-        return _arrow_table(table.select(kept), argument)
     columns = [_arrow_column(column, argument, name) for column, name in zip(table.columns, names, strict=True)]
     return from_columns(columns, table.num_rows, names, argument)
 
@@ -213,6 +233,11 @@ def _arrow_kind(types: Any, stored: Any) -> str:
 
 
 def _other_frame(frame: Any, argument: str) -> Features | None:
+    native = _known_frame(frame, argument)
+    return None if native is None else frame_features(native, argument)
+
+
+def _known_frame(frame: Any, argument: str) -> Any:
     import narwhals
 
     wrapped = narwhals.from_native(frame, pass_through=True)
@@ -221,9 +246,9 @@ def _other_frame(frame: Any, argument: str) -> Features | None:
     if not isinstance(wrapped, narwhals.DataFrame):
         return None
     if (native := wrapped.to_native()) is not frame:
-        return frame_features(native, argument)
+        return native
     # The way to Arrow adds the index of a pandas-like frame as columns, after the others.
-    return _arrow_table(wrapped.to_arrow().select(range(len(wrapped.columns))), argument)
+    return wrapped.to_arrow().select(range(len(wrapped.columns)))
 
 
 def _refuse_lazy(values: Any, argument: str, label: Label = None) -> None:

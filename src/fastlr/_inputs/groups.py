@@ -35,9 +35,9 @@ def group_rows(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices, Indices
     return labels, starts, order_by_code(codes, starts)
 
 
-def label_codes(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices]:
+def label_codes(groups: Any, n_rows: int, subject: str = "groups") -> tuple[NDArray[Any], Indices]:
     """The sorted labels, and the position of each row's label among them."""
-    return _number(*_as_keys(groups, n_rows))
+    return _number(*_as_keys(groups, n_rows, subject))
 
 
 def cluster_codes(groups: Any, n_rows: int) -> list[Indices]:
@@ -82,7 +82,7 @@ def _number(keys: NDArray[Any], labels: NDArray[Any] | None) -> tuple[NDArray[An
     return interruptible(lambda: np.unique(keys, return_inverse=True), _LABEL_COST * len(keys))
 
 
-def _as_keys(groups: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[Any] | None]:
+def _as_keys(groups: Any, n_rows: int, subject: str = "groups") -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Numbers that sort as the labels do: the labels themselves, or positions in the labels that come with them."""
     groups = only_column(groups)
     if hasattr(getattr(groups, "type", None), "index_type"):
@@ -92,21 +92,21 @@ def _as_keys(groups: Any, n_rows: int) -> tuple[NDArray[Any], NDArray[Any] | Non
     if is_pandas and (groups.dtype != object or n_rows < 16 * _STEP):
         codes, distinct = interruptible(groups.factorize, _LABEL_COST * n_rows)
         _check_shape(codes, n_rows)
-        _refuse_missing(codes < 0)
-        return _sorted(codes, _as_array(distinct))
+        refuse_missing(codes < 0, subject)
+        return _sorted(codes, _as_array(distinct), subject)
     values = _as_array(groups)
     _check_shape(values, n_rows)
     if np.ma.isMaskedArray(groups):
-        _refuse_missing(np.ma.getmaskarray(groups))
+        refuse_missing(np.ma.getmaskarray(groups), subject)
     if values.dtype.kind in "biufmM":
         if values.dtype.kind in "fmM":
-            _refuse_missing(values != values)
+            refuse_missing(values != values, subject)
         return values, None
     first_rows: dict[Any, int] = {}
     rows = iter(range(n_rows))
     found = [np.fromiter(map(first_rows.setdefault, part.tolist(), rows), np.intp) for part in _steps(values)]
     firsts, codes = _number(np.concatenate(found), None)
-    return _sorted(codes, _gather(values, firsts))
+    return _sorted(codes, _gather(values, firsts), subject)
 
 
 def _steps(values: Any) -> Iterator[Any]:
@@ -127,14 +127,14 @@ def _as_array(groups: Any) -> NDArray[Any]:
     return np.asarray(groups)
 
 
-def _sorted(codes: Indices, labels: NDArray[Any]) -> tuple[Indices, NDArray[Any]]:
+def _sorted(codes: Indices, labels: NDArray[Any], subject: str) -> tuple[Indices, NDArray[Any]]:
     is_missing = np.fromiter((_is_missing(label) for part in _steps(labels) for label in part.tolist()), bool)
     if is_missing.any():
-        _refuse_missing(is_missing[codes])
+        refuse_missing(is_missing[codes], subject)
     try:
         order = _sorting_order(labels)
     except TypeError as error:
-        raise TypeError(f"The labels in groups cannot be sorted ({error}). Give them all one type.") from None
+        raise TypeError(f"{subject} has labels that cannot be sorted ({error}). Give them all one type.") from None
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     return places[codes], _gather(labels, order)
@@ -159,9 +159,9 @@ def _check_shape(values: NDArray[Any], n_rows: int) -> None:
         raise ValueError(f"groups must have one label for each of the {n_rows} rows; got shape {values.shape}.")
 
 
-def _refuse_missing(is_missing: NDArray[np.bool_]) -> None:
+def refuse_missing(is_missing: NDArray[np.bool_], subject: str) -> None:
     if is_missing.any():
-        raise ValueError(f"groups has a missing label in row {is_missing.argmax()}. Label such rows, or drop them.")
+        raise ValueError(f"{subject} has a missing label in row {is_missing.argmax()}. Label such rows, or drop them.")
 
 
 def _is_missing(label: Any) -> bool:

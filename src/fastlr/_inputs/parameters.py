@@ -99,8 +99,12 @@ def checked(owner: Owner) -> Owner:
     """The owner of valid parameters: itself, or a copy if any of them has to be converted."""
     for name, valid, rule in parameter_rules(owner.__class__):  # type: ignore[arg-type]
         if (value := getattr(owner, name)) is not valid and (converted := rule.check(name, value)) is not value:
-            # scikit-learn requires that a fit leave the parameters as they were given.
-            twin = object.__new__(type(owner))
-            twin.__dict__ = vars(owner) | {name: converted}
-            owner = twin
+            owner = with_value(owner, name, converted)
     return owner
+
+
+def with_value(owner: Owner, name: str, value: Any) -> Owner:
+    """A copy, since scikit-learn requires that a fit leave the parameters as they were given."""
+    twin = object.__new__(type(owner))
+    twin.__dict__ = vars(owner) | {name: value}
+    return twin

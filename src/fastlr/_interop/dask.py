@@ -1,7 +1,7 @@
 """Dask arrays and frames: each partition is summarised where it lives, and only summaries travel."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,11 +10,16 @@ import dask.array
 import numpy as np
 
 from fastlr._core.columns import ColumnStatistics
-from fastlr._core.data import Dataset, Floats
+from fastlr._core.data import Dataset, Features, Floats
+from fastlr._core.levels.coding import mixed_kinds_error
+from fastlr._core.levels.encoding import Predictor
+from fastlr._core.levels.moments import LevelMoments, added, level_moments_of_parts
+from fastlr._core.levels.rows import MixedData, MixedFeatures
 from fastlr._core.moments.reading import moments_of_parts
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.prediction import error_statistics, predict, r2_from
+from fastlr._core.prediction import error_statistics, r2_from
 from fastlr._inputs.data import all_zero_weights_error, as_features, as_targets, check_two_dimensions, labels_of
+from fastlr._inputs.factors import Columns, Listed
 from fastlr._inputs.names import check_added_targets, check_columns, column_names
 from fastlr._interop.partitions import summarise
 
@@ -23,15 +28,18 @@ from fastlr._interop.partitions import summarise
 class NamedTable:
     """What a partition hands back: its table of moments, the labels of its columns, and whether y was 1-D."""
 
-    table: MomentTable
+    table: MomentTable | LevelMoments
+    n_columns: int
     names: list[str] | None
     flat_target: bool
 
     def __add__(self, other: "NamedTable") -> "NamedTable":
         """Dask does not make sure that partitions have the same columns."""
-        check_columns(other.table.n_features, other.names, self.table.n_features, self.names, "Moments")
+        check_columns(other.n_columns, other.names, self.n_columns, self.names, "Moments")
         check_added_targets(other.table.n_targets, self.table.n_targets)
-        return NamedTable(self.table + other.table, self.names or other.names, self.flat_target and other.flat_target)
+        a, b = self.table, other.table
+        total = a + b if isinstance(a, MomentTable) and isinstance(b, MomentTable) else added(a, b)
+        return NamedTable(total, self.n_columns, self.names or other.names, self.flat_target and other.flat_target)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """The kernels need aligned copies of arrays that have come in a network buffer."""
@@ -45,37 +53,38 @@ def dask_columns(X: Any) -> tuple[int, list[str] | None]:
     return (X.shape[1], None) if is_array else (len(X.columns), column_names(X.columns.tolist()))
 
 
-def dask_table(X: Any, sample_weight: Any) -> NamedTable:
+def dask_table(X: Any, sample_weight: Any, listed: Listed | None = None) -> NamedTable:
     """The table of all rows, with one target that is zero."""
     dask_columns(X)
-    return summarise(_tables_of, X, None, sample_weight, 1)[0]
+    return summarise(_tables_of, X, None, sample_weight, listed, 1)[0]
 
 
-def dask_fold_tables(X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[NamedTable]:
+def dask_fold_tables(X: Any, y: Any, sample_weight: Any, listed: Listed | None, n_folds: int) -> list[NamedTable]:
     """The table of each contiguous fold, from one pass."""
     dask_columns(X)
-    return summarise(_tables_of, X, _required(y), sample_weight, n_folds)
+    return summarise(_tables_of, X, _required(y), sample_weight, listed, n_folds)
 
 
-def dask_predict(X: Any, coef: Floats, intercept: Any) -> Any:
+def dask_predict(X: Any, predictor: Predictor) -> Any:
     """Lazy. It holds the coefficients, so a later fit does not change it.
 
     A frame gives a series or a frame on its own index: an array would lose track of the rows of a shuffled frame.
     """
-    coef, intercept = np.array(coef), np.array(intercept)
+    predictor = replace(predictor, coef=np.array(predictor.coef), intercept=np.array(predictor.intercept))
     if not isinstance(X, dask.array.Array):
-        work = partial(_predict_partition, coef=coef, intercept=intercept)
+        work = partial(_predict_partition, predictor=predictor)
         return X.map_partitions(work, meta=work(X._meta))
-    work, meta = partial(_predict_block, coef=coef, intercept=intercept), np.empty((0, *np.shape(coef)[:-1]))
+    work, meta = partial(_predict_block, predictor=predictor), np.empty((0, *predictor.coef.shape[:-1]))
     rows = X.rechunk({1: -1})
     if meta.ndim == 1:
         return rows.map_blocks(work, drop_axis=1, meta=meta)
     return rows.map_blocks(work, chunks=(rows.chunks[0], meta.shape[1:]), meta=meta)
 
 
-def dask_r2(X: Any, y: Any, sample_weight: Any, coef: Floats, intercept: Any) -> float:
-    errors_of = partial(_errors_of, coef=coef, intercept=intercept)
-    (statistics,) = summarise(errors_of, X, _required(y), sample_weight, 1)
+def dask_r2(X: Any, y: Any, sample_weight: Any, predictor: Predictor) -> float:
+    errors_of = partial(_errors_of, predictor=predictor)
+    listed = {"The fit": list(predictor.encoding.coding.levels)} if predictor.encoding else None
+    (statistics,) = summarise(errors_of, X, _required(y), sample_weight, listed, 1)
     if not statistics.weight[0] > 0:
         raise all_zero_weights_error()
     return r2_from(statistics)
@@ -86,22 +95,31 @@ def _required(y: Any) -> Any:
     return as_targets(y) if y is None else y
 
 
-def _predict_block(block: Any, coef: Floats, intercept: Any) -> Floats:
-    """The coefficients are copied, here and for errors, since they may reach a worker unaligned."""
+def _predict_block(block: Any, predictor: Predictor) -> Floats:
     if not block.shape[0]:
-        return np.empty((0, *coef.shape[:-1]))
-    return predict(as_features(block), np.array(coef), intercept, 1)
+        return np.empty((0, *predictor.coef.shape[:-1]))
+    encoding = predictor.encoding
+    return _predict(predictor, Columns.of(block).mixed(encoding.coding.levels) if encoding else as_features(block))
 
 
-def _predict_partition(frame: Any, coef: Floats, intercept: Any) -> Any:
+def _predict(predictor: Predictor, X: Features | MixedFeatures) -> Floats:
+    """The coefficients are copied, since they may reach a worker unaligned."""
+    if isinstance(X, MixedFeatures) and X.coding and not predictor.encoding:
+        raise mixed_kinds_error(X.coding.name(min(X.coding.levels)))
+    return replace(predictor, coef=np.array(predictor.coef))(X, 1)
+
+
+def _predict_partition(frame: Any, predictor: Predictor) -> Any:
     import pandas
 
-    return (pandas.Series if coef.ndim == 1 else pandas.DataFrame)(_predict_block(frame, coef, intercept), frame.index)
+    values = _predict_block(frame, predictor)
+    return (pandas.Series if values.ndim == 1 else pandas.DataFrame)(values, frame.index)
 
 
-def _tables_of(data: Dataset, parts: list[range]) -> list[NamedTable]:
-    return [NamedTable(table, labels_of(data.X), data.y.ndim == 1) for table in moments_of_parts(data, parts, 1)]
+def _tables_of(data: Dataset | MixedData, parts: list[range]) -> list[NamedTable]:
+    tables = moments_of_parts(data, parts, 1) if isinstance(data, Dataset) else level_moments_of_parts(data, parts, 1)
+    return [NamedTable(table, data.X.n_columns, labels_of(data.X), data.y.ndim == 1) for table in tables]
 
 
-def _errors_of(data: Dataset, parts: list[range], coef: Floats, intercept: Any) -> list[ColumnStatistics]:
-    return [error_statistics(data, np.array(coef), intercept, 1)]
+def _errors_of(data: Dataset | MixedData, parts: list[range], predictor: Predictor) -> list[ColumnStatistics]:
+    return [error_statistics(data if isinstance(data, Dataset) else data.numeric, _predict(predictor, data.X), 1)]

@@ -1,10 +1,17 @@
 """Fitted estimators as their scikit-learn equivalents."""
 
 from copy import deepcopy
+from importlib.util import find_spec
+from operator import methodcaller
 from typing import Any
 
+import narwhals
 import numpy as np
 from sklearn import linear_model, preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline, make_pipeline
+
+from fastlr._core.levels.encoding import Encoding
 
 # Descent converges to least squares, and scikit-learn has no full-batch form of it.
 _RENAMED = {"GDRegressor": "LinearRegression"}
@@ -23,4 +30,39 @@ def equivalent(model: Any, parameters: dict[str, Any], attributes: set[str]) -> 
         twin.set_params(alphas=np.unique(model.alphas_)[::-1])
     if name == "SGDRegressor":
         twin.intercept_ = np.atleast_1d(twin.intercept_)
-    return twin
+    encoding = getattr(model, "encoding_", None)
+    return _behind_encoder(twin, encoding) if encoding else twin
+
+
+def _behind_encoder(twin: Any, encoding: Encoding) -> Pipeline:
+    """An encoder gives an unknown level no effect. So each factor's mean effect moves into the intercept."""
+    coding, (numeric, effects, means) = encoding.coding, encoding.effects(twin.coef_)
+    steps, parts, row, numeric_columns = [], [], [], iter(numeric.T)
+    for column in range(coding.n_columns):
+        if (span := coding.spans.get(column)) is None:
+            steps.append((f"column {column}", "passthrough", [column]))
+            parts.append(next(numeric_columns)[None])
+            row.append(0.0)
+            continue
+        levels, seen = coding.levels[column], np.flatnonzero(encoding.weights[span.start : span.stop])
+        seen = seen if levels.is_text else seen[np.argsort(levels.labels[seen])]  # as the encoder demands of numbers
+        encoder = preprocessing.OneHotEncoder(categories=[levels.labels[seen]], handle_unknown="ignore")
+        if levels.is_rendered:
+            encoder = make_pipeline(preprocessing.FunctionTransformer(methodcaller("astype", str)), encoder)
+        steps.append((f"column {column}", encoder, [column]))
+        parts.append(effects[span.start + seen] - means[column])
+        row.append(levels.labels[seen].tolist()[0])
+    transformer = ColumnTransformer(steps).fit(_example(row, vars(twin).pop("feature_names_in_", None)))
+    coef, shift = np.vstack(parts).T, np.sum(list(means.values()), axis=0)
+    twin.coef_, twin.n_features_in_ = coef[0] if twin.coef_.ndim == 1 else coef, coef.shape[1]
+    twin.intercept_ = twin.intercept_ + (shift if np.ndim(twin.intercept_) else shift[0])
+    return Pipeline([("encoder", transformer), ("model", twin)])
+
+
+def _example(row: list[Any], names: Any) -> Any:
+    """A table to fit an encoder on. Only a frame can teach it names, and any library's will do."""
+    if names is None:
+        return np.array([row], dtype=object)
+    library: Any = next(filter(find_spec, ("pandas", "polars")), "pyarrow")
+    columns = {name: [value] for name, value in zip(names, row, strict=True)}
+    return narwhals.from_dict(columns, backend=library).to_native()

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -12,7 +13,9 @@ import numpy as np
 
 from fastlr._core.data import Dataset
 from fastlr._core.folds import contiguous_folds
-from fastlr._inputs.data import as_dataset, as_targets, is_dask, length_error
+from fastlr._core.levels.rows import MixedData
+from fastlr._inputs.data import as_targets, is_dask, length_error
+from fastlr._inputs.factors import Listed, read_data
 from fastlr._inputs.folds import check_fold_count
 from fastlr._inputs.names import only_column
 from fastlr._inputs.pairing import row_index
@@ -21,7 +24,7 @@ from fastlr._interop.shuffles import optimised_together, refuse_separate_shuffle
 _MERGED_AT_ONCE = 8
 
 # Gives a summary of each range of a partition's rows. Summaries add.
-Summariser = Callable[[Dataset, list[range]], list[Any]]
+Summariser = Callable[[Dataset | MixedData, list[range]], list[Any]]
 # Summaries by fold, or None if the partitions of X and y turned out to be cut differently.
 Summaries = dict[int, Any] | None
 
@@ -35,7 +38,9 @@ class _Blocks:
     lengths: list[int] | None
 
 
-def summarise(summariser: Summariser, X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[Any]:
+def summarise(
+    summariser: Summariser, X: Any, y: Any, sample_weight: Any, listed: Listed | None, n_folds: int
+) -> list[Any]:
     """One summary for each contiguous fold. The order of the merges depends only on the partitions."""
     scalar = sample_weight if np.isscalar(sample_weight) else None
     given = {"X": X, "y": y, "sample_weight": only_column(sample_weight) if scalar is None else None}
@@ -46,14 +51,14 @@ def summarise(summariser: Summariser, X: Any, y: Any, sample_weight: Any, n_fold
     if frames:
         given |= optimised_together(frames)
     inputs = [_blocks(name, values) for name, values in given.items() if values is not None]
-    summaries = None
+    summaries, work = None, partial(_summarise_partition, summariser, listed)
     if n_folds == 1 and all(i.lengths is None and len(i.blocks) == len(inputs[0].blocks) for i in inputs):
         # Columns of one frame line up, and to count them first would take a second pass.
         pieces = [{i.argument: i.blocks[k] for i in inputs} for k in range(len(inputs[0].blocks))]
-        summaries = _reduce(summariser, pieces, [None] * len(pieces), scalar)
+        summaries = _reduce(work, pieces, [None] * len(pieces), scalar)
     if summaries is None:
         _count(inputs)
-        summaries = _reduce(summariser, *_aligned(inputs, n_folds), scalar)
+        summaries = _reduce(work, *_aligned(inputs, n_folds), scalar)
     if not summaries:
         raise ValueError("X has no rows: every partition is empty.")
     return [summaries[fold] for fold in range(n_folds)]
@@ -117,10 +122,12 @@ def _cut(source: _Blocks, edges: list[int], start: int, stop: int) -> Any:
     return slices[0] if len(slices) == 1 else dask.delayed(_join)(slices, source.argument)
 
 
-def _reduce(summariser: Summariser, pieces: list[dict[str, Any]], fold_rows: list[Any], scalar: Any) -> Summaries:
-    summarise_one, merge = dask.delayed(_summarise_partition), dask.delayed(_merge)
+def _reduce(
+    work: Callable[..., Summaries], pieces: list[dict[str, Any]], fold_rows: list[Any], scalar: Any
+) -> Summaries:
+    summarise_one, merge = dask.delayed(work), dask.delayed(_merge)
     level = [
-        summarise_one(summariser, number, rows, **({"y": None, "sample_weight": scalar} | piece))
+        summarise_one(number, rows, **({"y": None, "sample_weight": scalar} | piece))
         for number, (piece, rows) in enumerate(zip(pieces, fold_rows, strict=True))
     ]
     while len(level) > 1:
@@ -131,6 +138,7 @@ def _reduce(summariser: Summariser, pieces: list[dict[str, Any]], fold_rows: lis
 
 def _summarise_partition(
     summariser: Summariser,
+    listed: Listed | None,
     number: int,
     fold_rows: dict[int, range] | None,
     X: Any,
@@ -154,7 +162,7 @@ def _summarise_partition(
             )
     fold_rows = fold_rows or {0: range(n_rows)}
     try:
-        data = as_dataset(X, np.zeros(n_rows) if y is None else y, sample_weight, allow_all_zero=True)
+        data = read_data(X, np.zeros(n_rows) if y is None else y, sample_weight, listed, allow_all_zero=True)
         return dict(zip(fold_rows, summariser(data, list(fold_rows.values())), strict=True))
     except ValueError as error:
         raise ValueError(f"In partition {number} of X, counting rows from its start: {error}") from None

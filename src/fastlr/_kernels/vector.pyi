@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 _Floats = NDArray[np.float64]
 _Indices = NDArray[np.intp]
+_Codes = NDArray[np.int32]
 
 # base/
 
@@ -28,6 +29,7 @@ def set_symmetric(matrix: _Floats, places: _Indices, rows: _Floats) -> None: ...
 
 # moments/
 
+def mirror_table(array: _Floats) -> None: ...
 def merge_into(total: _Floats, part: _Floats) -> None: ...
 def is_in_range(array: _Floats, underflowed: bool) -> bool: ...
 def cells_about_origin(array: _Floats) -> _Floats: ...
@@ -153,6 +155,38 @@ class ConjugateGradients:
 def sparse_sandwich(
     X: Matrix, weights: _Floats, offset: _Floats, direction: _Floats, out: _Floats, start: int, stop: int
 ) -> None: ...
+
+# levels/
+
+QUAD: int
+
+def add_exactly(target: _Floats, source: _Floats, sign: float) -> None: ...
+def add_outer(target: _Floats, left: _Floats, right: _Floats, divisor: _Floats) -> None: ...
+def exact_reciprocals(values: _Floats) -> _Floats: ...
+def add_level_sums(
+    sums: _Floats, codes: _Codes, data: Matrix, weights: _Floats | None, centre: _Floats, start: int, stop: int
+) -> None: ...
+def cross_tabulate(
+    codes: _Codes,
+    n_levels: int,
+    others: list[_Codes],
+    offsets: list[int],
+    n_columns: int,
+    weights: _Floats | None,
+    planes: int,
+) -> tuple[_Indices, _Codes, _Floats]: ...
+def level_sandwich(
+    pairs: tuple[Any, ...], inverse: _Floats, direction: _Floats, out: _Floats, start: int, stop: int
+) -> None: ...
+def eliminate_levels(
+    pairs: tuple[Any, ...], inverse: _Floats, sums: _Floats | None, effects: _Floats | None, start: int, stop: int
+) -> _Floats: ...
+def subtract_symmetric(
+    pairs: tuple[Any, ...], first: int, diagonal: _Floats, effects: _Floats, out: _Floats
+) -> None: ...
+def level_products(
+    left: _Floats, right: _Floats, inverse: _Floats | None, n_features: int, ones: int, start: int, stop: int
+) -> _Floats: ...
 
 # lasso/
 

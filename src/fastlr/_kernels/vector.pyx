@@ -37,6 +37,10 @@ include "factor/elimination.pyx"
 include "factor/least_norm.pyx"
 include "factor/conjugate_gradients.pyx"
 
+include "levels/arrays.pyx"
+include "levels/sums.pyx"
+include "levels/equations.pyx"
+
 include "lasso/penalty.pyx"
 include "lasso/active_factor.pyx"
 include "lasso/gram_solver.pyx"

@@ -9,9 +9,11 @@ import numpy as np
 
 from fastlr._inputs.parameters import COUNT
 
-# A named axis has the same length wherever it recurs. "n_targets" exists only if `coef_` is 2-D.
+# A named axis has the same length wherever it recurs. "n_targets" exists only if `coef_` is 2-D. With factors, the
+# features are the terms that X's columns expand to.
 Shape = tuple[str | int, ...]
 SCALAR: Shape = ()
+PER_COLUMN: Shape = ("n_columns",)
 PER_FEATURE: Shape = ("n_features",)
 PER_TARGET: Shape = ("n_targets",)
 
@@ -75,16 +77,24 @@ def check_shapes(attributes: Mapping[str, Attribute], values: dict[str, Any]) ->
     has_target_axis = np.ndim(values.get("coef_", 0)) == 2
     n_targets = len(values["coef_"]) if has_target_axis else 1
     lengths = {"n_targets": n_targets if has_target_axis else -1}
+    encoding = values.get("encoding_")
     if "n_features_in_" in values:
-        n_features = COUNT.check("n_features_in_", values["n_features_in_"])
-        lengths |= {"n_features": n_features, "n_features + 1": n_features + 1}
+        n_columns = COUNT.check("n_features_in_", values["n_features_in_"])
+        n_features = len(encoding.terms) if encoding else n_columns
+        lengths |= {"n_columns": n_columns, "n_features": n_features, "n_features + 1": n_features + 1}
+    if encoding and encoding.coding.n_columns != lengths.get("n_columns"):
+        raise ValueError("Its encoding_ does not match its columns.")
+    if encoding and encoding.absorbed and encoding.absorbed.within.n_targets != n_targets:
+        raise ValueError("Its absorbed effects do not match its targets.")
     for name, choices in _declarations(attributes, values).items():
         is_valid = any(attribute.has_shape(values[name], lengths) for attribute in choices)
         if not is_valid or (name == "intercept_" and np.size(values[name]) != n_targets):
             raise ValueError(f"The shape of its {name}, {np.shape(values[name])}, disagrees with the rest.")
     if "moments_" in values:
         found = getattr(values["moments_"], "n_features", None), getattr(values["moments_"], "n_targets", None)
-        if found != (lengths.get("n_features"), n_targets):
+        coding = getattr(values["moments_"], "coding", None)
+        is_alike = coding.spans == encoding.coding.spans if coding and encoding else not (coding or encoding)
+        if found != (lengths.get("n_columns"), n_targets) or not is_alike:
             raise ValueError("Its moments_ do not match its coefficients.")
 
 

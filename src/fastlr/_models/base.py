@@ -6,12 +6,16 @@ import numpy as np
 from numpy import ndarray  # Small fits would notice the time that it takes to look up np.ndarray.
 from numpy.typing import NDArray
 
-from fastlr._core.data import Dataset, Floats
-from fastlr._core.prediction import predict
-from fastlr._inputs.data import as_dataset, as_row, is_dask, labels_of, only_target
+from fastlr._core.data import Dataset, Features, Floats
+from fastlr._core.levels.coding import Coding
+from fastlr._core.levels.encoding import Encoding, Predictor
+from fastlr._core.levels.rows import MixedData, MixedFeatures
+from fastlr._inputs.data import as_row, is_dask, labels_of, only_target
+from fastlr._inputs.factors import Columns, Listed, Selection, as_table_row, read_data
 from fastlr._inputs.names import check_targets, name_array, target_names
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Flag, Jobs, checked
+from fastlr._inputs.penalty import for_terms
 from fastlr._interop.errors import warn_column_target, warn_unconverged
 from fastlr._kernels import predict_row, predict_small
 from fastlr._models.attributes import PER_FEATURE, PER_TARGET, SCALAR, fitted
@@ -22,7 +26,7 @@ from fastlr._reports.metrics import r2_score
 from fastlr._solvers.solution import Solution
 
 
-def flatten_target(data: Dataset) -> None:
+def flatten_target(data: Dataset | MixedData) -> None:
     """For a model of one target. Like scikit-learn's, it takes y as a column too, with a warning."""
     if data.y.ndim == 2:
         data.y = only_target(data.y)
@@ -35,14 +39,25 @@ class LinearModel(Estimator):
 
     fit_intercept: Flag = True
     n_jobs: Jobs = None
+    categorical_features: Selection = None
 
     coef_: Floats = fitted(float, PER_FEATURE, ("n_targets", "n_features"), exported=True)
     intercept_: Any = fitted(float, SCALAR, (1,), PER_TARGET, exported=True)
     target_labels_: NDArray[Any] = fitted(str, PER_TARGET, (0,), optional=True)
+    encoding_: Encoding = fitted(Encoding, SCALAR, optional=True)
 
     _multi_target: ClassVar[bool] = True
+    _is_lasso: ClassVar[bool] = False
     # Whether y of shape (n, 1) gives 2-D coefficients and predictions, as it does in scikit-learn's class.
     _keeps_one_column: ClassVar[bool] = False
+
+    @property
+    def terms_(self) -> NDArray[Any]:
+        """The name of each entry of `coef_`, such as ``"area"`` or ``"city[Oslo]"``."""
+        self._check_fitted()
+        if encoding := self._encoding:
+            return name_array(encoding.coding.names_of(encoding.terms))
+        return name_array(self._fitted_names() or (f"x{j}" for j in range(self._n_fitted_columns())))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fits the model and returns it. A failed fit leaves the model as it was.
@@ -56,36 +71,42 @@ class LinearModel(Estimator):
         """
         if type(X) is not ndarray and is_dask(X):
             return self._fit_dask(X, y, sample_weight)
-        solver, data = checked(self), as_dataset(X, y, sample_weight)
+        solver = checked(self)
+        data = read_data(X, y, sample_weight, solver._listed())
         if not self._multi_target:
             flatten_target(data)
         names, is_flat = labels_of(data.X), data.y.ndim == 1
-        return self._adopt(solver._solve(data, names), names, is_flat, None if is_flat else target_names(y))
+        solution = solver._solve(data, names) if isinstance(data, Dataset) else solver._solve_mixed(data)
+        return self._adopt(solution, names, is_flat, None if is_flat else target_names(y))
 
     def predict(self, X: Any) -> Floats:
         """The predictions for the rows of X, with a column per target if `coef_` is 2-D. Lazy for Dask X."""
         try:
-            predictions = predict_small(X, self.coef_, self.intercept_)
+            predictions = None if "encoding_" in self.__dict__ else predict_small(X, self.coef_, self.intercept_)
         except AttributeError:
             predictions = None
         if predictions is not None:
             return predictions
         if is_dask(X):
-            return self._dask_for(X).dask_predict(X, self.coef_, self.intercept_)
-        return predict(self._features(X), self.coef_, self.intercept_, self.n_jobs)
+            return self._dask_for(X).dask_predict(X, self._predictor())
+        features = self._columns(X)
+        return self._predictor()(features, self.n_jobs)
 
     def predict_one(self, x: Any) -> float:
         """The prediction for one row, given as a 1-D sequence, at the lowest latency."""
         try:
-            prediction = predict_row(x, self.coef_, self.intercept_)
+            prediction = None if "encoding_" in self.__dict__ else predict_row(x, self.coef_, self.intercept_)
         except AttributeError:
             prediction = None
         if prediction is not None:
             return prediction
         self._check_fitted()
-        features = as_row(x)
-        self._check_columns(features.n_columns, labels_of(features))
-        predictions = predict(features, self.coef_, self.intercept_, 1)
+        if self._encoding:
+            features = self._columns(as_table_row(x))
+        else:
+            features = as_row(x)
+            self._check_columns(features.n_columns, labels_of(features))
+        predictions = self._predictor()(features, 1)
         if predictions.size > 1:
             raise ValueError(
                 f"predict_one returns one number, but this model has {predictions.size} targets. Use predict."
@@ -97,7 +118,7 @@ class LinearModel(Estimator):
         if (targets := getattr(self, "target_labels_", None)) is not None:
             check_targets(target_names(y), list(targets), len(self.coef_), "y", may_rename=True)
         if is_dask(X):
-            return float(self._dask_for(X).dask_r2(X, y, sample_weight, self.coef_, self.intercept_))
+            return float(self._dask_for(X).dask_r2(X, y, sample_weight, self._predictor()))
         check_row_order(X=X, y=y, sample_weight=sample_weight)
         return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
 
@@ -112,6 +133,33 @@ class LinearModel(Estimator):
     def _solve(self, data: Dataset, names: list[str] | None, /) -> Solution:
         """`names` label the columns, for parameters that go by column."""
         raise NotImplementedError
+
+    def _listed(self) -> Listed | None:
+        """The columns that the checked parameters make factors."""
+        return self.categorical_features and {"categorical_features": self.categorical_features}
+
+    def _listed_with_fit(self, X: Any) -> Listed | None:
+        """For a further chunk, whose columns are factors wherever those before were."""
+        if not (encoding := self._encoding):
+            return self._listed()
+        if not is_dask(X):
+            columns = Columns.of(X)
+            self._check_columns(len(columns.values), columns.names)
+        return {"The fit so far": list(encoding.coding.levels)} | (self._listed() or {})
+
+    def _encode(self, coding: Coding, weights: Floats) -> Encoding:
+        """Chooses the terms, given the weight of each level."""
+        return Encoding(coding, weights, coding.terms(weights > 0))
+
+    def _encode_rows(self, data: MixedData) -> Encoding:
+        assert data.X.coding
+        return self._encode(data.X.coding, data.X.level_weights(data.weights))
+
+    def _solve_mixed(self, data: MixedData) -> Solution:
+        encoding = self._encode_rows(data)
+        solution = for_terms(self, encoding)._solve(encoding.dataset(data), None)
+        solution.encoding, solution.moments = encoding, None
+        return solution
 
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
         raise TypeError(
@@ -132,6 +180,8 @@ class LinearModel(Estimator):
         values["intercept_"] = intercept[0] if flat_target or (is_single and not self.fit_intercept) else intercept
         values["n_features_in_"] = coef.shape[1]
         values["solver_"] = solution.route
+        if encoding := solution.encoding:
+            values["encoding_"], values["n_features_in_"] = encoding, encoding.coding.n_columns
         if targets is not None:
             values["target_labels_"] = name_array(targets)
         if solution.moments is not None:
@@ -139,9 +189,24 @@ class LinearModel(Estimator):
         self._replace_fit(values, names)
         return self
 
+    @property
+    def _encoding(self) -> Encoding | None:
+        return self.__dict__.get("encoding_")
+
+    def _columns(self, X: Any) -> Features | MixedFeatures:
+        """X, checked against the fitted columns. Those that were factors are read as such, whatever their dtype."""
+        if not (encoding := self._encoding):
+            return self._features(X)
+        columns = Columns.of(X)
+        self._check_columns(len(columns.values), columns.names)
+        return columns.mixed(encoding.coding.levels, only_used=True)
+
+    def _predictor(self) -> Predictor:
+        return Predictor(self.coef_, self.intercept_, self._encoding)
+
     def _n_fitted_columns(self) -> int:
         """Taken from the coefficients, so that a model whose coefficients were set by hand predicts too."""
-        return np.shape(self.coef_)[-1]
+        return self._encoding.coding.n_columns if self._encoding else np.shape(self.coef_)[-1]
 
     def _dask_for(self, X: Any) -> Any:
         """The Dask module, once the columns of X are checked."""

@@ -1,11 +1,16 @@
 """Full-batch and stochastic gradient descent."""
 
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
 from fastlr._core.data import Dataset, Floats
-from fastlr._inputs.data import as_dataset, labels_of
+from fastlr._core.levels.coding import mixed_kinds_error
+from fastlr._core.levels.encoding import Encoding
+from fastlr._core.levels.rows import MixedData
+from fastlr._inputs.data import labels_of
+from fastlr._inputs.factors import read_data
 from fastlr._inputs.parameters import (
     COUNT,
     FLAG,
@@ -69,6 +74,8 @@ class GDRegressor(_DescentModel):
     fit_intercept : bool, default=True
     n_jobs : int, default=None
         Threads. None and -1 mean every core that the process may use.
+    categorical_features : list of str or int, default=None
+        Columns to treat as factors, by name or position, besides those with a categorical dtype.
 
     Attributes
     ----------
@@ -77,6 +84,8 @@ class GDRegressor(_DescentModel):
     loss_history_ : ndarray of shape (n_iter_,)
         RSS/2n before each step.
     n_iter_ : int
+    terms_ : ndarray of str
+        The name of each entry of `coef_`. Factors expand to their levels.
     solver_ : str
         The route that the fit took; for information, and its values may change.
 
@@ -143,6 +152,8 @@ class SGDRegressor(_DescentModel):
         The intercept is never penalised.
     n_jobs : int, default=None
         Threads, which only "auto" can use, and only on large data. The result does not depend on them.
+    categorical_features : list of str or int, default=None
+        Columns to treat as factors, by name or position, besides those with a categorical dtype.
 
     Attributes
     ----------
@@ -158,6 +169,8 @@ class SGDRegressor(_DescentModel):
         What `partial_fit` resumes from: the number of rows and their mean weight; with "auto", the mean and
         standard deviation of the columns and then of y; and the number of updates in the average, with the
         coefficients and intercept of the last one.
+    terms_ : ndarray of str
+        The name of each entry of `coef_`. Factors expand to their levels.
     solver_ : str
         The route that the fit took; for information, and its values may change.
 
@@ -192,16 +205,29 @@ class SGDRegressor(_DescentModel):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Takes one epoch over these rows, from the current coefficients, and returns the model."""
-        solver, data = checked(self), as_dataset(X, y, sample_weight)
-        flatten_target(data)
+        solver = checked(self)
+        rows = read_data(X, y, sample_weight, solver._listed_with_fit(X))
+        flatten_target(rows)
         with self._lock():
-            names, state = labels_of(data.X), State(np.zeros(data.X.n_columns + 1))
+            names, state = labels_of(rows.X), None
             if hasattr(self, "coef_"):
-                self._check_columns(data.X.n_columns, names)
+                self._check_columns(rows.X.n_columns, names)
                 names, state = self._fitted_names() or names, self._state()
+            data, encoding = (rows, None) if isinstance(rows, Dataset) else self._with_new_levels(rows, state)
+            state = state or State(np.zeros(data.n_features + 1))
             continue_sgd(data, solver._options(), state)
             del state.losses[:-_LONGEST_STREAM_HISTORY]
-            return self._adopt(_solution(data, state, 1), names, True)
+            return self._adopt(replace(_solution(data, state, 1), encoding=encoding), names, True)
+
+    def _with_new_levels(self, rows: MixedData, state: State | None) -> tuple[Dataset, Encoding]:
+        """Makes room in the state for the levels that these rows bring."""
+        encoding = self._encode_rows(rows)
+        if state is not None:
+            if not self._encoding:
+                raise mixed_kinds_error(encoding.coding.name(min(encoding.coding.levels)))
+            encoding, places = self._encoding.extended(encoding)
+            state.spread_out(places, len(encoding.terms))
+        return encoding.dataset(rows), encoding
 
     def _solve(self, data: Dataset, names: list[str] | None) -> Solution:
         state, warning = fit_sgd(data, self._options(), self.max_iter, self.tol)

@@ -1,12 +1,11 @@
 """The lasso and the elastic net."""
 
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Floats
-from fastlr._core.moments.table import MomentTable
+from fastlr._core.data import Floats
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
 from fastlr._inputs.penalty import PenaltyFactor, as_lasso_options
 from fastlr._models.attributes import PER_TARGET, SCALAR, fitted
@@ -16,6 +15,7 @@ from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
 from fastlr._solvers.lasso.non_negative import total_weight
 from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.solution import Solution
+from fastlr._solvers.sources import Source
 
 
 @with_parameters(kw_only=True)
@@ -31,7 +31,9 @@ class _LassoFamily(MomentModel):
     n_iter_: Any = fitted(int, SCALAR, PER_TARGET, exported=True)
     dual_gap_: Any = fitted(float, SCALAR, PER_TARGET, exported=True)
 
-    def _solve_with(self, source: Dataset | MomentTable, names: list[str] | None, l1_ratio: float) -> Solution:
+    _is_lasso: ClassVar[bool] = True
+
+    def _solve_with(self, source: Source, names: list[str] | None, l1_ratio: float) -> Solution:
         options = as_lasso_options(self, l1_ratio, source.n_features, names)
         is_ridge = self.alpha == 0 or (l1_ratio == 0 and self.penalty_factor is None)
         if self.positive or not is_ridge:
@@ -74,6 +76,8 @@ class Lasso(_LassoFamily):
         The intercept is never penalised.
     n_jobs : int, default=None
         Threads. None and -1 mean every core that the process may use.
+    categorical_features : list of str or int, default=None
+        Columns to treat as factors, by name or position, besides those with a categorical dtype.
 
     Attributes
     ----------
@@ -84,6 +88,8 @@ class Lasso(_LassoFamily):
         How far the objective can be above its minimum, beyond rounding.
     moments_ : Moments
         The summary of the rows seen, unless X was wide or had very many columns.
+    terms_ : ndarray of str
+        The name of each entry of `coef_`. Factors expand to their levels.
     solver_ : str
         The route that the fit took; for information, and its values may change.
 
@@ -94,7 +100,7 @@ class Lasso(_LassoFamily):
     array([1.5, 0. ])
     """
 
-    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
+    def _solve(self, source: Source, names: list[str] | None) -> Solution:
         return self._solve_with(source, names, 1.0)
 
 
@@ -107,12 +113,12 @@ class ElasticNet(_LassoFamily):
     alpha : float, default=1.0
     l1_ratio : float, default=0.5
         ρ: 1 is the lasso, and 0 is ridge regression.
-    positive, standardize, penalty_factor, tol, max_iter, warm_start, fit_intercept, n_jobs
+    positive, standardize, penalty_factor, tol, max_iter, warm_start, fit_intercept, n_jobs, categorical_features
         As for `Lasso`. `penalty_factor` multiplies both penalties.
 
     Attributes
     ----------
-    coef_, intercept_, n_iter_, dual_gap_, moments_, solver_
+    coef_, intercept_, n_iter_, dual_gap_, moments_, terms_, solver_
         As for `Lasso`.
 
     Examples
@@ -124,5 +130,5 @@ class ElasticNet(_LassoFamily):
 
     l1_ratio: Fraction = 0.5
 
-    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
+    def _solve(self, source: Source, names: list[str] | None) -> Solution:
         return self._solve_with(source, names, self.l1_ratio)

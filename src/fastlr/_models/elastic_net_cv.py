@@ -7,7 +7,6 @@ import numpy as np
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.moments.folds import FoldMoments
-from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.folds import Alphas, ChoiceRule, Splits
 from fastlr._inputs.parameters import Count, Flag, NonNegative
 from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_lasso_options
@@ -37,6 +36,7 @@ class _LassoFamilyCV(CrossValidatedModel):
     dual_gap_: float = fitted(float, SCALAR, exported=True)
 
     _multi_target: ClassVar[bool] = False
+    _is_lasso: ClassVar[bool] = True
 
     def _search(self) -> Search:
         return Search([1.0], self.alphas, self.eps, self.rule)
@@ -44,9 +44,9 @@ class _LassoFamilyCV(CrossValidatedModel):
     def _solve_cv(self, data: Dataset, names: list[str] | None, folds: list[Fold]) -> Solution:
         return select_on_data(data, folds, self._search(), as_lasso_options(self, 1.0, data.n_features, names))
 
-    def _solve_folds(self, tables: list[MomentTable], names: list[str] | None) -> Solution:
-        options = as_lasso_options(self, 1.0, tables[0].n_features, names)
-        return select_on_moments(FoldMoments.of_partition(tables), self._search(), options)
+    def _solve_folds(self, moments: FoldMoments, names: list[str] | None) -> Solution:
+        options = as_lasso_options(self, 1.0, moments.parts[0].n_features, names)
+        return select_on_moments(moments, self._search(), options)
 
 
 @with_parameters(kw_only=True)
@@ -66,7 +66,7 @@ class LassoCV(_LassoFamilyCV):
         A count gives contiguous, unshuffled folds. None means 5.
     rule : {"min", "1se"}, default="min"
         "1se" takes the largest alpha whose error is within one standard error of the lowest.
-    positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs
+    positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs, categorical_features
         As for `Lasso`. `standardize` scales by each training fold alone.
 
     Attributes
@@ -84,6 +84,8 @@ class LassoCV(_LassoFamilyCV):
         Always 1.
     coef_, intercept_, n_iter_, dual_gap_
         As for `Lasso`, at `alpha_`.
+    terms_ : ndarray of str
+        The name of each entry of `coef_`. Factors expand to their levels.
     solver_ : str
         The route that the fit took; for information, and its values may change.
 
@@ -105,7 +107,7 @@ class ElasticNetCV(_LassoFamilyCV):
     ----------
     l1_ratio : float or list of floats, default=0.5
         With a list, the ratio with the lowest error wins, and `rule` then chooses among its alphas.
-    alphas, eps, cv, rule, positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs
+    alphas, eps, cv, rule, positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs, categorical_features
         As for `LassoCV`. With eps=None the grid also goes on until the L2 penalty hardly shrinks any column.
 
     Attributes
@@ -113,7 +115,7 @@ class ElasticNetCV(_LassoFamilyCV):
     l1_ratio_ : float
     alphas_ : ndarray of shape (n_alphas,), or (n_ratios, n_alphas) for automatic grids and several ratios
     mse_path_ : ndarray of shape (n_alphas, n_folds), or (n_ratios, n_alphas, n_folds) for several ratios
-    alpha_, coef_path_, intercept_path_, scale_, coef_, intercept_, n_iter_, dual_gap_, solver_
+    alpha_, coef_path_, intercept_path_, scale_, coef_, intercept_, n_iter_, dual_gap_, terms_, solver_
         As for `LassoCV`, at `l1_ratio_`.
 
     Examples

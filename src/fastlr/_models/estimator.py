@@ -13,10 +13,11 @@ from fastlr._inputs.data import as_features, labels_of
 from fastlr._inputs.names import Labels, check_columns, labelled_items, name_array
 from fastlr._inputs.parameters import parameter_rules
 from fastlr._interop.errors import not_fitted_error
-from fastlr._models.attributes import PER_FEATURE, SCALAR, Attribute, check_shapes, check_whole_fit, fitted
+from fastlr._models.attributes import PER_COLUMN, SCALAR, Attribute, check_shapes, check_whole_fit, fitted
 from fastlr._models.protocol import Parameterised, default_parameters
 from fastlr._models.saving.saveable import Saveable
 from fastlr._models.saving.state import State, Unsaved, check_keys
+from fastlr._models.saving.stored_levels import encoding_fields, encoding_from
 
 _SECTIONS = {"parameters", "fitted", "settings"}
 
@@ -40,15 +41,15 @@ class Estimator(Parameterised, Saveable):
     _attributes: ClassVar[dict[str, Attribute]] = {}
 
     n_features_in_: int = fitted(int, SCALAR, exported=True)
-    feature_names_in_: NDArray[Any] = fitted(str, PER_FEATURE, optional=True, exported=True)
-    feature_labels_: NDArray[Any] = fitted(str, PER_FEATURE, (0,), optional=True)
+    feature_names_in_: NDArray[Any] = fitted(str, PER_COLUMN, optional=True, exported=True)
+    feature_labels_: NDArray[Any] = fitted(str, PER_COLUMN, (0,), optional=True)
     solver_: str = fitted(str, SCALAR, optional=True)
 
     def to_sklearn(self) -> Any:
         """The fitted scikit-learn estimator that gives the same results, which opens the way to ONNX.
 
         Options that scikit-learn lacks, such as `standardize`, live on in the coefficients alone, so to refit
-        the result is to fit without them.
+        the result is to fit without them. A model with factors gives a pipeline that begins with an encoder.
         """
         from fastlr._interop.export import equivalent
 
@@ -112,7 +113,7 @@ class Estimator(Parameterised, Saveable):
         for name, value in vars(self).items():
             if name != "_settings":
                 section = "parameters" if name in parameters else "fitted" if _is_fitted_name(name) else "other"
-                sections.setdefault(section, {})[name] = value
+                sections.setdefault(section, {})[name] = encoding_fields(value) if name == "encoding_" else value
         return sections
 
     @classmethod
@@ -125,6 +126,8 @@ class Estimator(Parameterised, Saveable):
         check_keys(defaults | sections["parameters"], set(defaults), "Its parameters")
         if not all(map(_is_fitted_name, sections["fitted"])):
             raise ValueError("The names of its fitted attributes must end in an underscore.")
+        if "encoding_" in sections["fitted"]:
+            sections["fitted"]["encoding_"] = encoding_from(sections["fitted"]["encoding_"])
         check_shapes(cls._attributes, sections["fitted"])
         if type(sections["fitted"].get("intercept_")) is float:  # JSON has no NumPy scalars.
             sections["fitted"]["intercept_"] = np.float64(sections["fitted"]["intercept_"])
@@ -151,5 +154,5 @@ class Estimator(Parameterised, Saveable):
             if not isinstance(value := getattr(self, name), Unsaved):
                 rule.check(name, value)
         self._check_settings()
-        if values := self._sections()["fitted"]:
+        if values := {name: value for name, value in vars(self).items() if _is_fitted_name(name)}:
             check_whole_fit(self._attributes, values)

@@ -1,17 +1,28 @@
 """Ordinary least squares and ridge regression."""
 
+from dataclasses import replace
+from functools import partial
 from typing import ClassVar
 
-from fastlr._core.data import Dataset
-from fastlr._core.moments.table import MomentTable
-from fastlr._inputs.parameters import Flag, NonNegative
+from fastlr._core.data import Floats
+from fastlr._core.levels.coding import Coding
+from fastlr._core.levels.encoding import Encoding
+from fastlr._core.levels.moments import LevelMoments, level_moments
+from fastlr._core.levels.rows import MixedData
+from fastlr._inputs.factors import SELECTION, Listed, Selection, positions_of
+from fastlr._inputs.parameters import Flag, NonNegative, with_value
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.inference import InferenceMixin
+from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
+from fastlr._reports.effects import effect_tables
+from fastlr._reports.table import Table
 from fastlr._solvers.lasso.non_negative import solve_non_negative
 from fastlr._solvers.least_squares.fit import solve_least_squares
+from fastlr._solvers.levels.absorb import solve_absorbed
 from fastlr._solvers.solution import Solution
+from fastlr._solvers.sources import Source
 
 
 @with_parameters(kw_only=True)
@@ -25,20 +36,31 @@ class LinearRegression(InferenceMixin, MomentModel):
     ----------
     positive : bool, default=False
         Keep the coefficients at or above zero.
+    absorb : list of str or int, default=None
+        Columns of X, by name or position, whose levels are fitted exactly but left out of `coef_`: fixed effects.
+        They may have any dtype and any number of levels. A column that they explain gets a coefficient of 0.
     fit_intercept : bool, default=True
     n_jobs : int, default=None
         Threads. None and -1 mean every core that the process may use.
+    categorical_features : list of str or int, default=None
+        Columns to treat as factors, by name or position, besides those with a categorical dtype.
 
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
     intercept_ : float or ndarray of shape (n_targets,)
+    effects_ : dict
+        With `absorb`: for each such column, a `Table` of ``level`` and ``effect``, whose weighted mean is 0.
+        Several targets have ``effect[0]``, or ``effect[name]``, and so on. Without an intercept, the first
+        column's effects hold the constant.
     rank_ : int or None
         The number of independent columns, not counting the intercept. Columns that are dependent up to
         their own rounding count as dependent, unless what sets them apart explains y.
         None for very large sparse X and with `positive`.
     moments_ : Moments
         The summary of the rows seen, unless X was wide or very large and sparse.
+    terms_ : ndarray of str
+        The name of each entry of `coef_`. Factors expand to their levels.
     solver_ : str
         The route that the fit took; for information, and its values may change.
 
@@ -51,12 +73,13 @@ class LinearRegression(InferenceMixin, MomentModel):
     """
 
     positive: Flag = False
+    absorb: Selection = None
 
     rank_: int | None = fitted(int, SCALAR, or_none=True, exported=True)
 
     _keeps_one_column: ClassVar[bool] = True
 
-    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
+    def _solve(self, source: Source, names: list[str] | None) -> Solution:
         if self.positive:
             solution = solve_non_negative(
                 source, alpha=0.0, standardize=False, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs
@@ -64,6 +87,50 @@ class LinearRegression(InferenceMixin, MomentModel):
             solution.attributes["rank_"] = None
             return solution
         return solve_least_squares(source, 0.0, False, self.fit_intercept, self.n_jobs)
+
+    @property
+    def effects_(self) -> dict[str | int, Table]:
+        """For each absorbed column, a table of `level` and `effect`."""
+        self._check_fitted()
+        if not (self._encoding and self._encoding.absorbed):
+            raise AttributeError("effects_ needs a fit with absorb=.")
+        return effect_tables(self._encoding, list(getattr(self, "target_labels_", ())))
+
+    def _listed(self) -> Listed | None:
+        listed = self.categorical_features and {"categorical_features": self.categorical_features}
+        return {"absorb": self.absorb} | (listed or {}) if self.absorb else listed
+
+    def _absorbed(self, coding: Coding) -> list[int]:
+        return positions_of(self.absorb, coding.n_columns, coding.names, "absorb") if self.absorb else []
+
+    def _encode(self, coding: Coding, weights: Floats) -> Encoding:
+        """Leaves out each factor's first level, unless that is needed to stand for the constant."""
+        absorbed = self._absorbed(coding)
+        with_reference = sorted(coding.levels)[0 if self.fit_intercept or absorbed else 1 :]
+        return Encoding(coding, weights, coding.terms(weights > 0, with_reference, absorbed))
+
+    def _solve_mixed(self, data: MixedData) -> Solution:
+        return self._solve_levels(level_moments(data, self.n_jobs)) if self.absorb else super()._solve_mixed(data)
+
+    def _solve_levels(self, moments: LevelMoments) -> Solution:
+        assert moments.coding
+        if not (columns := self._absorbed(moments.coding)):
+            return super()._solve_levels(moments)
+        encoding = self._encode(moments.coding, moments.weights[:, 0].copy())
+        solve = partial(with_value(self, "fit_intercept", True)._solve, names=None)
+        solution, encoding.absorbed = solve_absorbed(
+            replace(moments, terms=encoding.terms), columns, solve, self.fit_intercept, self.n_jobs
+        )
+        solution.encoding = encoding
+        return solution
+
+    def _seen_moments(self) -> Moments | None:
+        if SELECTION.check("absorb", self.absorb) or (self._encoding and self._encoding.absorbed):
+            raise ValueError(
+                "partial_fit cannot absorb effects. Add up Moments.from_data(X, y, categorical_features=...) of the "
+                "chunks, and pass the total to fit_moments."
+            )
+        return super()._seen_moments()
 
 
 @with_parameters()
@@ -81,6 +148,8 @@ class Ridge(MomentModel):
         The intercept is never penalised.
     n_jobs : int, default=None
         Threads. None and -1 mean every core that the process may use.
+    categorical_features : list of str or int, default=None
+        Columns to treat as factors, by name or position, besides those with a categorical dtype.
 
     Attributes
     ----------
@@ -88,6 +157,8 @@ class Ridge(MomentModel):
     intercept_ : float or ndarray of shape (n_targets,)
     moments_ : Moments
         The summary of the rows seen, unless X was wide or very large and sparse.
+    terms_ : ndarray of str
+        The name of each entry of `coef_`. Factors expand to their levels.
     solver_ : str
         The route that the fit took; for information, and its values may change.
 
@@ -102,7 +173,7 @@ class Ridge(MomentModel):
     positive: Flag = False
     standardize: Flag = False
 
-    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
+    def _solve(self, source: Source, names: list[str] | None) -> Solution:
         solve = solve_non_negative if self.positive else solve_least_squares
         solution = solve(
             source,

@@ -2,23 +2,34 @@
 
 from typing import Any, Self
 
-import numpy as np
-
 from fastlr._core.data import Dataset, Floats
+from fastlr._core.levels.coding import Coding
+from fastlr._core.levels.moments import LevelMoments, added, level_moments
+from fastlr._core.levels.rows import MixedData
 from fastlr._core.moments.kept_rows import copy_of, stacked
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._inputs.data import as_dataset, is_dask, labels_of
+from fastlr._inputs.data import is_dask, labels_of
+from fastlr._inputs.factors import SELECTION, Listed, read_data
 from fastlr._inputs.names import Labels, check_added_targets, check_columns, check_targets, name_array, target_names
-from fastlr._inputs.parameters import JOBS
+from fastlr._inputs.parameters import FLAG, JOBS
 from fastlr._models.saving.saveable import Saveable
 from fastlr._models.saving.state import State, check_keys
-from fastlr._models.saving.stored_moments import check_moments
+from fastlr._models.saving.stored_levels import level_fields, levels_from
+from fastlr._models.saving.stored_moments import (
+    TABLE_KEYS,
+    are_strings,
+    require,
+    table_fields,
+    table_from,
+    without_square,
+)
 from fastlr._solvers.plan import is_wide
+from fastlr._solvers.sources import Source
 
 
 class Moments(Saveable):
-    """All that least squares, ridge and the lasso need to know of some rows, in a size set by the columns alone.
+    """All that least squares, ridge and the lasso need to know of some rows, in a size set by the columns and levels.
 
     Make one with `from_data`, merge them with ``+`` or `sum`, and fit with an estimator's `fit_moments`. The
     answer is that of one `fit` on all the rows. Moments never change, and they pickle and `save`.
@@ -31,7 +42,9 @@ class Moments(Saveable):
         Their total weight.
     n_features, n_targets : int
     feature_names : list of str, or None
-    x_mean, x_std : ndarray of shape (n_features,)
+    terms : list of str
+        The columns, with each factor expanded to the levels that occur.
+    x_mean, x_std : ndarray of shape (n_terms,)
     y_mean, y_std : float, or ndarray of shape (n_targets,) if y was 2-D
 
     Examples
@@ -49,7 +62,7 @@ class Moments(Saveable):
 
     def __init__(
         self,
-        source: Dataset | MomentTable,
+        source: Source,
         names: list[str] | None,
         flat_target: bool,
         targets: list[str] | None = None,
@@ -61,21 +74,38 @@ class Moments(Saveable):
         self.targets = targets
 
     @classmethod
-    def from_data(cls, X: Any, y: Any, sample_weight: Any = None, *, n_jobs: int | None = None) -> "Moments":
-        """The moments of X and y, in any form that `fit` takes. The weights of one piece may all be zero."""
+    def from_data(
+        cls, X: Any, y: Any, sample_weight: Any = None, *, categorical_features: Any = None, n_jobs: int | None = None
+    ) -> "Moments":
+        """The moments of X and y, in any form that `fit` takes. The weights of one piece may all be zero.
+
+        `categorical_features` is as for an estimator.
+        """
+        selection = SELECTION.check("categorical_features", categorical_features)
+        listed = selection and {"categorical_features": selection}
         n_jobs = JOBS.check("n_jobs", n_jobs)
         if is_dask(X):
-            return dask_moments(X, y, sample_weight, 1)[0]
-        return moments_of(as_dataset(X, y, sample_weight, allow_all_zero=True), y, n_jobs)
+            return dask_moments(X, y, sample_weight, listed, 1)[0]
+        return moments_of(read_data(X, y, sample_weight, listed, allow_all_zero=True), y, n_jobs)
 
     @property
     def table(self) -> MomentTable:
-        """Formed on first use where the source is a copy of the rows, which is never saved."""
-        if isinstance(self.source, MomentTable):
-            return self.source
+        """Of the numeric columns. It is formed on first use where the source is a copy of the rows."""
+        if not isinstance(self.source, Dataset):
+            return self.source.numeric if isinstance(self.source, LevelMoments) else self.source
         if self._table is None:
             self._table = accurate_moments(self.source, None)
         return self._table
+
+    @property
+    def coding(self) -> Coding | None:
+        return self.source.coding if isinstance(self.source, LevelMoments) else None
+
+    @property
+    def terms(self) -> list[str]:
+        if isinstance(self.source, LevelMoments) and self.coding:
+            return self.coding.names_of(self.source.terms)
+        return list(self.names or (f"x{j}" for j in range(self.n_features)))
 
     @property
     def feature_names(self) -> list[str] | None:
@@ -91,7 +121,7 @@ class Moments(Saveable):
 
     @property
     def n_features(self) -> int:
-        return self.source.n_features
+        return self.coding.n_columns if self.coding else self.source.n_features
 
     @property
     def n_targets(self) -> int:
@@ -99,11 +129,11 @@ class Moments(Saveable):
 
     @property
     def x_mean(self) -> Floats:
-        return self.table.mean[: self.n_features]
+        return self._of_terms(0)
 
     @property
     def x_std(self) -> Floats:
-        return self.table.std[: self.n_features]
+        return self._of_terms(1)
 
     @property
     def y_mean(self) -> Any:
@@ -121,8 +151,10 @@ class Moments(Saveable):
         check_targets(other.targets, self.targets, self.n_targets, "y")
         names, targets = _first_known(self.names, other.names), _first_known(self.targets, other.targets)
         first, second = self.source, other.source
-        total: Dataset | MomentTable
-        if (
+        total: Source
+        if self.coding or other.coding:
+            total = added(first, second)
+        elif (
             isinstance(first, Dataset)
             and isinstance(second, Dataset)
             and is_wide(self.n_rows + other.n_rows, self.n_features)
@@ -139,49 +171,65 @@ class Moments(Saveable):
     def __repr__(self) -> str:
         return f"Moments(n_rows={self.n_rows}, n_features={self.n_features}, n_targets={self.n_targets})"
 
+    def _of_terms(self, statistic: int) -> Floats:
+        if isinstance(self.source, LevelMoments):
+            return self.source.means_and_deviations()[statistic][self.source.terms]
+        return (self.table.mean, self.table.std)[statistic][: self.n_features]
+
     def _of_targets(self, values: Floats) -> Any:
-        return float(values[-1]) if self.flat_target else values[self.n_features :]
+        return float(values[-1]) if self.flat_target else values[-self.n_targets :]
 
     def _sections(self) -> State:
-        table = self.table
-        fields = {"cells": table.cells, "rounding": table.rounding, "exponents": table.exponents}
-        fields_of_rows = {"n_rows": int(table.n_rows), "feature_names": None, "flat_target": self.flat_target}
         known = {"feature_labels" if type(self.names) is Labels else "feature_names": self.names}
         known["target_labels"] = self.targets
         labels = {key: name_array(names) for key, names in known.items() if names is not None}
-        return {"moments": fields_of_rows | fields | labels}
+        fields = {"feature_names": None, "flat_target": self.flat_target} | table_fields(self.table) | labels
+        levels = {"levels": level_fields(self.source)} if isinstance(self.source, LevelMoments) else {}
+        return {"moments": fields} | levels
+
+    @classmethod
+    def _migrated(cls, sections: State, version: int) -> State:
+        return sections | {"moments": without_square(sections.get("moments"))} if version == 1 else sections
 
     @classmethod
     def _from_sections(cls, sections: State) -> Self:
-        check_keys(sections, {"moments"}, "Its sections")
-        check_moments(fields := sections["moments"])
-        # The kernels need their own aligned copies of what may have come as a memory map or a network buffer.
-        cells, rounding = (np.array(fields[name], order="C") for name in ("cells", "rounding"))
-        table = MomentTable(cells, rounding, fields["n_rows"], fields["exponents"])
-        names = None if fields["feature_names"] is None else list(fields["feature_names"])
-        names = Labels(fields["feature_labels"]) if "feature_labels" in fields else names
-        targets = list(fields["target_labels"]) if "target_labels" in fields else None
-        return cls(table, names, fields["flat_target"], targets)
+        check_keys(sections, {"moments"}, "Its sections", optional={"levels"})
+        fields, labelled = sections["moments"], {"feature_labels", "target_labels"}
+        check_keys(fields, {*TABLE_KEYS, "feature_names", "flat_target"}, "Its moments", labelled)
+        table = table_from({key: fields[key] for key in TABLE_KEYS})
+        source = levels_from(sections["levels"], table) if "levels" in sections else table
+        moments = cls(source, None, FLAG.check("flat_target", fields["flat_target"]))
+        require(table.n_targets == 1 or not moments.flat_target, "It has several targets, yet says that y was 1-D.")
+        if (names := fields["feature_names"]) is not None:
+            require(are_strings(names, moments.n_features), "Its feature_names must hold one string per feature.")
+            moments.names = list(names)
+        for key, count in (("feature_labels", moments.n_features), ("target_labels", table.n_targets)):
+            is_valid = key not in fields or are_strings(fields[key], count) or are_strings(fields[key], 0)
+            require(is_valid, f"Its {key} must hold one string per column, or none.")
+        moments.names = Labels(fields["feature_labels"]) if "feature_labels" in fields else moments.names
+        moments.targets = list(fields["target_labels"]) if "target_labels" in fields else None
+        return moments
 
 
-def dask_moments(X: Any, y: Any, sample_weight: Any, n_folds: int) -> list[Moments]:
+def dask_moments(X: Any, y: Any, sample_weight: Any, listed: Listed | None, n_folds: int) -> list[Moments]:
     """The moments of each contiguous fold of Dask collections, from one pass."""
     from fastlr._interop.dask import dask_fold_tables
 
-    folds = dask_fold_tables(X, y, sample_weight, n_folds)
+    folds = dask_fold_tables(X, y, sample_weight, listed, n_folds)
     return [Moments(fold.table, fold.names, fold.flat_target, target_names(y)) for fold in folds]
 
 
-def moments_of(data: Dataset, y: Any, n_jobs: int | None) -> Moments:
+def moments_of(data: Dataset | MixedData, y: Any, n_jobs: int | None) -> Moments:
     """The weights may all be zero. `y` is as the user gave it, with its names."""
     is_flat = data.y.ndim == 1
-    keeps_rows = is_wide(data.n_rows, data.n_features) and (data.weights is None or data.weights.any())
-    return Moments(
-        copy_of(data) if keeps_rows else accurate_moments(data, n_jobs),
-        labels_of(data.X),
-        is_flat,
-        None if is_flat else target_names(y),
-    )
+    source: Source
+    if isinstance(data, MixedData):
+        source = level_moments(data, n_jobs)
+    elif is_wide(data.n_rows, data.n_features) and (data.weights is None or data.weights.any()):
+        source = copy_of(data)
+    else:
+        source = accurate_moments(data, n_jobs)
+    return Moments(source, labels_of(data.X), is_flat, None if is_flat else target_names(y))
 
 
 def _first_known(names: list[str] | None, others: list[str] | None) -> list[str] | None:

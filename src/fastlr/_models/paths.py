@@ -5,13 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._core.data import Floats
-from fastlr._inputs.data import as_dataset, labels_of
+from fastlr._core.data import Dataset, Floats
+from fastlr._core.levels.encoding import Encoding
+from fastlr._core.levels.moments import level_moments
+from fastlr._inputs.data import labels_of
+from fastlr._inputs.factors import read_data
 from fastlr._inputs.folds import Alphas
 from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, checked
-from fastlr._inputs.penalty import Eps, PenaltyFactor, as_lasso_options
+from fastlr._inputs.penalty import Eps, PenaltyFactor, as_lasso_options, for_terms
 from fastlr._interop.errors import warn_unconverged
 from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
+from fastlr._solvers.plan import sums_levels
+from fastlr._solvers.sources import Source
 
 
 @dataclass(eq=False)
@@ -123,9 +128,19 @@ class _StandardisedPath(tuple[Floats, Floats, Floats]):
 
 def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> tuple[Floats, Floats, Floats]:
     parameters = checked(parameters)
-    data = as_dataset(X, y, sample_weight)
-    options = as_lasso_options(parameters, parameters.l1_ratio, data.n_features, labels_of(data.X))
-    grid, paths, scale = solve_paths(data, parameters.alphas, parameters.eps, options)
+    data = read_data(X, y, sample_weight, None)
+    source: Source
+    if isinstance(data, Dataset):
+        source, names = data, labels_of(data.X)
+    else:
+        assert data.X.coding
+        weights = data.X.level_weights(data.weights)
+        encoding = Encoding(data.X.coding, weights, data.X.coding.terms(weights > 0))
+        is_summed = sums_levels(data.X.n_rows, data.X.numeric.n_columns, len(weights), is_lasso=True)
+        source = level_moments(data, parameters.n_jobs) if is_summed else encoding.dataset(data)
+        parameters, names = for_terms(parameters, encoding), None
+    options = as_lasso_options(parameters, parameters.l1_ratio, source.n_features, names)
+    grid, paths, scale = solve_paths(source, parameters.alphas, parameters.eps, options)
     if warning := convergence_warning((path.relative_gaps for path in paths), options):
         warn_unconverged(warning)
     gaps = paths[0].gaps if len(paths) == 1 else np.array([path.gaps for path in paths])

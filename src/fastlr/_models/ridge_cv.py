@@ -5,8 +5,10 @@ from typing import Self
 
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
+from fastlr._core.levels.coding import refuse_identifiers
+from fastlr._core.levels.rows import MixedData
+from fastlr._core.memory import ABSORB, TooLargeError
 from fastlr._core.moments.folds import FoldMoments
-from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.folds import Alphas, ChoiceRule, OptionalSplits
 from fastlr._inputs.parameters import Flag
 from fastlr._models.attributes import SCALAR, fitted
@@ -56,6 +58,8 @@ class RidgeCV(CrossValidatedModel):
     intercept_path_ : array of shape (n_alphas,) or (n_targets, n_alphas)
     scale_ : array of shape (n_features,)
         Only with `standardize`: the columns' standard deviations, and 1 for a constant column.
+    terms_ : ndarray of str
+        The name of each entry of `coef_`. Factors expand to their levels.
     solver_ : str
         The route that the fit took; for information, and its values may change.
 
@@ -84,11 +88,20 @@ class RidgeCV(CrossValidatedModel):
     def _solve(self, data: Dataset, names: list[str] | None) -> Solution:
         return self._search().by_rows(data)
 
+    def _solve_mixed(self, data: MixedData) -> Solution:
+        """Leave-one-out decomposes a dense matrix."""
+        assert data.X.coding
+        refuse_identifiers(data.X.coding, data.X.level_weights(data.weights) > 0, data.X.n_rows, "Leave-one-out")
+        try:
+            return super()._solve_mixed(data)
+        except TooLargeError as error:
+            raise ValueError(f"{error} {ABSORB}") from None
+
     def _solve_cv(self, data: Dataset, names: list[str] | None, folds: list[Fold]) -> Solution:
         return self._search().by_folds(data, folds)
 
-    def _solve_folds(self, tables: list[MomentTable], names: list[str] | None) -> Solution:
-        return self._search().by_moments(FoldMoments.of_partition(tables))
+    def _solve_folds(self, moments: FoldMoments, names: list[str] | None) -> Solution:
+        return self._search().by_moments(moments)
 
     def _adopt(
         self, solution: Solution, names: list[str] | None, flat_target: bool, targets: list[str] | None = None

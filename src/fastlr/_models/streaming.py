@@ -1,16 +1,23 @@
 """Estimators that need only the moments of their data, and so can be fitted in pieces."""
 
+from dataclasses import replace
 from typing import Any, Self
 
-from fastlr._core.data import Dataset
-from fastlr._core.moments.table import MomentTable
-from fastlr._inputs.data import all_zero_weights_error, as_dataset, is_dask, labels_of
+import numpy as np
+
+from fastlr._core.levels.moments import LevelMoments, level_moments
+from fastlr._core.levels.rows import MixedData
+from fastlr._inputs.data import all_zero_weights_error, is_dask, labels_of
+from fastlr._inputs.factors import positions_of, read_data
 from fastlr._inputs.parameters import checked
+from fastlr._inputs.penalty import for_terms
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel
-from fastlr._models.moments import Moments, moments_of
+from fastlr._models.moments import Moments, dask_moments, moments_of
 from fastlr._models.protocol import with_parameters
+from fastlr._solvers.plan import sums_levels
 from fastlr._solvers.solution import Solution
+from fastlr._solvers.sources import Source
 
 
 @with_parameters(kw_only=True)
@@ -33,10 +40,11 @@ class MomentModel(LinearModel):
         weights are all zero changes nothing. Several threads may add rows to one model.
         """
         solver, seen = checked(self), self._seen_moments()
+        listed = solver._listed_with_fit(X)
         if is_dask(X):
-            added = Moments.from_data(X, y, sample_weight)
+            added = dask_moments(X, y, sample_weight, listed, 1)[0]
         else:
-            data = as_dataset(X, y, sample_weight, allow_all_zero=True)
+            data = read_data(X, y, sample_weight, listed, allow_all_zero=True)
             if seen is not None:
                 self._check_columns(data.X.n_columns, labels_of(data.X))
             added = moments_of(data, y, solver.n_jobs)
@@ -45,17 +53,43 @@ class MomentModel(LinearModel):
             total = added if seen is None else seen + added
             return self._fit_moments(solver, total) if added.n_rows else self
 
-    def _solve(self, source: Dataset | MomentTable, names: list[str] | None) -> Solution:
+    def _solve(self, source: Source, names: list[str] | None) -> Solution:
         raise NotImplementedError
 
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
-        return self._fit_moments(checked(self), Moments.from_data(X, y, sample_weight))
+        solver = checked(self)
+        return self._fit_moments(solver, dask_moments(X, y, sample_weight, solver._listed(), 1)[0])
+
+    def _solve_mixed(self, data: MixedData) -> Solution:
+        X, is_lasso = data.X, self._is_lasso or getattr(self, "positive", False)
+        if sums_levels(X.n_rows, X.numeric.n_columns, sum(X.sizes), is_lasso):
+            return self._solve_levels(level_moments(data, self.n_jobs))
+        return super()._solve_mixed(data)
+
+    def _solve_levels(self, moments: LevelMoments) -> Solution:
+        assert moments.coding
+        encoding = self._encode(moments.coding, moments.weights[:, 0].copy())
+        # Where no term is left, the column of zeros stands in.
+        terms = encoding.terms if len(encoding.terms) else np.zeros(1, np.intp)
+        solution = for_terms(self, encoding)._solve(replace(moments, terms=terms), None)
+        solution.coef, solution.encoding, solution.moments = solution.coef[:, : len(encoding.terms)], encoding, moments
+        return solution
 
     def _fit_moments(self, solver: Self, moments: Moments) -> Self:
         if not moments.n_rows:
             raise all_zero_weights_error()
-        solution = solver._solve(moments.source, moments.names)
-        solution.moments = solution.moments or moments.source
+        for argument, selection in (solver._listed() or {}).items():
+            columns = positions_of(selection, moments.n_features, moments.names, argument)
+            if not set(columns) <= (moments.coding.levels.keys() if moments.coding else set()):
+                raise ValueError(
+                    f"{argument} lists a column that these moments hold as numbers. Make them with "
+                    f"Moments.from_data(X, y, categorical_features={selection!r})."
+                )
+        if isinstance(moments.source, LevelMoments):
+            solution = solver._solve_levels(moments.source)
+        else:
+            solution = solver._solve(moments.source, moments.names)
+            solution.moments = solution.moments or moments.source
         return self._adopt(solution, moments.names, moments.flat_target, moments.targets)
 
     def _seen_moments(self) -> Moments | None:

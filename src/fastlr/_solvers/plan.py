@@ -3,6 +3,9 @@
 What happens after that depends on the numbers: an answer that fails the gate goes on to a more careful route.
 """
 
+from collections.abc import Callable
+from math import inf, log
+
 from fastlr._core import routes
 from fastlr._core.data import Dataset, Features
 from fastlr._core.routes import choose
@@ -16,6 +19,12 @@ _LARGEST_RESCUE = 10_000
 # Beyond these, most of a lasso's table is about columns that never enter.
 _LARGEST_DENSE_LASSO_TABLE = 2_048
 _LARGEST_SPARSE_LASSO_TABLE = 512
+# Beyond this many terms, the moments of factors are solved as they stand, and not as a table.
+_LARGEST_LEVEL_TABLE = 512
+# Beyond this many, a lasso's working set may outgrow a Gram matrix, and needs the rows.
+_LARGEST_LEVEL_LASSO = 8_192
+# Sparse X with fewer entries is not worth searching for one-hot columns.
+_FEWEST_ONE_HOT = 10_000
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
 _WIDEST_LANES = 96
 
@@ -52,6 +61,41 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
     iteration = 60 * (X.blocks[0].nnz + 2 * X.n_columns + X.n_rows + 5_000) * data.n_targets
     affordable = min(side**2 * (side // 3 + 1_000) // iteration, MOST_ITERATIONS - 1)
     return affordable if affordable >= _FEWEST_ITERATIONS else 0, direct
+
+
+def seeks_one_hot(X: Features) -> bool:
+    if not X.is_sparse or routes.forced:
+        return X.is_sparse and not routes.forced.isdisjoint(
+            [routes.LEVEL_SUMS, routes.LEVEL_ITERATION, routes.LEVEL_FACTOR]
+        )
+    return bool(X.blocks[0].nnz >= _FEWEST_ONE_HOT)
+
+
+def sums_levels(n_rows: int, n_numeric: int, n_levels: int, is_lasso: bool) -> bool:
+    """Whether rows with factors are reduced to their moments. Otherwise they are read as a sparse matrix."""
+    return not (is_wide(n_rows, n_numeric) or (is_lasso and n_levels > _LARGEST_LEVEL_LASSO))
+
+
+def levels_have_table(n_terms: int, n_numeric: int) -> bool:
+    is_forced = not routes.forced.isdisjoint([routes.LEVEL_ITERATION, routes.LEVEL_FACTOR, routes.WORKING_SET])
+    return n_terms <= max(_LARGEST_LEVEL_TABLE, 2 * n_numeric) and not is_forced
+
+
+def level_folds_have_tables(n_rows: int, n_terms: int, is_lasso: bool) -> bool:
+    return not is_wide(n_rows, n_terms) and n_terms <= (
+        _LARGEST_DENSE_LASSO_TABLE if is_lasso else LARGEST_SPARSE_SQUARE
+    )
+
+
+def factors_levels(errors: list[float], cost: Callable[[], float]) -> bool:
+    """Whether to stop iterating on levels and factor them, at a `cost` in steps. `errors` are to fall to 1.
+
+    A stall may be brief, so a dear factor is formed only once iteration has cost a fair share of it.
+    """
+    if routes.forced & {routes.LEVEL_FACTOR, routes.LEVEL_ITERATION} or len(errors) < 4:
+        return routes.LEVEL_FACTOR in routes.forced
+    rate = log(errors[-3] / errors[-1]) / 2
+    return cost() < min(log(errors[-1]) / rate if rate > 0 else inf, 8 * len(errors))
 
 
 def leave_one_out(X: Features, n_rows: int) -> str:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fastlr._core.data import Dataset, Floats
+from fastlr._core.levels.encoding import Encoding
+from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.moments.table import MomentTable
 
 # For an answer that failed the gate on the last route that could be afforded.
@@ -19,12 +21,13 @@ class Solution:
 
     `attributes` are further fitted attributes, under their public names. `warning` is the text of a
     ConvergenceWarning for the estimator to raise. `moments` is the table of all the rows, where the solver formed one,
-    or a copy of them from which to form it.
+    or a copy of them from which to form it. `encoding` is there if X had factors.
     """
 
     coef: Floats
     intercept: Floats
     attributes: dict[str, Any] = field(default_factory=dict)
     warning: str | None = None
-    moments: MomentTable | Dataset | None = None
+    moments: MomentTable | Dataset | LevelMoments | None = None
     route: str = ""
+    encoding: Encoding | None = None

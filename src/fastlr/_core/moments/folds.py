@@ -62,9 +62,11 @@ class FoldMoments:
 
 
 def fold_moments(data: Dataset, folds: Sequence[Fold], n_jobs: int | None) -> FoldMoments:
+    return read_folds(partial(moments_of_parts, data.by_rows(), n_jobs=n_jobs), data.n_rows, data.n_features, folds)
+
+
+def read_folds(read: Reader, n_rows: int, n_columns: int, folds: Sequence[Fold]) -> FoldMoments:
     """One pass, unless the folds are so many, or overlap so irregularly, that their parts would fill the memory."""
-    n_rows, n_columns = data.X.n_rows, data.X.n_columns
-    read = partial(moments_of_parts, data.by_rows(), n_jobs=n_jobs)
     most = min(max(n_rows // (_FEWEST_ROWS_PER_COLUMN * n_columns), _FEWEST_PARTS), _MOST_PARTS)
     if (untested := _untested_rows(folds, n_rows)) is not None:
         tests, base = [fold.test for fold in folds], read([untested]) if len(untested) else []

@@ -40,6 +40,11 @@ def accurate_moments(data: Dataset, n_jobs: int | None, rows: RowSet = None) -> 
     return _Reader(data, rows, n_jobs).accurate()[0]
 
 
+def exact_moments(data: Dataset, n_jobs: int | None) -> MomentTable:
+    """One pass in double-double, over dense X."""
+    return _Reader(data, None, n_jobs).dense(exact=True)
+
+
 def factored_moments(data: Dataset, n_jobs: int | None) -> tuple[MomentTable, TableFactor | None]:
     """`accurate_moments`, with the factor that checking them left, if any."""
     return _Reader(data, None, n_jobs).accurate()
@@ -80,7 +85,7 @@ class _Reader:
         """The table, and whether it happens to be exact."""
         if self.dataset.X.is_sparse and (table := self._sparse()):
             return table, True
-        return self._dense(exact=False), False
+        return self.dense(exact=False), False
 
     def accurate(self) -> tuple[MomentTable, TableFactor | None]:
         rows = self.rows
@@ -94,7 +99,7 @@ class _Reader:
             if is_in_range(cells, underflowed):
                 return MomentTable(cells, self.rounding, n_rows, None, routes.EXACT_SUMS), None
         if is_tiny or (n <= rows.n_features and not self.dataset.X.is_sparse):
-            return self._dense(exact=True), None
+            return self.dense(exact=True), None
         table, is_exact = self.fast()
         if is_exact or not table.n_rows:
             return table, None
@@ -102,9 +107,9 @@ class _Reader:
         if factor.condition < INVERTIBLE and self._repair(table, factor):
             return table, factor
         del table, factor
-        return self._dense(exact=True), None
+        return self.dense(exact=True), None
 
-    def _dense(self, exact: bool) -> MomentTable:
+    def dense(self, exact: bool) -> MomentTable:
         cells, n_rows, underflowed = sum_rows(self.rows, exact)
         if self.exponents is None and not is_in_range(cells, underflowed):
             self.dataset.refuse_non_finite()

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from fastlr._kernels import (
     centred_norms,
     mean_squared_errors,
     merge_into,
+    mirror_table,
     noise_levels,
     normal_residuals,
     with_penalty,
@@ -43,7 +45,7 @@ class Scaled:
 
 @dataclass(slots=True, weakref_slot=True, eq=False)
 class MomentTable:
-    """Total weight, means and centred cross-products of [X, Y], in double-double precision. Never modified.
+    """Total weight, means and centred cross-products of [X, Y], in double-double precision. Fixed once it is built.
 
     Only this class and the kernels know how `cells` is laid out. `rounding` is the relative spacing of each feature's
     values, which decides rank, and `n_rows` counts the rows of positive weight. Data near the ends of float64's
@@ -56,6 +58,52 @@ class MomentTable:
     n_rows: int
     exponents: NDArray[np.int64] | None = None
     route: str = routes.TABLE
+
+    @classmethod
+    def blank(cls, n_features: int, like: "MomentTable") -> "MomentTable":
+        """For other features of the same rows, to be filled in through `exact_parts`."""
+        cells = np.zeros((2, n_features + 2, n_features + like.n_targets + 1))
+        cells[:, -2:, -1], exponents = like.cells[:, -2:, -1], None
+        if like.exponents is not None:
+            exponents = np.append(np.zeros(cells.shape[2] - 1, np.int64), like.exponents[-1])
+        return cls(cells, np.full(n_features, EPSILON), like.n_rows, exponents)
+
+    @classmethod
+    def unpacked(
+        cls, products: Floats, means: Floats, squares: Floats, rounding: Floats, n_rows: int, exponents: Any
+    ) -> "MomentTable":
+        table = cls(np.zeros((2, len(rounding) + 2, means.shape[1])), rounding, n_rows, exponents)
+        for plane, values in zip(table.cells, products, strict=True):
+            plane[:-2, :-1][table._upper()] = values
+        table.cells[:, -2], table.cells[:, -1] = means, squares
+        table.mirror()
+        return table
+
+    def packed(self) -> tuple[Floats, Floats, Floats]:
+        """The cross-products on and above the diagonal, the row of means and the row of squares."""
+        products = np.array([plane[:-2, :-1][self._upper()] for plane in self.cells])
+        return products, self.cells[:, -2].copy(), self.cells[:, -1].copy()
+
+    def _upper(self) -> NDArray[np.bool_]:
+        return ~np.tri(self.n_features, sum(self.shape), -1, dtype=bool)
+
+    def copy(self) -> "MomentTable":
+        return replace(self, cells=self.cells.copy())
+
+    def exact_parts(self) -> tuple[Floats, Floats, Floats]:
+        """Views of the stored cross-products of each feature, of the means and of the sums of squares.
+
+        The last axis runs over the features and then the targets, and the one before over the two parts of a number.
+        """
+        return self.cells[:, :-2, :-1].swapaxes(0, 1), self.cells[:, -2, :-1], self.cells[:, -1, :-1]
+
+    def mirror(self) -> None:
+        """Makes the features' cross-products below the diagonal those above it."""
+        mirror_table(self.cells)
+
+    @property
+    def exact_weight(self) -> Floats:
+        return self.cells[:, -2, -1]
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -73,7 +121,7 @@ class MomentTable:
 
     @property
     def units(self) -> Units:
-        powers = self._powers()
+        powers = self.powers()
         return Units(powers[: self.n_features], powers[self.n_features : -1], int(powers[-1]))
 
     @property
@@ -103,7 +151,7 @@ class MomentTable:
     @property
     def log_weight(self) -> float:
         """The sum of the logarithms of the positive weights, which a likelihood needs."""
-        return float(self.cells[0, -1, -1] + self.n_rows * self._powers()[-1] * np.log(2))
+        return float(self.cells[0, -1, -1] + self.n_rows * self.powers()[-1] * np.log(2))
 
     @property
     def mean(self) -> Floats:
@@ -155,7 +203,7 @@ class MomentTable:
 
     def targets_divided_by(self, unit: Floats | float) -> "MomentTable":
         """`unit` holds powers of two."""
-        exponents = self._powers().copy()
+        exponents = self.powers().copy()
         exponents[self.n_features : -1] -= np.frexp(unit)[1] - 1
         return replace(self, exponents=exponents if exponents.any() else None)
 
@@ -163,7 +211,7 @@ class MomentTable:
         """The amounts for `penalised`. `standardize` multiplies each by its feature's variance."""
         if not standardize and self.exponents is None and not isinstance(penalty, np.ndarray):
             return min(float(penalty), LARGEST_PENALTY)
-        p, powers, amounts = self.n_features, self._powers(), np.asarray(penalty, dtype=np.float64)
+        p, powers, amounts = self.n_features, self.powers(), np.asarray(penalty, dtype=np.float64)
         variance = self.norms()[:p] ** 2 / self.cells[0, -2, -1] if standardize else np.zeros(p)
         with np.errstate(over="ignore"):
             amounts = np.where(variance > 0, amounts * variance, np.ldexp(amounts, -2 * powers[:p]))
@@ -233,7 +281,8 @@ class MomentTable:
         merge_into(cells, added)
         return MomentTable(cells, np.maximum(self.rounding, other.rounding), self.n_rows + other.n_rows, exponents)
 
-    def _powers(self) -> NDArray[np.int64]:
+    def powers(self) -> NDArray[np.int64]:
+        """`exponents`, or zeros."""
         return np.zeros(self.cells.shape[2], dtype=np.int64) if self.exponents is None else self.exponents
 
     def _in_user_units(self, means: Floats) -> Floats:
@@ -243,10 +292,10 @@ class MomentTable:
         """The binary exponent of a typical value of each column, and of the weight."""
         sizes = np.abs(self.cells[0, -2])
         sizes[:-1] += np.sqrt(self.cells[0, -1, :-1] / (sizes[-1] or 1.0))
-        return np.where((sizes > 0) & (sizes[-1] > 0), np.frexp(sizes)[1] + self._powers(), _ABSENT)
+        return np.where((sizes > 0) & (sizes[-1] > 0), np.frexp(sizes)[1] + self.powers(), _ABSENT)
 
     def _cells_in(self, exponents: NDArray[np.int64]) -> Floats:
-        change = self._powers() - exponents
+        change = self.powers() - exponents
         powers = np.zeros(self.cells.shape[1:], dtype=np.int64)
         powers[:-2] = change[: self.n_features, None] + change + change[-1]
         powers[-2] = change

@@ -94,6 +94,15 @@ SIMD vec vsqrt(vec a) { EACH_LANE LANE(a, i) = sqrt(LANE(a, i)); return a; }
 SIMD double lane_sum(vec v) { double sum = 0; EACH_LANE sum += LANE(v, i); return sum; }
 #endif
 
+/* Four lanes where a vector has eight, and otherwise the whole vector. */
+#if LANES == 8
+SIMD vec load_short(const double *from) { return _mm512_zextpd256_pd512(_mm256_loadu_pd(from)); }
+SIMD void store_short(double *to, vec v) { _mm256_storeu_pd(to, _mm512_castpd512_pd256(v)); }
+#else
+#define load_short load
+#define store_short store
+#endif
+
 SIMD vec vabs(vec a) { return vmax(a, -a); }
 
 /* `value` in the lanes where a >= b, and 0 in the others and where either is NaN. */

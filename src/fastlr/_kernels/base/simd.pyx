@@ -16,6 +16,8 @@ cdef extern from "base/simd.h" nogil:
     vec load_first(const double* source, int count)  # the other lanes are zero
     vec load_first_floats(const float* source, int count)
     void store(double* target, vec v)
+    vec load_short(const double* source)  # at most four lanes
+    void store_short(double* target, vec v)
     vec fmadd(vec a, vec b, vec c)  # a·b + c, with one rounding if HAS_FMA
     vec vmin(vec a, vec b)
     vec vmax(vec a, vec b)

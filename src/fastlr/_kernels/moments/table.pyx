@@ -111,6 +111,12 @@ cdef void mirror(Table table) noexcept nogil:
         top += 16
 
 
+def mirror_table(object array):
+    cdef Table table = as_table(array)
+    with nogil:
+        mirror(table)
+
+
 cdef void merge_tables(Table total, Table part, Planes shifts) noexcept nogil:
     """The pairwise update of Chan, Golub and LeVeque. `shifts` is work space, one number per column."""
     cdef Py_ssize_t i, j, columns = total.columns

@@ -8,7 +8,7 @@ import importlib
 from collections.abc import Set
 from typing import Any, Self
 
-VERSION = 1
+VERSION = 2
 
 State = dict[str, Any]
 
@@ -36,6 +36,11 @@ class Stateful:
         raise NotImplementedError
 
     @classmethod
+    def _migrated(cls, sections: State, version: int) -> State:
+        """Sections of that version, as the present one has them."""
+        return sections
+
+    @classmethod
     def _from_sections(cls, sections: State) -> Self:
         """Raises ValueError for sections that disagree with one another."""
         raise NotImplementedError
@@ -47,7 +52,8 @@ def restore(state: State, subclass: type[Stateful] | None = None) -> Any:
     kind = subclass or public_class(state.get("class"))
     if kind is None:
         raise ValueError(f"It holds a {state.get('class')!r}, which this release of fastlr does not have.")
-    return kind._from_sections({name: part for name, part in state.items() if name not in ("version", "class")})
+    sections = {name: part for name, part in state.items() if name not in ("version", "class")}
+    return kind._from_sections(kind._migrated(sections, state["version"]))
 
 
 def state_of(value: Stateful) -> State:

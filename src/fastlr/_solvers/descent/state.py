@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from fastlr._core.data import Floats
+from fastlr._core.data import Floats, Indices
 from fastlr._solvers.descent.sample import Sample
 
 
@@ -60,6 +60,13 @@ class State:
             within = np.hypot(self.std * (1 - share) ** 0.5, std * share**0.5)
             mean, std = self.mean + share * gap, np.hypot(within, gap * (share * (1 - share)) ** 0.5)
         self.mean, self.std = mean, std
+
+    def spread_out(self, places: Indices, n_columns: int) -> None:
+        """Moves the columns to these places. Those in between were zero in all the rows so far."""
+        for name in "current", "average", "mean", "std":
+            if (values := getattr(self, name)) is not None:
+                setattr(self, name, wider := np.zeros(n_columns + 1))
+                wider[np.append(places, -1)] = values
 
     def add_to_average(self, mean: Floats, count: int) -> None:
         self.n_averaged += count

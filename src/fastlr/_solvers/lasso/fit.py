@@ -2,22 +2,26 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.moments.reading import accurate_moments, fast_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import run_tasks, worthwhile_jobs
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.grid import alpha_grid
+from fastlr._solvers.lasso.level_route import LevelDesign
 from fastlr._solvers.lasso.problem import Design, LassoOptions, Problem
 from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.working_set import ColumnDesign
-from fastlr._solvers.plan import lasso_has_table
+from fastlr._solvers.plan import lasso_has_table, levels_have_table
 from fastlr._solvers.solution import Solution
+from fastlr._solvers.sources import Source, keeping_rows, one_hot_moments
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -37,17 +41,17 @@ class LassoPath:
     route: str  # of the last alpha
 
 
-def solve_elastic_net(
-    source: Dataset | MomentTable, alpha: float, options: LassoOptions, start: Floats | None = None
-) -> Solution:
+def solve_elastic_net(source: Source, alpha: float, options: LassoOptions, start: Floats | None = None) -> Solution:
     """Fits every target, from the rows of `start` if given. The attributes are `n_iter_` and `dual_gap_`."""
-    table = source if isinstance(source, MomentTable) else None
-    design: Design
-    if isinstance(source, Dataset) and not lasso_has_table(source.X):
-        design = ColumnDesign(source, options.fit_intercept, options.n_jobs)
-    else:
-        table = source if isinstance(source, MomentTable) else accurate_moments(source, options.n_jobs)
-        design = TableDesign(table, options.fit_intercept)
+    if (
+        isinstance(source, Dataset)
+        and source.X.is_sparse
+        and (moments := one_hot_moments(source, True, options.n_jobs))
+    ):
+        solution = solve_elastic_net(moments, alpha, options, start)
+        return keeping_rows(solution, source) if lasso_has_table(source.X) else solution
+    design = _design(source, options, accurate_moments)
+    table = design.table if isinstance(design, TableDesign) else None
 
     def solve(target: int, token: CancellationToken) -> LassoPath:
         problem = Problem(design, target, options)
@@ -67,6 +71,19 @@ def solve_elastic_net(
     )
 
 
+def _design(source: Source, options: LassoOptions, read: Callable[[Dataset, int | None], MomentTable]) -> Design:
+    if isinstance(source, MomentTable):
+        return TableDesign(source, options.fit_intercept)
+    if isinstance(source, LevelMoments):
+        if levels_have_table(source.n_features, source.numeric.n_features):
+            return TableDesign(source.table(), options.fit_intercept)
+        return LevelDesign(source, options.fit_intercept)
+    if not lasso_has_table(source.X):
+        return ColumnDesign(source, options.fit_intercept, options.n_jobs)
+    again = None if read is accurate_moments else partial(accurate_moments, source, options.n_jobs)
+    return TableDesign(read(source, options.n_jobs), options.fit_intercept, again)
+
+
 def fit_attributes(iterations: Indices, gaps: Floats) -> dict[str, Any]:
     """Numbers for one target and arrays for several, as in scikit-learn."""
     if len(gaps) == 1:
@@ -75,15 +92,10 @@ def fit_attributes(iterations: Indices, gaps: Floats) -> dict[str, Any]:
 
 
 def solve_paths(
-    data: Dataset, alphas: Any, eps: float | None, options: LassoOptions
+    data: Source, alphas: Any, eps: float | None, options: LassoOptions
 ) -> tuple[Floats, list[LassoPath], Floats | None]:
     """The grid, each target's path over it, and what the columns were standardised by, if they were."""
-    design: Design
-    if lasso_has_table(data.X):
-        table = fast_moments(data, options.n_jobs)
-        design = TableDesign(table, options.fit_intercept, lambda: accurate_moments(data, options.n_jobs))
-    else:
-        design = ColumnDesign(data, options.fit_intercept, options.n_jobs)
+    design = _design(data, options, fast_moments)
     problems = [Problem(design, target, options) for target in range(data.n_targets)]
     grid = alpha_grid(problems, alphas, eps)
     paths = run_cancellably(

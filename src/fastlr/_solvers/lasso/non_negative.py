@@ -3,21 +3,21 @@
 import numpy as np
 
 from fastlr._core.data import Dataset
-from fastlr._core.moments.table import MomentTable
 from fastlr._solvers.lasso.fit import solve_elastic_net
 from fastlr._solvers.lasso.problem import LassoOptions
 from fastlr._solvers.solution import Solution
+from fastlr._solvers.sources import Source
 
 
-def total_weight(source: Dataset | MomentTable) -> float:
+def total_weight(source: Source) -> float:
     """The ratio of Ridge's alpha to the elastic net's."""
-    if isinstance(source, MomentTable):
+    if not isinstance(source, Dataset):
         return source.weight
     return float(source.X.n_rows if source.weights is None else source.weights.sum(dtype=np.float64))
 
 
 def solve_non_negative(
-    source: Dataset | MomentTable, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+    source: Source, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
 ) -> Solution:
     """Minimises RSS + alpha·‖coef‖² over coef ≥ 0."""
     options = LassoOptions(

@@ -42,22 +42,20 @@ class ColumnDesign:
         return columns, accurate_moments(replace(self.data, X=self.data.X.select(columns)), self.n_jobs)
 
 
-class WorkingSet:
-    """Solves on the set's Gram matrix where that is cheap or descent has proved slow, else on the residual."""
+class GramSet:
+    """A working set that is solved on its Gram matrix. A subclass says where that comes from."""
 
-    def __init__(self, design: ColumnDesign, problem: Problem, columns: Indices, token: CancellationToken) -> None:
-        self.design, self.target = design, design.targets[problem.target]
+    def __init__(self, problem: Problem, columns: Indices, token: CancellationToken) -> None:
         self.problem, self.token = problem, token
         self.columns, self.route = columns, str(routes.WORKING_SET)
-        self.block = DensePack(design.X) if isinstance(design.X, StoredColumns) else SparsePack(design.X)
-        self.block.assign(columns, np.arange(len(columns)))
         self.gram, self.known = np.empty((0, 0)), np.zeros(len(columns), bool)
         self.solver: GramSolver | None = None
-        self.descent_is_slow = False
-        self.epochs_per_alpha, self.gram_savings = 0.0, 0.0
+
+    def gram_rows(self, places: Indices) -> Floats:
+        raise NotImplementedError
 
     def window(self) -> int:
-        return _WINDOW if self._uses_gram() or self.block.entries < _QUICK_DESCENT else 1
+        return _WINDOW
 
     def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
         used = coefs.any(axis=0)
@@ -83,13 +81,12 @@ class WorkingSet:
         forecast = self.problem.penalty.excess(np.array([last]), gradients[-1:])
         return np.where(excess > 0, excess + 4, forecast)
 
-    def _hold(self, wanted: Mask) -> None:
-        """Makes the wanted columns the set. With a Gram matrix at stake, those that stay keep their places."""
+    def _hold(self, wanted: Mask) -> Indices:
+        """Makes the wanted columns the set, and returns the places that changed. A Gram matrix keeps the others."""
         if self.solver is None:
             self.columns = np.flatnonzero(wanted)
             self.known = np.zeros(len(self.columns), bool)
-            self.block.assign(self.columns, np.arange(len(self.columns)))
-            return
+            return np.arange(len(self.columns))
         free = np.flatnonzero(~wanted[self.columns])
         wanted[self.columns] = False
         new = np.flatnonzero(wanted)
@@ -98,26 +95,59 @@ class WorkingSet:
         self.columns = np.concatenate([self.columns, np.empty(added, np.intp)])
         self.known = np.concatenate([self.known, np.empty(added, bool)])
         self.columns[places], self.known[places] = new, False
-        self.block.assign(self.columns, places)
+        return places
 
     def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
-        penalty = self.problem.penalty_of(self.columns)
+        self.solver, problem = self.solver or GramSolver(self.token), self.problem
+        self.solver.load(self._complete_gram(), problem.xy[self.columns], problem.penalty_of(self.columns), start)
+        coefs, iterations, pivots = self.solver.follow(alphas, max_iter, 1 / INVERTIBLE)
+        return coefs, iterations, pivots[-1] >= 1 / INVERTIBLE
+
+    def _complete_gram(self) -> Floats:
+        size, held = len(self.columns), len(self.gram)
+        if size > held:
+            # An odd number of cache lines in a row keeps a column's entries from sharing a cache set.
+            gram = np.empty((capacity := (size + size // 2) // 16 * 16 + 24, capacity))
+            gram[:held, :held] = self.gram
+            self.gram = gram
+        places = np.flatnonzero(~self.known)
+        if len(places):
+            set_symmetric(self.gram, places, self.gram_rows(places))
+            self.known[:] = True
+        return self.gram
+
+
+class WorkingSet(GramSet):
+    """Solves on the set's Gram matrix where that is cheap or descent has proved slow, else on the residual."""
+
+    def __init__(self, design: ColumnDesign, problem: Problem, columns: Indices, token: CancellationToken) -> None:
+        super().__init__(problem, columns, token)
+        self.design, self.target = design, design.targets[problem.target]
+        self.block = DensePack(design.X) if isinstance(design.X, StoredColumns) else SparsePack(design.X)
+        self.block.assign(columns, np.arange(len(columns)))
+        self.descent_is_slow = False
+        self.epochs_per_alpha, self.gram_savings = 0.0, 0.0
+
+    def gram_rows(self, places: Indices) -> Floats:
+        return self.block.gram_rows(places)
+
+    def window(self) -> int:
+        return _WINDOW if self._uses_gram() or self.block.entries < _QUICK_DESCENT else 1
+
+    def _hold(self, wanted: Mask) -> Indices:
+        places = super()._hold(wanted)
+        self.block.assign(self.columns, places)
+        return places
+
+    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
         self.route = routes.WORKING_SET if self._uses_gram() else routes.COORDINATE_DESCENT
         if self.route == routes.WORKING_SET:
-            self.solver = self.solver or GramSolver(self.token)
-            self.solver.load(self._complete_gram(), self.problem.xy[self.columns], penalty, start)
-            coefs, iterations, pivots = self.solver.follow(alphas, max_iter, 1 / INVERTIBLE)
             self._reckon_savings(len(alphas))
-            return coefs, iterations, pivots[-1] >= 1 / INVERTIBLE
-        self.solver = None
-        if not start.any() and penalty.excess(alphas[:1], self.problem.xy[None, self.columns]).max() <= gradient_error(
-            start
-        ):
-            return (
-                start[None],
-                np.ones(1, np.intp),
-                True,
-            )  # Descent would turn the rounding of alpha_max into a coefficient.
+            return super().solve(alphas, start, goal, max_iter)
+        self.solver, penalty, xy = None, self.problem.penalty_of(self.columns), self.problem.xy[None, self.columns]
+        # Descent would turn the rounding of alpha_max into a coefficient.
+        if not start.any() and penalty.excess(alphas[:1], xy).max() <= gradient_error(start):
+            return start[None], np.ones(1, np.intp), True
         affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
         descent = self.block.descent(self.target, penalty, self.token)
         coefs, epochs = descent.follow(alphas, start, goal, min(affordable, max_iter))
@@ -146,19 +176,6 @@ class WorkingSet:
     def _epochs_worth_a_gram(self) -> int:
         size = len(self.columns)
         return 20 + int((size**3 / 40 + 20 * size**2) / (self.block.entries + 10 * size))
-
-    def _complete_gram(self) -> Floats:
-        size, held = len(self.columns), len(self.gram)
-        if size > held:
-            # An odd number of cache lines in a row keeps a column's entries from sharing a cache set.
-            gram = np.empty((capacity := (size + size // 2) // 16 * 16 + 24, capacity))
-            gram[:held, :held] = self.gram
-            self.gram = gram
-        places = np.flatnonzero(~self.known)
-        if len(places):
-            set_symmetric(self.gram, places, self.block.gram_rows(places))
-            self.known[:] = True
-        return self.gram
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         residuals = self.target - self.block.combine(coefs)

@@ -1,11 +1,13 @@
 """A least-squares or ridge fit, by the routes that the planner lists."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Dataset
-from fastlr._core.memory import refuse_huge_square
-from fastlr._core.moments.kept_rows import copy_of
+from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.memory import TooLargeError, refuse_huge_square
 from fastlr._core.moments.reading import factored_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._solvers import plan
@@ -13,19 +15,29 @@ from fastlr._solvers.gate import Answer
 from fastlr._solvers.least_squares.iterative import SparseSolver
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
 from fastlr._solvers.least_squares.row_gram import solve_by_row_gram
+from fastlr._solvers.levels.fit import solve_by_levels
 from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
 from fastlr._solvers.solution import GATE_WARNING, Solution
+from fastlr._solvers.sources import Source, keeping_rows, one_hot_moments
 
 _ROW_GRAM_COPIES = 4
 
 
 def solve_least_squares(
-    source: Dataset | MomentTable, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+    source: Source, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
 ) -> Solution:
     """Minimises RSS + alpha·‖coef‖². The attributes hold `rank_` if alpha is 0."""
     if isinstance(source, MomentTable):
         table, factor = source, None
+    elif isinstance(source, LevelMoments):
+        if not plan.levels_have_table(source.n_features, source.numeric.n_features):
+            return solve_by_levels(source, alpha, standardize, fit_intercept, n_jobs)
+        table, factor = source.table(), None
     else:
+        if source.X.is_sparse and (moments := one_hot_moments(source, False, n_jobs)):
+            # The dependencies may be too many to hold, and iteration on the rows needs none of them.
+            with suppress(TooLargeError):
+                return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)
         iterations, direct = plan.least_squares(source, alpha > 0)
         if iterations or direct != routes.TABLE:
             options = RidgeOptions(standardize, fit_intercept, n_jobs)
@@ -42,7 +54,9 @@ def _solve_on_rows(
 ) -> Solution | None:
     """None if a table must take over."""
     if not iterations:
-        refuse_huge_square(data.n_rows if data.weights is None else np.count_nonzero(data.weights), _ROW_GRAM_COPIES)
+        refuse_huge_square(
+            data.n_rows if data.weights is None else int(np.count_nonzero(data.weights)), _ROW_GRAM_COPIES
+        )
     problem = RidgeProblem.of(data, options)
     if iterations:
         solver = SparseSolver(problem, options.n_jobs)
@@ -50,9 +64,7 @@ def _solve_on_rows(
         if iterations == plan.MOST_ITERATIONS or solver.can_certify(alpha):
             answer = solver.solve(alpha, iterations)
             if answer.passed or direct is None:
-                solution = as_solution(problem, answer, alpha)
-                solution.moments = copy_of(data) if plan.has_table(data.X) else None
-                return solution
+                return keeping_rows(as_solution(problem, answer, alpha), data)
     if direct == routes.TABLE:
         return None
     refuse_huge_square(problem.n_rows, _ROW_GRAM_COPIES)

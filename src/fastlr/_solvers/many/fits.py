@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastlr._core.data import Dataset, Features, Floats, Indices
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import cut, run_tasks
-from fastlr._core.prediction import error_statistics, r2, r2_from
+from fastlr._core.prediction import error_statistics, predict, r2, r2_from
 from fastlr._kernels import predict_with_fits
 from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.solution import Solution
@@ -61,7 +61,9 @@ class Fits:
             )
             self.r2[number] = r2(np.sqrt(error), stored.std[-1:])
         else:
-            self.r2[number] = r2_from(error_statistics(source, fit.coef, fit.intercept, n_jobs))
+            self.r2[number] = r2_from(
+                error_statistics(source, predict(source.X, fit.coef, fit.intercept, n_jobs), n_jobs)
+            )
         return fit
 
 

@@ -1,0 +1,232 @@
+"""The summary of rows that have factors. It grows with the levels and their observed pairs, never with their square."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastlr._core import routes
+from fastlr._core.data import Floats, Indices
+from fastlr._core.folds import Rows, as_key
+from fastlr._core.levels.coding import Coding, level_spans, mixed_kinds_error
+from fastlr._core.levels.pairs import Pairs, regrouped, tabulate
+from fastlr._core.levels.rows import MixedData, places_of
+from fastlr._core.memory import refuse_dense_levels
+from fastlr._core.moments.reading import TABLE_COPIES, exact_moments
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import LONGEST_TASK, run_tasks, worthwhile_jobs
+from fastlr._kernels import QUAD, Matrix, add_exactly, add_level_sums, add_outer
+
+ONE = np.array([1.0, 0.0])  # in double-double
+
+
+def padded(width: int) -> int:
+    return -(-width // QUAD) * QUAD
+
+
+@dataclass(slots=True, eq=False)
+class LevelMoments:
+    """All in double-double and in the stored units of `numeric`, the table of the numeric columns and the targets.
+
+    `sums` has a row for each level, as _kernels/levels/arrays.pyx lays it out: the weighted sums of those columns about
+    their means, and then the level's weight. `counts` are the levels' rows. `terms` are the slots that a solver sees as
+    its features.
+    """
+
+    numeric: MomentTable
+    sums: Floats
+    counts: Floats
+    pairs: list[Pairs]
+    terms: Indices
+    coding: Coding | None
+
+    @property
+    def n_rows(self) -> int:
+        return self.numeric.n_rows
+
+    @property
+    def n_features(self) -> int:
+        return len(self.terms)
+
+    @property
+    def n_targets(self) -> int:
+        return self.numeric.n_targets
+
+    @property
+    def weight(self) -> float:
+        return self.numeric.weight
+
+    @property
+    def n_slots(self) -> int:
+        return self.numeric.n_features + len(self.sums)
+
+    @property
+    def spans(self) -> list[range]:
+        return [range(block.first, block.first + len(block.starts) - 1) for block in self.pairs]
+
+    @property
+    def ones(self) -> int:
+        """The column of `sums` that holds the weights."""
+        return sum(self.numeric.shape)
+
+    @property
+    def weights(self) -> Floats:
+        """Of each level, in two parts."""
+        return self.sums[:, :, self.ones]
+
+    def means_and_deviations(self) -> tuple[Floats, Floats]:
+        """Of every slot, in the user's units."""
+        p, total, weights = self.numeric.n_features, self.numeric.stored.weight or 1.0, self.weights[:, 0]
+        others = np.concatenate(
+            [weights[span.start : span.stop].sum() - weights[span.start : span.stop] for span in self.spans]
+        )
+        deviations = np.sqrt(weights / total) * np.sqrt(others / total)
+        return np.append(self.numeric.mean[:p], weights / total), np.append(self.numeric.std[:p], deviations)
+
+    def table(self, terms: Indices | None = None) -> MomentTable:
+        """The dense table of the terms, as a pass over their dummies would give it."""
+        terms, numeric = self.terms if terms is None else terms, self.numeric
+        refuse_dense_levels(len(terms), TABLE_COPIES)
+        p, n_terms = numeric.n_features, len(terms)
+        columns = np.append(terms, self.n_slots + np.arange(self.n_targets))
+        in_table = np.flatnonzero((columns < p) | (columns >= self.n_slots))
+        own = np.where(columns < p, columns, columns - len(self.sums))[in_table]
+        levels = np.flatnonzero(terms >= p)
+        table = MomentTable.blank(n_terms, numeric)
+        products, means, squares = table.exact_parts()
+        own_products, own_means, own_squares = numeric.exact_parts()
+
+        products[levels] = block = self._products(terms[levels] - p, terms)
+        features = in_table[own < p]
+        products[features[:, None], :, levels] = block[:, :, features].transpose(2, 0, 1)
+        products[features[:, None], :, in_table] = own_products[own[own < p][:, None], :, own]
+        means[:, in_table], squares[:, in_table] = own_means[:, own], own_squares[:, own]
+        means[:, levels], squares[:, levels] = self._shares(terms[levels] - p), products[levels, :, levels].T
+        table.rounding[features] = numeric.rounding[own[own < p]]
+        if table.exponents is not None and numeric.exponents is not None:
+            table.exponents[in_table] = numeric.exponents[own]
+        table.mirror()
+        table.route = routes.LEVEL_SUMS
+        return table
+
+    def _shares(self, levels: Indices) -> Floats:
+        shares = np.zeros((len(levels), 2, 1))
+        if self.n_rows:
+            add_outer(shares, self.weights[levels], ONE[:, None], self.numeric.exact_weight)
+        return shares[:, :, 0].T
+
+    def _products(self, levels: Indices, terms: Indices, width: int = 0) -> Floats:
+        """The centred cross-products of some levels with the terms and then the targets, laid out as `sums` is."""
+        p, n_terms, n_levels = self.numeric.n_features, len(terms), len(self.sums)
+        block, sums = np.zeros((len(levels), 2, max(width, n_terms + self.n_targets))), self.sums[levels]
+        row_of, column_of = places_of(levels, n_levels), places_of(terms, self.n_slots)[p:]
+        for pairs in self.pairs[1:]:
+            one, other, totals = pairs.rows, pairs.columns, pairs.totals[:, :2]
+            for rows, columns in (row_of[one], column_of[other]), (row_of[other], column_of[one]):
+                chosen = np.flatnonzero((rows >= 0) & (columns >= 0))
+                block[rows[chosen], : totals.shape[1], columns[chosen]] = totals[chosen]
+        both = np.flatnonzero(column_of[levels] >= 0)
+        block[both, :, column_of[levels[both]]] = self.weights[levels[both]]
+        shares = np.zeros((2, block.shape[2]))
+        shares[:, np.flatnonzero(terms >= p)] = self._shares(terms[terms >= p] - p)
+        add_outer(block, self.weights[levels], shares, -ONE)
+        block[:, :, np.flatnonzero(terms < p)] = sums[:, :, terms[terms < p]]
+        block[:, :, n_terms : n_terms + self.n_targets] = sums[:, :, p : self.ones]
+        # A factor's only level is a constant, and not the rounding of one.
+        for only in np.flatnonzero(self.counts == self.n_rows):
+            block[levels == only], block[:, :, np.flatnonzero(terms == p + only)] = 0.0, 0.0
+        return block
+
+    def absorbing(self, factors: Collection[int]) -> "LevelMoments":
+        """With only these factors, given by their places in `spans`. All the terms become numeric columns."""
+        if len(factors) == len(self.pairs):
+            return self
+        terms, spans = self.terms if len(self.terms) else np.zeros(1, np.intp), [self.spans[f] for f in sorted(factors)]
+        levels, ones = np.concatenate([np.arange(span.start, span.stop) for span in spans]), len(terms) + self.n_targets
+        refuse_dense_levels(int((len(levels) * ones) ** 0.5), 8)
+        sums = self._products(levels, terms, padded(ones + 1))
+        sums[:, :, ones] = self.weights[levels]
+        one, other, totals = self._listed(places_of(levels, len(self.sums)), 0, False)
+        kept = (one >= 0) & (other >= 0)
+        pairs = regrouped(one[kept], other[kept], totals[kept], level_spans(list(map(len, spans))))
+        return LevelMoments(self.table(terms), sums, self.counts[levels], pairs, np.arange(len(self.terms)), None)
+
+    def _listed(self, places: Indices, power: int, is_weighted: bool) -> tuple[Indices, Indices, Floats]:
+        """Every pair, with its levels numbered anew."""
+        return (
+            places[np.concatenate([block.rows for block in self.pairs])],
+            places[np.concatenate([block.columns for block in self.pairs])],
+            np.concatenate([block.weighted(power) if is_weighted else block.totals for block in self.pairs]),
+        )
+
+    def recoded(self, coding: Coding) -> "LevelMoments":
+        """With the levels of a coding that has all of these."""
+        return _combined([self], self.numeric, coding)
+
+
+def added(first: object, second: object) -> LevelMoments:
+    """The moments of the rows of both, of which one at least has factors. Levels match by label."""
+    if not (isinstance(first, LevelMoments) and first.coding and isinstance(second, LevelMoments) and second.coding):
+        coding: Any = getattr(first, "coding", None) or getattr(second, "coding", None)
+        raise mixed_kinds_error(coding.name(min(coding.levels)))
+    return _combined([first, second], first.numeric + second.numeric, first.coding.merged(second.coding))
+
+
+def _combined(parts: list[LevelMoments], total: MomentTable, coding: Coding) -> LevelMoments:
+    sums, counts, listed = np.zeros((coding.n_levels, *parts[0].sums.shape[1:])), np.zeros(coding.n_levels), []
+    is_weighted = total.exponents is not None or any(part.pairs[0].totals.shape[1] > 1 for part in parts)
+    for part in parts:
+        assert part.coding
+        places, change, ones = coding.find(part.coding), part.numeric.powers() - total.powers(), part.ones
+        own = np.zeros_like(sums)
+        own[places] = part.sums
+        if change.any():
+            own[:, :, : ones + 1] = np.ldexp(own[:, :, : ones + 1], np.append(change[:-1], 0) + change[-1])
+        shift = np.ldexp(part.numeric.exact_parts()[1], change[:-1])[None]
+        add_exactly(shift, total.exact_parts()[1][None], -1.0)
+        add_outer(own[:, :, :ones], own[:, :, ones], shift[0], ONE)
+        add_exactly(sums, own, 1.0)
+        counts[places] += part.counts
+        listed.append(part._listed(places, int(change[-1]), is_weighted))
+    one, other, totals = map(np.concatenate, zip(*listed, strict=True))
+    pairs = regrouped(one, other, totals, list(coding.spans.values()))
+    return LevelMoments(total, sums, counts, pairs, coding.terms(counts > 0), coding)
+
+
+def level_moments(data: MixedData, n_jobs: int | None, terms: Indices | None = None) -> LevelMoments:
+    """Always exact, since any two factors depend on each other. By default every level that occurs is a term."""
+    X, spans, numeric = data.X, data.X.spans, exact_moments(data.numeric, n_jobs)
+    powers, ones = numeric.powers(), sum(numeric.shape)
+    factors = None if numeric.exponents is None else np.ldexp(1.0, -np.append(powers[:-1], 0))
+    matrix = Matrix([*X.numeric.blocks, data.y, None], factors)
+    weights = None if data.weights is None else np.ldexp(np.asarray(data.weights, np.float64), -powers[-1], order="C")
+    sums, centre = np.zeros((spans[-1].stop, 2, padded(ones + 1))), np.zeros((2, padded(ones + 1)))
+    centre[:, :ones] = numeric.exact_parts()[1]
+
+    row_cost, pairs = 10 + 3 * ones, {}
+
+    def add_sums(factor: int, start: int, stop: int) -> None:
+        span = spans[factor]
+        add_level_sums(sums[span.start : span.stop], X.codes[factor], matrix, weights, centre, start, stop)
+
+    def add_pairs(factor: int) -> None:
+        pairs[factor] = tabulate(X.codes[: factor + 1], spans[: factor + 1], weights)
+
+    # A factor's sums take the rows in order, on one thread at a time, so that threads change no bit.
+    step, factors_first = int(4 * LONGEST_TASK / row_cost) + 1, range(len(spans))[::-1]
+    tasks: list[Callable[[], None]] = [partial(add_pairs, factor) for factor in factors_first]
+    for start in range(0, X.n_rows, step):
+        tasks[1:1] = [partial(add_sums, factor, start, min(start + step, X.n_rows)) for factor in factors_first]
+        run_tasks(lambda task: task(), tasks, worthwhile_jobs(X.n_rows * row_cost, n_jobs))
+        tasks = []
+    counts = sums[:, 0, ones].copy() if weights is None else X.level_weights(weights > 0)
+    if terms is None:
+        assert X.coding
+        terms = X.coding.terms(counts > 0)
+    return LevelMoments(numeric, sums, counts, [pairs[factor] for factor in range(len(spans))], terms, X.coding)
+
+
+def level_moments_of_parts(data: MixedData, parts: Sequence[Rows], n_jobs: int | None) -> list[LevelMoments]:
+    return [level_moments(data.take(as_key(part)), n_jobs) for part in parts]

@@ -1,0 +1,76 @@
+"""The route for factors with many levels: a working set whose Gram matrix comes from their sparse moments."""
+
+from typing import Any
+
+import numpy as np
+
+from fastlr._core.data import Floats, Indices
+from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.levels.pairs import lower_triangle
+from fastlr._core.linalg import reciprocal
+from fastlr._core.memory import refuse_dense_levels
+from fastlr._core.moments.table import MomentTable, Scaled
+from fastlr._kernels import CancellationToken
+from fastlr._solvers.lasso.problem import Problem
+from fastlr._solvers.lasso.working_set import GramSet
+
+
+class LevelDesign:
+    """The Gram matrix of the terms at unit norm is `products` + Σ sign·v·vᵀ over its `corrections`."""
+
+    def __init__(self, moments: LevelMoments, fit_intercept: bool) -> None:
+        from scipy import sparse
+
+        numeric, terms, p, ones = moments.numeric, moments.terms, moments.numeric.n_features, moments.ones
+        self.moments, total, units = moments, numeric.stored.weight, numeric.units
+        mean, std = moments.means_and_deviations()
+        y_mean, y_std = numeric.mean[p:], numeric.std[p:]
+        scale, y_scale = (std, y_std) if fit_intercept else (np.hypot(mean, std), np.hypot(y_mean, y_std))
+        inverse, y_inverse = reciprocal(scale), reciprocal(y_scale)
+        stored = np.append(units.feature(inverse[:p]), inverse[p:])[terms] / total**0.5
+
+        lower, sums = lower_triangle(moments.pairs), moments.sums[:, 0]
+        levels, beside = lower + lower.T + sparse.diags_array(sums[:, ones]), sparse.csr_array(sums[:, :p])
+        slots = sparse.block_array([[sparse.csr_array(numeric.gram), beside.T], [beside, levels]], format="csr")
+        self.products: Any = slots[terms][:, terms]
+        self.products.data *= stored[self.products.indices] * stored.repeat(np.diff(self.products.indptr))
+        offsets = (mean * inverse)[terms]
+        self.corrections = [(-1.0, offsets * (terms >= p))] + [(1.0, offsets)] * (not fit_intercept)
+
+        xy = (
+            np.vstack([numeric.cross, sums[:, p:ones]])[terms].T
+            * stored
+            * (units.target(y_inverse) / total**0.5)[:, None]
+        )
+        xy += 0.0 if fit_intercept else np.outer(y_mean * y_inverse, offsets)
+        self.scales = Scaled(
+            np.empty((0, 0)), np.ascontiguousarray(xy), mean[terms], y_mean, scale[terms], y_scale, std[terms]
+        )
+        self.varies, self.cost = scale[terms] > 0, 300.0 * self.products.nnz
+
+    def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> "LevelSet":
+        return LevelSet(self, problem, columns, token)
+
+    def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
+        return columns, self.moments.table(self.moments.terms[columns])
+
+
+class LevelSet(GramSet):
+    def __init__(self, design: LevelDesign, problem: Problem, columns: Indices, token: CancellationToken) -> None:
+        super().__init__(problem, columns, token)
+        self.design = design
+
+    def gram_rows(self, places: Indices) -> Floats:
+        refuse_dense_levels(len(self.columns), 8)
+        chosen = self.columns[places]
+        rows: Floats = self.design.products[chosen][:, self.columns].toarray(order="C")
+        for sign, vector in self.design.corrections:
+            rows += np.outer(sign * vector[chosen], vector[self.columns])
+        return rows
+
+    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+        xy, columns = self.problem.xy, self.columns
+        gradients = np.subtract(xy, (self.design.products[columns].T @ coefs.T).T, order="C")
+        for sign, vector in self.design.corrections:
+            gradients -= np.outer(sign * np.einsum("aj,j->a", coefs, vector[columns]), vector)
+        return gradients, np.maximum(1 - np.einsum("ij,ij->i", coefs, (xy + gradients)[:, columns]), 0.0)

@@ -1,0 +1,147 @@
+"""What the levels leave of the numeric columns and the targets, as a table that the usual solvers take.
+
+With G for the columns' products, B for their sums by level and z for their effects, the table is G − Bᵀz − zᵀr, where r
+is the residual of z. That last term leaves only the square of the error in z.
+"""
+
+import numpy as np
+
+from fastlr._core.data import Floats
+from fastlr._core.levels.moments import ONE, LevelMoments, padded
+from fastlr._core.linalg import reciprocal, squared_lengths
+from fastlr._core.moments.factor import TableFactor
+from fastlr._core.moments.table import MomentTable
+from fastlr._core.parallel import run_pieces
+from fastlr._core.precision import LEVEL_ERROR, SMALLEST_PIVOT, SPANNED, WELL_CONDITIONED, predict_rounding
+from fastlr._kernels import accepts, add_exactly, add_outer, level_products
+from fastlr._solvers.levels.equations import LevelEquations, exact_total
+
+# A table's noise level is 64 roundings of a column's spread, and 2 of its mean.
+_SPREAD_AS_MEAN = 32.0
+_MOST_ROUNDS = 3
+
+
+class Within:
+    """`table` is to be solved with an intercept, which has no meaning: its means only carry each column's noise level.
+
+    `inner` holds each column's effects on the inner levels, with those of a column of ones last. All is in stored units.
+    """
+
+    def __init__(self, moments: LevelMoments, penalty: Floats, fit_intercept: bool, n_jobs: int | None) -> None:
+        self.moments, self.fit_intercept, self.n_jobs = moments, fit_intercept, n_jobs
+        self.equations = equations = LevelEquations(moments, penalty, n_jobs)
+        numeric, ones, n_inner, width = moments.numeric, moments.ones, equations.n_inner, moments.sums.shape[2]
+        self.outer_sums, self.right = moments.sums[n_inner:], moments.sums[:n_inner].copy()
+        self.reduced = self._products(self.outer_sums, self.outer_sums, equations.inverse)
+        if n_inner:
+            add_exactly(self.right, equations.eliminated(self.outer_sums, None, width), -1.0)
+        self.squares = np.zeros(width)
+        self.squares[: ones + 1] = np.append(numeric.squares, numeric.stored.weight)
+        self.inner, residuals = np.zeros_like(self.right), self.right
+        # A residual moves the effects by at most itself over the least penalty.
+        weakest = penalty[moments.counts > 0].min()
+        for attempt in range(_MOST_ROUNDS):
+            goal = max(LEVEL_ERROR ** (2 * attempt + 2), 1e-44) * self.squares
+            residuals = equations.improve(self.right, self.inner, residuals, goal)
+            self._tabulate(residuals)
+            limit = (
+                np.square(1e4 * LEVEL_ERROR * min(weakest or np.inf, self.squares[ones]))
+                * self.squares
+                / self.squares[ones]
+            )
+            is_close = (self._gains(residuals[:, 0]) <= 1e4 * goal).all()
+            if not n_inner or (
+                is_close and (attempt or (self._is_clear() and (squared_lengths(residuals[:, 0]) <= limit).all()))
+            ):
+                break
+
+    def _products(self, left: Floats, right: Floats, inverse: Floats | None) -> Floats:
+        p, ones = self.moments.numeric.n_features, self.moments.ones
+        cost = (p + 3) * (2 + left.shape[2])
+        return exact_total(
+            run_pieces(lambda *at: level_products(left, right, inverse, p, ones, *at), len(left), cost, self.n_jobs)
+        )
+
+    def _tabulate(self, residuals: Floats) -> None:
+        numeric, ones = self.moments.numeric, self.moments.ones
+        p, explained = numeric.n_features, self.reduced.copy()
+        add_exactly(explained, self._products(self.right, self.inner, None), 1.0)
+        add_exactly(explained, self._products(self.inner, residuals, None), 1.0)
+        self.table = table = numeric.copy()
+        products, means, squares = table.exact_parts()
+        add_exactly(products, explained[:p, :, :ones], -1.0)
+        add_exactly(squares[None], explained[p + 1 :, :, :ones], -1.0)
+
+        # What the levels leave of the ones plays the part of the weight, unless they span them.
+        left = -explained[p]
+        add_exactly(left[None, :, ones : ones + 1], numeric.exact_weight[None, :, None], 1.0)
+        weight, self.offsets = left[:, ones], np.zeros(ones)
+        self.spans_ones = not weight[0] > SPANNED * self.squares[ones]
+        if not self.spans_ones:
+            self.offsets = left[0, :ones] / weight[0]
+            _add_square(table, left[:, :ones], -weight)
+            if not self.fit_intercept:
+                add_outer(left[None, :, :ones], weight[None], means, ONE)
+                _add_square(table, left[:, :ones], weight)
+        means[0], means[1] = np.hypot(means[0], _SPREAD_AS_MEAN * np.sqrt(numeric.squares / self.squares[ones])), 0.0
+        squares[:, squares[0] < 0] = 0.0
+        products[np.arange(p), :, np.arange(p)] = squares[:, :p].T
+        table.mirror()
+
+    def _is_clear(self) -> bool:
+        """Whether so little has cancelled that the first, rough effects are enough."""
+        varies = self.squares[: self.moments.ones] > 0
+        if (self.table.squares < SMALLEST_PIVOT * self.squares[: self.moments.ones]).any():
+            return False
+        factor = TableFactor(self.table, self.n_jobs)
+        return (
+            not varies[factor.aside].any()
+            and factor.condition < WELL_CONDITIONED
+            and factor.closest_fit > SMALLEST_PIVOT**2
+        )
+
+    def _gains(self, residuals: Floats) -> Floats:
+        return np.einsum("lj,lj,l->j", residuals, residuals, reciprocal(self.equations.diagonal[: len(residuals), 0]))
+
+    def intercepts(self, combinations: Floats) -> Floats:
+        """The best constant to take from each of these combinations of the numeric columns and the targets."""
+        centres = self.moments.numeric.stored.mean + self.offsets
+        return centres @ combinations if self.fit_intercept else np.zeros(combinations.shape[1])
+
+    def with_ones(self, combinations: Floats, intercepts: Floats) -> Floats:
+        """The combinations less their intercepts, over the columns of the sums."""
+        full, ones = np.zeros((len(self.squares), combinations.shape[1])), self.moments.ones
+        full[:ones], full[ones] = combinations, self.moments.numeric.stored.mean @ combinations - intercepts
+        if self.fit_intercept:  # The difference above would lose the digits of a large mean.
+            full[ones] = self.intercepts(combinations) - intercepts - self.offsets @ combinations
+        return full
+
+    def effects(self, full: Floats, inner: Floats | None = None) -> Floats:
+        """Of every level, on each combination from `with_ones`. Those of the inner levels may be given."""
+        inner = _combine(self.inner, full) if inner is None else inner
+        return np.vstack([inner, self.equations.outer_effects(_combine(self.outer_sums, full), inner)])
+
+    def passes(self, full: Floats, effects: Floats, least: Floats) -> bool:
+        """The gate, on what one more step on the levels would gain. `least` is the objective of each target."""
+        n_inner, count, p = self.equations.n_inner, full.shape[1], self.moments.numeric.n_features
+        if not n_inner:
+            return bool(np.isfinite(effects).all())
+        inner = np.zeros((n_inner, padded(count)))
+        inner[:, :count] = effects[:n_inner]
+        gains = self._gains(_combine(self.right, full) - self.equations.product(padded(count))(inner)[:, :count])
+        numeric = self.moments.numeric
+        totals = numeric.squares[p:] if self.fit_intercept else np.square(numeric.sizes()[p:])
+        rounding = 16 * predict_rounding(numeric.sizes()) @ np.abs(full[: self.moments.ones])
+        return self.equations.converged and all(map(accepts, least, gains, least, totals, rounding))
+
+
+def _combine(values: Floats, full: Floats) -> Floats:
+    return np.einsum("lj,jk->lk", values[:, 0], full, optimize=full.shape[1] > 2)
+
+
+def _add_square(table: MomentTable, values: Floats, divisor: Floats) -> None:
+    """Adds the outer product of `values` with themselves, over the divisor."""
+    products, _, squares = table.exact_parts()
+    add_outer(products, values.T[: len(products)], values, divisor)
+    for j in range(values.shape[1]):
+        add_outer(squares[None, :, j : j + 1], values.T[j : j + 1], values[:, j : j + 1], divisor)

@@ -1,0 +1,27 @@
+"""What a solver may be given to fit."""
+
+from fastlr._core.data import Dataset
+from fastlr._core.levels.moments import LevelMoments, level_moments
+from fastlr._core.levels.one_hot import as_factors
+from fastlr._core.moments.kept_rows import copy_of
+from fastlr._core.moments.table import MomentTable
+from fastlr._solvers import plan
+from fastlr._solvers.solution import Solution
+
+Source = Dataset | MomentTable | LevelMoments
+
+
+def one_hot_moments(data: Dataset, is_lasso: bool, n_jobs: int | None) -> LevelMoments | None:
+    """The moments of sparse X as those of factors, if its columns are mostly their dummies."""
+    if not (plan.seeks_one_hot(data.X) and plan.sums_levels(data.n_rows, 0, data.n_features, is_lasso)):
+        return None
+    if not (found := as_factors(data)) or plan.is_wide(data.n_rows, found[0].X.numeric.n_columns):
+        return None
+    return level_moments(found[0], n_jobs, found[1])
+
+
+def keeping_rows(solution: Solution, data: Dataset) -> Solution:
+    """A fit that formed no table, though it could have, keeps the rows to form one from."""
+    if solution.moments is None and plan.has_table(data.X):
+        solution.moments = copy_of(data)
+    return solution
