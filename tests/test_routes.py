@@ -40,6 +40,14 @@ def least_squares(form=np.asarray, call="fit", tolerance=1e-8):
     return check
 
 
+def one_hot(kind):
+    X, y, _ = problem(kind)
+    X = np.column_stack([X, *(np.arange(60)[:, None] % size == np.arange(size) for size in (4, 7))])
+    model = fastlr.LinearRegression().fit(sparse.csr_array(X), y)
+    assert standardised_error(model.coef_, exact_fit(X, y)[0], X, y) < 1e-8
+    return model.solver_
+
+
 def ridge(kind):
     """Without a penalty, XXᵀ is singular on these tall inputs."""
     X, y, _ = problem(kind)
@@ -94,6 +102,10 @@ CHECKS = {
     routes.REPAIRED_SUMS: (least_squares(), HARD),
     routes.EXACT_SUMS: (least_squares(), HARD),
     routes.SPARSE_SUMS: (least_squares(sparse.csr_array), HARD),
+    routes.LEVEL_SUMS: (one_hot, HARD),
+    routes.LEVEL_ITERATION: (one_hot, HARD),
+    routes.DENSE_SCHUR: (one_hot, HARD),
+    routes.SPARSE_SCHUR: (one_hot, HARD),
     routes.ELIMINATION: (least_squares(), HARD),
     routes.CHOLESKY: (least_squares(), HARD),
     routes.DAMPED: (last_resort, HARD),

@@ -47,6 +47,8 @@ LEAST_SLACK = 1e-4
 FIT_ERROR = 1e-10
 # The effects of levels, relative to the spread of their column. Only its square enters the coefficients.
 LEVEL_ERROR = 1e-12
+# Where columns nearly cancel, that square must be below the rounding of double-double.
+FINEST_LEVEL_ERROR = 1e-21
 # Points of a sparse path are only scored or drawn. The chosen one is fitted again, in full.
 SPARSE_PATH_ERROR = 1e-6
 

@@ -23,7 +23,8 @@ DAMPED_SVD: Final = "damped-svd"
 CONJUGATE_GRADIENTS: Final = "conjugate-gradients"
 # The same on the moments of factors
 LEVEL_ITERATION: Final = "level-iteration"
-LEVEL_FACTOR: Final = "level-factor"
+DENSE_SCHUR: Final = "dense-schur"
+SPARSE_SCHUR: Final = "sparse-schur"
 # The lasso
 ACTIVE_SET: Final = "active-set"
 WORKING_SET: Final = "working-set"

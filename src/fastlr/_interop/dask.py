@@ -13,7 +13,8 @@ from fastlr._core.columns import ColumnStatistics
 from fastlr._core.data import Dataset, Features, Floats
 from fastlr._core.levels.coding import mixed_kinds_error
 from fastlr._core.levels.encoding import Predictor
-from fastlr._core.levels.moments import LevelMoments, added, level_moments_of_parts
+from fastlr._core.levels.moments import LevelMoments, added
+from fastlr._core.levels.reading import level_moments_of_parts
 from fastlr._core.levels.rows import MixedData, MixedFeatures
 from fastlr._core.moments.reading import moments_of_parts
 from fastlr._core.moments.table import MomentTable

@@ -160,11 +160,20 @@ def sparse_sandwich(
 
 QUAD: int
 
+def aligned_zeros(shape: tuple[int, ...]) -> _Floats: ...
 def add_exactly(target: _Floats, source: _Floats, sign: float) -> None: ...
 def add_outer(target: _Floats, left: _Floats, right: _Floats, divisor: _Floats) -> None: ...
 def exact_reciprocals(values: _Floats) -> _Floats: ...
 def add_level_sums(
-    sums: _Floats, codes: _Codes, data: Matrix, weights: _Floats | None, centre: _Floats, start: int, stop: int
+    sums: _Floats,
+    codes: list[_Codes],
+    firsts: list[int],
+    data: Matrix,
+    weights: _Floats | None,
+    centre: _Floats,
+    exact: bool,
+    start: int,
+    stop: int,
 ) -> None: ...
 def cross_tabulate(
     codes: _Codes,

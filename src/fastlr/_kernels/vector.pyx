@@ -39,6 +39,7 @@ include "factor/conjugate_gradients.pyx"
 
 include "levels/arrays.pyx"
 include "levels/sums.pyx"
+include "levels/pairs.pyx"
 include "levels/equations.pyx"
 
 include "lasso/penalty.pyx"

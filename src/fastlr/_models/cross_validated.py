@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold, Rows
-from fastlr._core.levels.moments import added, level_moments_of_parts
+from fastlr._core.levels.moments import added
+from fastlr._core.levels.reading import level_moments_of_parts
 from fastlr._core.levels.rows import MixedData
 from fastlr._core.memory import refuse_dense_levels
 from fastlr._core.moments.folds import FoldMoments, read_folds

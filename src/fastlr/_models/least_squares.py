@@ -7,7 +7,8 @@ from typing import ClassVar
 from fastlr._core.data import Floats
 from fastlr._core.levels.coding import Coding
 from fastlr._core.levels.encoding import Encoding
-from fastlr._core.levels.moments import LevelMoments, level_moments
+from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData
 from fastlr._inputs.factors import SELECTION, Listed, Selection, positions_of
 from fastlr._inputs.parameters import Flag, NonNegative, with_value
@@ -110,7 +111,11 @@ class LinearRegression(InferenceMixin, MomentModel):
         return Encoding(coding, weights, coding.terms(weights > 0, with_reference, absorbed))
 
     def _solve_mixed(self, data: MixedData) -> Solution:
-        return self._solve_levels(level_moments(data, self.n_jobs)) if self.absorb else super()._solve_mixed(data)
+        return (
+            self._solve_levels(level_moments(data, self.n_jobs, exact=False))
+            if self.absorb
+            else super()._solve_mixed(data)
+        )
 
     def _solve_levels(self, moments: LevelMoments) -> Solution:
         assert moments.coding

@@ -4,7 +4,8 @@ from typing import Any, Self
 
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.levels.coding import Coding
-from fastlr._core.levels.moments import LevelMoments, added, level_moments
+from fastlr._core.levels.moments import LevelMoments, added
+from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData
 from fastlr._core.moments.kept_rows import copy_of, stacked
 from fastlr._core.moments.reading import accurate_moments

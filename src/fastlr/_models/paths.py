@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.levels.encoding import Encoding
-from fastlr._core.levels.moments import level_moments
+from fastlr._core.levels.reading import level_moments
 from fastlr._inputs.data import labels_of
 from fastlr._inputs.factors import read_data
 from fastlr._inputs.folds import Alphas

@@ -3,7 +3,6 @@
 What happens after that depends on the numbers: an answer that fails the gate goes on to a more careful route.
 """
 
-from collections.abc import Callable
 from math import inf, log
 
 from fastlr._core import routes
@@ -27,6 +26,8 @@ _LARGEST_LEVEL_LASSO = 8_192
 _FEWEST_ONE_HOT = 10_000
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
 _WIDEST_LANES = 96
+
+_ON_LEVELS = routes.LEVEL_ITERATION, routes.DENSE_SCHUR, routes.SPARSE_SCHUR
 
 MOST_ITERATIONS = 20_000
 _FEWEST_ITERATIONS = 50
@@ -64,10 +65,9 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
 
 
 def seeks_one_hot(X: Features) -> bool:
-    if not X.is_sparse or routes.forced:
-        return X.is_sparse and not routes.forced.isdisjoint(
-            [routes.LEVEL_SUMS, routes.LEVEL_ITERATION, routes.LEVEL_FACTOR]
-        )
+    """For sparse X."""
+    if routes.forced:
+        return not routes.forced.isdisjoint([routes.LEVEL_SUMS, *_ON_LEVELS])
     return bool(X.blocks[0].nnz >= _FEWEST_ONE_HOT)
 
 
@@ -77,7 +77,7 @@ def sums_levels(n_rows: int, n_numeric: int, n_levels: int, is_lasso: bool) -> b
 
 
 def levels_have_table(n_terms: int, n_numeric: int) -> bool:
-    is_forced = not routes.forced.isdisjoint([routes.LEVEL_ITERATION, routes.LEVEL_FACTOR, routes.WORKING_SET])
+    is_forced = not routes.forced.isdisjoint([*_ON_LEVELS, routes.WORKING_SET])
     return n_terms <= max(_LARGEST_LEVEL_TABLE, 2 * n_numeric) and not is_forced
 
 
@@ -87,15 +87,18 @@ def level_folds_have_tables(n_rows: int, n_terms: int, is_lasso: bool) -> bool:
     )
 
 
-def factors_levels(errors: list[float], cost: Callable[[], float]) -> bool:
+def factors_levels(errors: list[float], cost: float) -> bool:
     """Whether to stop iterating on levels and factor them, at a `cost` in steps. `errors` are to fall to 1.
 
-    A stall may be brief, so a dear factor is formed only once iteration has cost a fair share of it.
+    Iteration takes eight steps at the least. A stall may be brief, so a dear factor is formed only once iteration has
+    cost a fair share of it.
     """
-    if routes.forced & {routes.LEVEL_FACTOR, routes.LEVEL_ITERATION} or len(errors) < 4:
-        return routes.LEVEL_FACTOR in routes.forced
+    if forced := choose("", *_ON_LEVELS):
+        return forced != routes.LEVEL_ITERATION
+    if len(errors) < 4:
+        return cost < 8
     rate = log(errors[-3] / errors[-1]) / 2
-    return cost() < min(log(errors[-1]) / rate if rate > 0 else inf, 8 * len(errors))
+    return cost < min(log(errors[-1]) / rate if rate > 0 else inf, 8 * len(errors))
 
 
 def leave_one_out(X: Features, n_rows: int) -> str:

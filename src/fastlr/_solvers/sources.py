@@ -1,8 +1,9 @@
 """What a solver may be given to fit."""
 
 from fastlr._core.data import Dataset
-from fastlr._core.levels.moments import LevelMoments, level_moments
+from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.one_hot import as_factors
+from fastlr._core.levels.reading import level_moments
 from fastlr._core.moments.kept_rows import copy_of
 from fastlr._core.moments.table import MomentTable
 from fastlr._solvers import plan

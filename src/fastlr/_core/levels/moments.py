@@ -1,23 +1,20 @@
 """The summary of rows that have factors. It grows with the levels and their observed pairs, never with their square."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
-from fastlr._core.folds import Rows, as_key
 from fastlr._core.levels.coding import Coding, level_spans, mixed_kinds_error
-from fastlr._core.levels.pairs import Pairs, regrouped, tabulate
-from fastlr._core.levels.rows import MixedData, places_of
+from fastlr._core.levels.pairs import Pairs, regrouped
+from fastlr._core.levels.rows import places_of
 from fastlr._core.memory import refuse_dense_levels
-from fastlr._core.moments.reading import TABLE_COPIES, exact_moments
+from fastlr._core.moments.reading import TABLE_COPIES
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import LONGEST_TASK, run_tasks, worthwhile_jobs
-from fastlr._kernels import QUAD, Matrix, add_exactly, add_level_sums, add_outer
+from fastlr._kernels import QUAD, add_exactly, add_outer
 
 ONE = np.array([1.0, 0.0])  # in double-double
 
@@ -32,7 +29,7 @@ class LevelMoments:
 
     `sums` has a row for each level, as _kernels/levels/arrays.pyx lays it out: the weighted sums of those columns about
     their means, and then the level's weight. `counts` are the levels' rows. `terms` are the slots that a solver sees as
-    its features.
+    its features. Moments that were summed in float64 come with a way to `read_exactly`.
     """
 
     numeric: MomentTable
@@ -41,6 +38,7 @@ class LevelMoments:
     pairs: list[Pairs]
     terms: Indices
     coding: Coding | None
+    read_exactly: Callable[[], "LevelMoments"] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -75,6 +73,10 @@ class LevelMoments:
     def weights(self) -> Floats:
         """Of each level, in two parts."""
         return self.sums[:, :, self.ones]
+
+    def level_weights(self) -> Floats:
+        """In float64."""
+        return self.counts if self.pairs[0].totals.shape[1] == 1 else self.weights[:, 0].copy()
 
     def means_and_deviations(self) -> tuple[Floats, Floats]:
         """Of every slot, in the user's units."""
@@ -195,38 +197,8 @@ def _combined(parts: list[LevelMoments], total: MomentTable, coding: Coding) -> 
     return LevelMoments(total, sums, counts, pairs, coding.terms(counts > 0), coding)
 
 
-def level_moments(data: MixedData, n_jobs: int | None, terms: Indices | None = None) -> LevelMoments:
-    """Always exact, since any two factors depend on each other. By default every level that occurs is a term."""
-    X, spans, numeric = data.X, data.X.spans, exact_moments(data.numeric, n_jobs)
-    powers, ones = numeric.powers(), sum(numeric.shape)
-    factors = None if numeric.exponents is None else np.ldexp(1.0, -np.append(powers[:-1], 0))
-    matrix = Matrix([*X.numeric.blocks, data.y, None], factors)
-    weights = None if data.weights is None else np.ldexp(np.asarray(data.weights, np.float64), -powers[-1], order="C")
-    sums, centre = np.zeros((spans[-1].stop, 2, padded(ones + 1))), np.zeros((2, padded(ones + 1)))
-    centre[:, :ones] = numeric.exact_parts()[1]
-
-    row_cost, pairs = 10 + 3 * ones, {}
-
-    def add_sums(factor: int, start: int, stop: int) -> None:
-        span = spans[factor]
-        add_level_sums(sums[span.start : span.stop], X.codes[factor], matrix, weights, centre, start, stop)
-
-    def add_pairs(factor: int) -> None:
-        pairs[factor] = tabulate(X.codes[: factor + 1], spans[: factor + 1], weights)
-
-    # A factor's sums take the rows in order, on one thread at a time, so that threads change no bit.
-    step, factors_first = int(4 * LONGEST_TASK / row_cost) + 1, range(len(spans))[::-1]
-    tasks: list[Callable[[], None]] = [partial(add_pairs, factor) for factor in factors_first]
-    for start in range(0, X.n_rows, step):
-        tasks[1:1] = [partial(add_sums, factor, start, min(start + step, X.n_rows)) for factor in factors_first]
-        run_tasks(lambda task: task(), tasks, worthwhile_jobs(X.n_rows * row_cost, n_jobs))
-        tasks = []
-    counts = sums[:, 0, ones].copy() if weights is None else X.level_weights(weights > 0)
-    if terms is None:
-        assert X.coding
-        terms = X.coding.terms(counts > 0)
-    return LevelMoments(numeric, sums, counts, [pairs[factor] for factor in range(len(spans))], terms, X.coding)
-
-
-def level_moments_of_parts(data: MixedData, parts: Sequence[Rows], n_jobs: int | None) -> list[LevelMoments]:
-    return [level_moments(data.take(as_key(part)), n_jobs) for part in parts]
+def exact_total(parts: list[Floats]) -> Floats:
+    """Of arrays over levels. It takes the place of the first."""
+    for part in parts[1:]:
+        add_exactly(parts[0], part, 1.0)
+    return parts[0]

@@ -16,7 +16,7 @@ _MOST_GROWTH = 2
 
 
 def as_factors(data: Dataset) -> tuple[MixedData, Indices] | None:
-    """The same rows, and each column's slot. Every factor has one more level, for the rows that have none of its own."""
+    """The same rows, and each column's slot. Every factor has one more level, for rows that have none of its own."""
     X, (n_rows, n_columns) = data.X.blocks[0], data.X.blocks[0].shape
     if 4 * np.count_nonzero(X.data[:: X.nnz // _SAMPLE + 1] == 1) < min(X.nnz, _SAMPLE) / 4:
         return None

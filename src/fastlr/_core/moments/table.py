@@ -69,6 +69,13 @@ class MomentTable:
         return cls(cells, np.full(n_features, EPSILON), like.n_rows, exponents)
 
     @classmethod
+    def of_gram(cls, gram: Floats) -> "MomentTable":
+        """With these cross-products, means of zero and one target of zeros."""
+        cells = np.zeros((2, len(gram) + 2, len(gram) + 2))
+        cells[0, :-2, :-2], cells[0, -1, :-2], cells[0, -2, -1] = gram, gram.diagonal(), 1.0
+        return cls(cells, np.full(len(gram), EPSILON), 1)
+
+    @classmethod
     def unpacked(
         cls, products: Floats, means: Floats, squares: Floats, rounding: Floats, n_rows: int, exponents: Any
     ) -> "MomentTable":

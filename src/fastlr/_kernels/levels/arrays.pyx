@@ -50,6 +50,14 @@ cdef inline void add_to(double* target, Py_ssize_t width, Vectors values, bint w
     store_lanes(target + width, values.lo, wide)
 
 
+def aligned_zeros(tuple shape):
+    """Starting on a cache line, since a vector that straddles two is slow to add to."""
+    cdef Py_ssize_t size = np.prod(shape)
+    cdef cnp.ndarray room = np.zeros(size + STRIP)
+    cdef Py_ssize_t start = <double*>cache_aligned(<char*>data_of(room)) - data_of(room)
+    return room[start:start + size].reshape(shape)
+
+
 def add_exactly(double[:, :, :] target, const double[:, :, :] source, double sign):
     """target += sign·source, for a sign of 1 or -1."""
     cdef Py_ssize_t i, j

@@ -64,17 +64,19 @@ def eliminate_levels(
     """Cᵀ·D⁻¹·(sums + C·effects) over levels start to stop, in double-double. Either term may be None."""
     cdef Pairs C = as_pairs(pairs)
     cdef Py_ssize_t j, level, width = (effects if sums is None else sums).shape[2]
-    result = np.zeros((pairs[3], 2, width))
+    result = aligned_zeros((pairs[3], 2, width))
     cdef double[:, :, ::1] out = result
-    cdef const double* own
-    cdef const double* others
+    cdef const double* own = NULL
+    cdef const double* others = NULL
     cdef dd scale
     with nogil:
         for level in range(start, stop):
             scale, j = dd(inverse[level, 0], inverse[level, 1]), 0
             while j < width:
-                own = NULL if sums is None else &sums[level, 0, j]
-                others = NULL if effects is None else &effects[0, 0, j]
+                if sums is not None:
+                    own = &sums[level, 0, j]
+                if effects is not None:
+                    others = &effects[0, 0, j]
                 if j + LANES <= width:
                     eliminate_level(C, level, scale, own, others, &out[0, 0, j], width, True)
                 else:

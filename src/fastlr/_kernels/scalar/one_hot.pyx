@@ -40,7 +40,7 @@ def split_one_hot(
     const sparse_index[::1] starts, const sparse_index[::1] columns, const double[::1] values,
     const int32_t[::1] factors, const int32_t[::1] places, int32_t[:, ::1] codes, double[:, ::1] numeric,
 ):
-    """Writes each entry to its factor's codes, or to the numeric columns. `places` is its level, or its column there."""
+    """Writes each entry to its factor's codes, or to the numeric columns. `places` is its level or its column."""
     cdef Py_ssize_t row, entry, column
     with nogil:
         for row in range(codes.shape[1]):

@@ -7,6 +7,7 @@ import numpy as np
 from fastlr._core.data import Floats, Indices
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.pairs import lower_triangle
+from fastlr._core.levels.rows import places_of
 from fastlr._core.linalg import reciprocal
 from fastlr._core.memory import refuse_dense_levels
 from fastlr._core.moments.table import MomentTable, Scaled
@@ -19,8 +20,6 @@ class LevelDesign:
     """The Gram matrix of the terms at unit norm is `products` + Σ sign·v·vᵀ over its `corrections`."""
 
     def __init__(self, moments: LevelMoments, fit_intercept: bool) -> None:
-        from scipy import sparse
-
         numeric, terms, p, ones = moments.numeric, moments.terms, moments.numeric.n_features, moments.ones
         self.moments, total, units = moments, numeric.stored.weight, numeric.units
         mean, std = moments.means_and_deviations()
@@ -29,11 +28,7 @@ class LevelDesign:
         inverse, y_inverse = reciprocal(scale), reciprocal(y_scale)
         stored = np.append(units.feature(inverse[:p]), inverse[p:])[terms] / total**0.5
 
-        lower, sums = lower_triangle(moments.pairs), moments.sums[:, 0]
-        levels, beside = lower + lower.T + sparse.diags_array(sums[:, ones]), sparse.csr_array(sums[:, :p])
-        slots = sparse.block_array([[sparse.csr_array(numeric.gram), beside.T], [beside, levels]], format="csr")
-        self.products: Any = slots[terms][:, terms]
-        self.products.data *= stored[self.products.indices] * stored.repeat(np.diff(self.products.indptr))
+        sums, self.products = moments.sums[:, 0], _scaled_products(moments, stored)
         offsets = (mean * inverse)[terms]
         self.corrections = [(-1.0, offsets * (terms >= p))] + [(1.0, offsets)] * (not fit_intercept)
 
@@ -53,6 +48,26 @@ class LevelDesign:
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         return columns, self.moments.table(self.moments.terms[columns])
+
+
+def _scaled_products(moments: LevelMoments, scale: Floats) -> Any:
+    """The terms' cross-products as a sparse matrix, with the numeric columns centred and the levels not."""
+    from scipy import sparse
+
+    p, sums, lower = moments.numeric.n_features, moments.sums[:, 0], lower_triangle(moments.pairs).tocoo()
+    levels, beside = np.arange(p, moments.n_slots), np.vstack([np.tril(moments.numeric.gram), sums[:, :p]])
+    rows = np.concatenate([np.arange(len(beside)).repeat(p), levels, lower.row + p])
+    columns = np.concatenate([np.tile(np.arange(p), len(beside)), levels, lower.col + p])
+    values = np.concatenate([beside.ravel(), sums[:, moments.ones], lower.data])
+    places = places_of(moments.terms, moments.n_slots).astype(np.int32)
+    rows, columns = places[rows], places[columns]
+    is_kept = (rows >= 0) & (columns >= 0) & (values != 0)
+    rows, columns = rows[is_kept], columns[is_kept]
+    values, is_off = values[is_kept] * scale[rows] * scale[columns], rows != columns
+    both = np.append(rows, columns[is_off]), np.append(columns, rows[is_off])
+    matrix = sparse.coo_array((np.append(values, values[is_off]), both), shape=(len(scale),) * 2)
+    matrix.has_canonical_format = True  # No cell stands twice, and nothing here needs them sorted.
+    return matrix.tocsr()
 
 
 class LevelSet(GramSet):

@@ -1,6 +1,7 @@
 """Least squares with factors whose effects are fitted exactly, but are no coefficients."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -25,7 +26,11 @@ def solve_absorbed(
     assert moments.coding
     spans = {column: span for column, span in moments.coding.spans.items() if column in columns}
     own = moments.absorbing([f for f, column in enumerate(moments.coding.spans) if column in columns])
-    within = Within(own, np.zeros(len(own.sums)), True, n_jobs)
+    within = Within(own, np.zeros(len(own.sums)), True, n_jobs, refines=not moments.read_exactly)
+    if moments.read_exactly and not within.is_accurate:
+        return solve_absorbed(
+            replace(moments.read_exactly(), terms=moments.terms), columns, solve, fit_intercept, n_jobs
+        )
     solution, units = solve(within.table), own.numeric.units
     coef = units.inverse.coef(solution.coef)
     combinations = np.vstack([-coef.T, np.eye(own.n_targets)])
@@ -36,10 +41,10 @@ def solve_absorbed(
         solution.warning = GATE_WARNING
 
     effects, is_kept = np.zeros((len(moments.sums), own.n_targets)), np.zeros(len(moments.sums), bool)
-    counts, singletons = _without_singletons(own)
+    (counts, singletons), all_weights = _without_singletons(own), own.level_weights()
     for span, at in zip(spans.values(), own.spans, strict=True):
-        weights, values = own.weights[at.start : at.stop, 0], found[at.start : at.stop]
-        mean = np.einsum("l,lk->k", weights, values) / weights.sum()
+        weights, values = all_weights[at.start : at.stop], found[at.start : at.stop]
+        mean = np.einsum("l,lk->k", weights, values) / own.numeric.stored.weight
         effects[span.start : span.stop] = (values - mean) * (weights > 0)[:, None]
         is_kept[span.start : span.stop] = counts[at.start : at.stop] > 0
         intercepts += mean

@@ -6,7 +6,7 @@ from fastlr._core.data import Floats
 from fastlr._core.levels.moments import padded
 from fastlr._core.linalg import eigen, multiply, reciprocal, squared_lengths, triangular_root
 from fastlr._core.memory import refuse_dense_levels
-from fastlr._core.precision import LEVEL_ERROR
+from fastlr._core.precision import FINEST_LEVEL_ERROR, LEVEL_ERROR
 from fastlr._solvers.least_squares.elimination import invert
 from fastlr._solvers.levels.equations import LevelEquations
 from fastlr._solvers.levels.within import Within
@@ -16,7 +16,7 @@ _LEFT_OVER = 1e-4
 
 
 class Dependencies:
-    """`directions` has a column for each, over the slots and then the intercept. `within` has no penalty on its terms."""
+    """`directions` has a column for each, over the slots and then the intercept. `within` has no penalty."""
 
     def __init__(self, within: Within, is_term: np.ndarray) -> None:
         moments, equations = within.moments, within.equations
@@ -65,8 +65,8 @@ def _among_levels(equations: LevelEquations) -> Floats:
         probes, zeros = np.zeros((2, size, 2, count))
         probes[:, 0] = np.random.default_rng(0).standard_normal((size, count)) * scale
         residuals, squares = equations.residuals(zeros, probes), np.full(count, float(size))
-        for goal in LEVEL_ERROR**2, 1e-40:
-            residuals = equations.improve(zeros, probes, residuals, goal * squares)
+        for error in LEVEL_ERROR, FINEST_LEVEL_ERROR:
+            residuals = equations.improve(zeros, probes, residuals, error**2 * squares)
         left = probes[:, 0] * np.sqrt(diagonal)
         values, vectors = eigen(multiply(left.T, left))
         is_null = values > max(_LEFT_OVER**2, 1e-13 * squared_lengths(left).sum())

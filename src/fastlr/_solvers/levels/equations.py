@@ -12,19 +12,26 @@ from typing import Any
 import numpy as np
 
 from fastlr._core import routes
-from fastlr._core.data import Floats
-from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.data import EPSILON, Floats
+from fastlr._core.levels.moments import LevelMoments, exact_total
 from fastlr._core.levels.pairs import lower_triangle
 from fastlr._core.linalg import reciprocal
 from fastlr._core.parallel import Piece, cut_by_cost, run_tasks
 from fastlr._core.precision import LEVEL_ERROR
-from fastlr._kernels import add_exactly, eliminate_levels, exact_reciprocals, level_sandwich, subtract_symmetric
+from fastlr._kernels import (
+    add_exactly,
+    aligned_zeros,
+    eliminate_levels,
+    exact_reciprocals,
+    level_sandwich,
+    subtract_symmetric,
+)
 from fastlr._solvers import plan
-from fastlr._solvers.levels.sparse_factor import SparseFactor, factor_cost
+from fastlr._solvers.levels.schur import DenseFactor, SparseFactor
 
 
 class LevelEquations:
-    """Arrays over levels are laid out as the moments' sums are. `penalty` is stored, and has one value for each level."""
+    """Arrays over levels are laid out as the moments' sums are. `penalty` has a stored value for each level."""
 
     def __init__(self, moments: LevelMoments, penalty: Floats, n_jobs: int | None) -> None:
         self.moments, self.n_jobs = moments, n_jobs
@@ -34,12 +41,12 @@ class LevelEquations:
         if penalty.any():
             add_exactly(self.diagonal[:, :, None], np.multiply.outer(penalty, [[1.0], [0.0]]), 1.0)
         self.inverse = exact_reciprocals(self.diagonal[self.n_inner :])
-        self.factor: SparseFactor | None = None
+        self.factor: DenseFactor | SparseFactor | None = None
         self.converged = True
 
     @property
     def route(self) -> str:
-        return routes.LEVEL_FACTOR if self.factor else routes.LEVEL_ITERATION
+        return self.factor.route if self.factor else routes.LEVEL_ITERATION
 
     @cached_property
     def crossed(self) -> Any:
@@ -53,7 +60,7 @@ class LevelEquations:
 
     def pieces(self, cost: float) -> list[Piece]:
         """Of the largest factor's levels, for work with this cost for each pair. Each returns all the inner levels."""
-        return cut_by_cost((self.pairs.starts + np.arange(len(self.pairs.starts))) * cost, 16 * cost * self.n_inner)
+        return cut_by_cost((self.pairs.starts + np.arange(len(self.pairs.starts))) * cost, 64 * cost * self.n_inner)
 
     def eliminated(self, sums: Floats | None, effects: Floats | None, width: int) -> Floats:
         """CᵀD⁻¹(sums + C·effects), in double-double."""
@@ -74,7 +81,7 @@ class LevelEquations:
     def product(self, width: int) -> Callable[[Floats], Floats]:
         """Multiplication by S in float64."""
         pairs, pieces = tuple(self.pairs), self.pieces(2 + width / 4)
-        parts, diagonal = np.empty((len(pieces), self.n_inner, width)), self.diagonal[: self.n_inner, :1]
+        parts, diagonal = aligned_zeros((len(pieces), self.n_inner, width)), self.diagonal[: self.n_inner, :1]
         lower, upper = self.lower, self.lower.T
 
         def multiply(direction: Floats) -> Floats:
@@ -105,23 +112,21 @@ class LevelEquations:
         scale, multiply = reciprocal(diagonal), self.product(width)
         solution, direction, previous = np.zeros_like(residuals), np.zeros_like(residuals), np.full(width, np.inf)
         is_active, history = np.ones(width, bool), []
+        best, lowest = solution.copy(), (first := _products(residuals, scale * residuals)).copy()
         step_cost = (len(self.pairs.columns) + 8 * self.n_inner) * (2 + width / 4) + 1e5
         for _ in range(plan.MOST_ITERATIONS):
-            change = self.factor.solve(residuals) if self.factor else scale * residuals
-            energy = _products(residuals, change)
-            # S is singular, so steps that chased the rounding of its products would run off along its null directions.
+            error = _products(residuals, change := scale * residuals)
+            np.copyto(best, solution, where=error < lowest)
+            lowest = np.minimum(lowest, error)
+            # S is singular, so steps that chase the rounding of its products run off along its null directions.
             floor = np.maximum(goal, (LEVEL_ERROR / 10) ** 2 * _products(solution, diagonal * solution))
-            is_active &= (_products(residuals, scale * residuals) if self.factor else energy) > floor
+            is_active &= (error > floor) & ((lowest > EPSILON * first) | (error < 1e4 * lowest))
             if not is_active.any():
-                return solution
-            history.append(float((energy[is_active] / np.maximum(floor[is_active], 1e-300 * energy[is_active])).max()))
-            if not self.factor and plan.factors_levels(history, lambda: self._factor_cost / step_cost):
-                self.factor, previous = (
-                    SparseFactor(
-                        self.crossed, self.lower, self.inverse, diagonal[:, 0], self.moments.spans[:-1], self.n_jobs
-                    ),
-                    np.full(width, np.inf),
-                )
+                return best
+            energy = _products(residuals, change := self.factor.solve(residuals)) if self.factor else error
+            history.append(float((error[is_active] / np.maximum(floor, 1e-300 * error)[is_active]).max()))
+            if not self.factor and plan.factors_levels(history, self._factor_cost / step_cost):
+                self.factor, previous = self._factorise(), np.full(width, np.inf)
                 continue
             direction *= np.divide(energy, previous, out=np.zeros(width), where=is_active)
             direction += change
@@ -131,11 +136,22 @@ class LevelEquations:
             solution += length * direction
             residuals -= length * change
         self.converged = False
-        return solution
+        return best
 
     @cached_property
     def _factor_cost(self) -> float:
-        return factor_cost(self.pairs)
+        return min(DenseFactor.cost(self.pairs), SparseFactor.cost(self.pairs))
+
+    def _factorise(self) -> DenseFactor | SparseFactor:
+        whole, inverse = self.diagonal[: self.n_inner, 0], np.ascontiguousarray(self.inverse[:, 0])
+        parts = self.crossed, self.lower, inverse, np.where(whole > 0, whole, 1.0)
+        is_dense = DenseFactor.cost(self.pairs) == self._factor_cost
+        if (
+            routes.choose(routes.DENSE_SCHUR if is_dense else "", routes.DENSE_SCHUR, routes.SPARSE_SCHUR)
+            == routes.DENSE_SCHUR
+        ):
+            return DenseFactor(*parts, self.n_jobs)
+        return SparseFactor(*parts, self.moments.spans[:-1], self.n_jobs)
 
     def outer_effects(self, sums: Floats | float, inner: Floats) -> Floats:
         """The largest factor's effects for these sums of its levels, given those of the inner levels. In float64."""
@@ -144,9 +160,3 @@ class LevelEquations:
 
 def _products(a: Floats, b: Floats) -> Floats:
     return np.einsum("lj,lj->j", a, b)
-
-
-def exact_total(parts: list[Floats]) -> Floats:
-    for part in parts[1:]:
-        add_exactly(parts[0], part, 1.0)
-    return parts[0]

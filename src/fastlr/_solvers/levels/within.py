@@ -7,27 +7,36 @@ is the residual of z. That last term leaves only the square of the error in z.
 import numpy as np
 
 from fastlr._core.data import Floats
-from fastlr._core.levels.moments import ONE, LevelMoments, padded
+from fastlr._core.levels.moments import ONE, LevelMoments, exact_total, padded
 from fastlr._core.linalg import reciprocal, squared_lengths
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import run_pieces
-from fastlr._core.precision import LEVEL_ERROR, SMALLEST_PIVOT, SPANNED, WELL_CONDITIONED, predict_rounding
+from fastlr._core.precision import (
+    CLOSEST_FIT,
+    FINEST_LEVEL_ERROR,
+    FIT_ERROR,
+    LEVEL_ERROR,
+    SPANNED,
+    WELL_CONDITIONED,
+    predict_rounding,
+)
 from fastlr._kernels import accepts, add_exactly, add_outer, level_products
-from fastlr._solvers.levels.equations import LevelEquations, exact_total
+from fastlr._solvers.levels.equations import LevelEquations
 
 # A table's noise level is 64 roundings of a column's spread, and 2 of its mean.
 _SPREAD_AS_MEAN = 32.0
-_MOST_ROUNDS = 3
 
 
 class Within:
     """`table` is to be solved with an intercept, which has no meaning: its means only carry each column's noise level.
 
-    `inner` holds each column's effects on the inner levels, with those of a column of ones last. All is in stored units.
+    `inner` holds each column's effects on the inner levels, and last those of a column of ones. Units are stored.
     """
 
-    def __init__(self, moments: LevelMoments, penalty: Floats, fit_intercept: bool, n_jobs: int | None) -> None:
+    def __init__(
+        self, moments: LevelMoments, penalty: Floats, fit_intercept: bool, n_jobs: int | None, refines: bool = True
+    ) -> None:
         self.moments, self.fit_intercept, self.n_jobs = moments, fit_intercept, n_jobs
         self.equations = equations = LevelEquations(moments, penalty, n_jobs)
         numeric, ones, n_inner, width = moments.numeric, moments.ones, equations.n_inner, moments.sums.shape[2]
@@ -38,22 +47,24 @@ class Within:
         self.squares = np.zeros(width)
         self.squares[: ones + 1] = np.append(numeric.squares, numeric.stored.weight)
         self.inner, residuals = np.zeros_like(self.right), self.right
-        # A residual moves the effects by at most itself over the least penalty.
-        weakest = penalty[moments.counts > 0].min()
-        for attempt in range(_MOST_ROUNDS):
-            goal = max(LEVEL_ERROR ** (2 * attempt + 2), 1e-44) * self.squares
-            residuals = equations.improve(self.right, self.inner, residuals, goal)
+        for error in (LEVEL_ERROR, FINEST_LEVEL_ERROR, FINEST_LEVEL_ERROR):
+            residuals = equations.improve(self.right, self.inner, residuals, error**2 * self.squares)
             self._tabulate(residuals)
-            limit = (
-                np.square(1e4 * LEVEL_ERROR * min(weakest or np.inf, self.squares[ones]))
-                * self.squares
-                / self.squares[ones]
-            )
-            is_close = (self._gains(residuals[:, 0]) <= 1e4 * goal).all()
-            if not n_inner or (
-                is_close and (attempt or (self._is_clear() and (squared_lengths(residuals[:, 0]) <= limit).all()))
-            ):
+            self.is_accurate = (refines and not n_inner) or self._is_accurate(residuals[:, 0], error, penalty)
+            if self.is_accurate or not refines:
                 break
+
+    def _is_accurate(self, residuals: Floats, error: float, penalty: Floats) -> bool:
+        """The residuals that iteration carries may have drifted from these, which are the true ones."""
+        if (self._gains(residuals) > (100 * error) ** 2 * self.squares).any():
+            return False
+        if error == FINEST_LEVEL_ERROR:
+            return True
+        # Along a dependency, a residual moves the effects by itself over the penalty.
+        total = self.squares[self.moments.ones]
+        weakest = penalty[self.moments.counts > 0].min() if len(residuals) else 0.0
+        allowed = 100 * FIT_ERROR * min(weakest or total, total) * np.sqrt(self.squares / total)
+        return bool((np.sqrt(squared_lengths(residuals)) <= allowed).all()) and self._is_clear()
 
     def _products(self, left: Floats, right: Floats, inverse: Floats | None) -> Floats:
         p, ones = self.moments.numeric.n_features, self.moments.ones
@@ -89,16 +100,12 @@ class Within:
         table.mirror()
 
     def _is_clear(self) -> bool:
-        """Whether so little has cancelled that the first, rough effects are enough."""
-        varies = self.squares[: self.moments.ones] > 0
-        if (self.table.squares < SMALLEST_PIVOT * self.squares[: self.moments.ones]).any():
-            return False
+        """Whether so little has cancelled that float64's digits are enough."""
+        p, before = self.table.n_features, self.squares[: self.moments.ones]
+        left = np.divide(self.table.squares, before, out=np.ones(len(before)), where=before > 0)
         factor = TableFactor(self.table, self.n_jobs)
-        return (
-            not varies[factor.aside].any()
-            and factor.condition < WELL_CONDITIONED
-            and factor.closest_fit > SMALLEST_PIVOT**2
-        )
+        is_separate = not before[factor.aside].any() and max(factor.condition, 1) < WELL_CONDITIONED * left[:p].min()
+        return bool(is_separate and min(factor.closest_fit, 1) * left.min() > CLOSEST_FIT)
 
     def _gains(self, residuals: Floats) -> Floats:
         return np.einsum("lj,lj,l->j", residuals, residuals, reciprocal(self.equations.diagonal[: len(residuals), 0]))
