@@ -30,6 +30,7 @@ from fastlr._kernels import (
     add_sparse_rows,
     centre_sparse_sums,
     merge_into,
+    mirror_table,
 )
 
 _EXACT_COST = 6
@@ -71,6 +72,7 @@ def sum_rows(rows: Pass, exact: bool) -> Sums:
         return sum_piece(rows, exact, pieces[0])
     total = _OrderedTotal()
     run_tasks(lambda k: total.add(k, sum_piece(rows, exact, pieces[k])), range(len(pieces)), rows.n_jobs)
+    mirror_table(total.cells)  # The two halves of a merge round differently, and only one is saved.
     return total.cells, total.n_rows, total.underflowed
 
 

@@ -279,6 +279,7 @@ class MomentTable:
             exponents[exponents == _ABSENT] = 0
             cells, added = self._cells_in(exponents), other._cells_in(exponents)
         merge_into(cells, added)
+        mirror_table(cells)  # The two halves round differently, and only one is saved.
         return MomentTable(cells, np.maximum(self.rounding, other.rounding), self.n_rows + other.n_rows, exponents)
 
     def powers(self) -> NDArray[np.int64]:
