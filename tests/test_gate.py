@@ -242,4 +242,4 @@ used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**30, resource.RLIM_INFINITY))
 fastlr.RidgeCV().fit(X, numpy.arange(8000.0))"""
     error = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "ValueError: This needs 1.9 GiB of memory for 4,000 × 4,000 matrices" in error.stderr
+    assert "Error: This needs 1.9 GiB of memory for 4,000 × 4,000 matrices" in error.stderr

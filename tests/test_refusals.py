@@ -81,21 +81,25 @@ def test_missing_and_infinite_cells(values, what):
 @pytest.mark.parametrize(
     ("column", "what"),
     [
-        *((kind(WORDS), r"text \('w' in row 0\).*OneHotEncoder") for kind in (pd.Series, pl.Series, pa.array)),
+        *((kind(WORDS), r"text \('w' in row 0\).*hold numbers") for kind in (pd.Series, pl.Series, pa.array)),
         *((kind(DAYS), "dates.*Encode") for kind in (pd.Series, pl.Series, pa.array)),
         *((kind(SPANS), "durations.*Encode") for kind in (pd.Series, pl.Series, pa.array)),
         (pd.Series(["1", "2", "3", "4"], dtype=object), "text.*astype"),
         (pd.Series(pd.to_datetime(DAYS)), "dates"),
         (pd.Series(pd.to_datetime(DAYS, utc=True)), "dates"),
-        (pd.Series([1, 2, 3, 4], dtype="category"), "categories.*OneHotEncoder"),
-        (pl.Series(WORDS, dtype=pl.Categorical), "categories"),
-        (pa.array([1, 2, 3, 4]).dictionary_encode(), "categories"),
         (pd.Series(y + 1j), "complex"),
     ],
 )
 def test_columns_that_are_not_numbers(column, what):
     assert_refused(ValueError, f"Column 'bad' of X holds {what}", frame_with(column))
     assert_refused(ValueError, f"^y holds {what}", y=column)
+
+
+@pytest.mark.parametrize(
+    "column", [pd.Series(y, dtype="category"), pl.Series(WORDS, dtype=pl.Categorical), pa.array(y).dictionary_encode()]
+)
+def test_a_target_is_never_a_factor(column):
+    assert_refused(ValueError, "^y holds categories.*OneHotEncoder", y=column)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from fastlr._inputs.data import as_dataset, as_features, check_two_dimensions, r
 from fastlr._inputs.frames import frame_columns, from_columns, series_values
 from fastlr._inputs.levels import is_categorical, read_levels
 from fastlr._inputs.parameters import NONE, Rule, is_integer
-from fastlr._inputs.refusals import CategoryError
+from fastlr._inputs.refusals import factor_advice
 from fastlr._inputs.sparse import is_sparse
 
 # Columns that are factors whatever their dtype, by the name of the argument that lists them.
@@ -41,31 +41,33 @@ def read_data(
     X: Any, y: Any, sample_weight: Any, listed: Listed | None, allow_all_zero: bool = False
 ) -> Dataset | MixedData:
     """`as_dataset`, for X that may have factors."""
-    if not listed:
-        try:
-            return as_dataset(X, y, sample_weight, allow_all_zero)
-        except CategoryError as error:
-            if error.argument != "X":
-                raise
-    features = Columns.of(X).read(listed)
-    data = as_dataset(
-        X, y, sample_weight, allow_all_zero, features if isinstance(features, Features) else features.numeric
-    )
-    return data if isinstance(features, Features) else MixedData(features, data.y, data.weights)
+    features = read_features(X, listed)
+    if isinstance(features, Features):
+        return as_dataset(X, y, sample_weight, allow_all_zero, features)
+    data = as_dataset(X, y, sample_weight, allow_all_zero, features.numeric)
+    return MixedData(features, data.y, data.weights)
 
 
 def read_features(X: Any, listed: Listed | None) -> Features | MixedFeatures:
     """`as_features`, for X that may have factors."""
     if not listed:
         try:
-            return as_features(X)
-        except CategoryError:
-            pass
-    return Columns.of(X).read(listed)
+            return as_features(X)  # To look for categorical dtypes first would slow every small frame.
+        except ValueError as error:
+            if not factor_advice(error):
+                raise
+    try:
+        return Columns.of(X).read(listed)
+    except ValueError as error:
+        if advice := factor_advice(error):
+            raise ValueError(advice) from None
+        raise
 
 
 def as_table_row(x: Any) -> Any:
     """One row of numbers and labels, as a table."""
+    if isinstance(x, np.void):
+        return np.array([x])
     if np.ndim(row := np.array(x, dtype=object)) != 1:
         raise ValueError(f"x must be one row as a 1-D sequence; got shape {row.shape}. For 2-D X, use predict.")
     return x.to_frame().T if hasattr(x, "iloc") else row[None]

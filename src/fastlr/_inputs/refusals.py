@@ -22,17 +22,6 @@ _ADVICE = {
 }
 
 
-class CategoryError(ValueError):
-    """A categorical column where only numbers will do. A caller that takes factors reads the frame again."""
-
-    def __init__(self, message: str, argument: str) -> None:
-        super().__init__(message)
-        self.argument = argument
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return ValueError, self.args  # Pickles hold no private names.
-
-
 def text_error(argument: str, cells: Iterator[tuple[int, Any, Any]], library: str) -> Exception:
     """From the row, column and value of each text cell. It shows the first that spells no number, if one does not."""
     first, culprit = next(cells), None
@@ -43,14 +32,27 @@ def text_error(argument: str, cells: Iterator[tuple[int, Any, Any]], library: st
                 break
     row, column, text = culprit or first
     parse, coerce, _ = _advice(argument, column, library)
-    as_factor = "If it holds labels, make it categorical or list it in categorical_features."
+    cause = f"{_subject(argument, column)} holds text ({text!r:.40} in row {row})."
     if culprit is None:
-        way_out = f"It spells numbers, so convert it with {parse}." + f" {as_factor}" * (argument == "X")
+        cause, otherwise = f"{cause} It spells numbers, so convert it with {parse}.", ""
     else:
         mend = f"{coerce} turns such cells into missing values" if coerce else f"mend such cells and use {parse}"
-        otherwise = as_factor if argument == "X" else f"Otherwise {_encoding(argument, column, library)}"
-        way_out = f"If it should hold numbers, {mend}. {otherwise}"
-    return ValueError(f"{_subject(argument, column)} holds text ({text!r:.40} in row {row}). {way_out}")
+        cause += f" If it should hold numbers, {mend}."
+        otherwise = f" Otherwise {_encoding(argument, column, library)}"
+    return _labels_error(cause + otherwise, cause)
+
+
+def _labels_error(message: str, cause: str) -> ValueError:
+    """The readers do not know whether their caller takes factors. One that does asks `factor_advice`."""
+    error = ValueError(message)
+    vars(error)["cause"] = cause
+    return error
+
+
+def factor_advice(error: ValueError) -> str | None:
+    """The message for a caller that takes factors, if the error is about text or categories."""
+    cause = vars(error).get("cause")
+    return cause and f"{cause} If it holds labels, give it a category dtype or list it in categorical_features."
 
 
 def _spells_number(text: str | bytes) -> bool:
@@ -80,10 +82,8 @@ def column_error(argument: str, kind: str, detail: object, column: Any, library:
     """`kind` is "categorical", a key of `_KINDS`, or anything else for values that have no usual encoding."""
     subject = _subject(argument, column)
     if kind == "categorical":
-        return CategoryError(
-            f"{subject} holds categories ({detail}), not numbers, so {_encoding(argument, column, library)}",
-            argument,
-        )
+        cause = f"{subject} holds categories ({detail}), not numbers"
+        return _labels_error(f"{cause}, so {_encoding(argument, column, library)}", f"{cause}.")
     if kind in _KINDS:
         what, way_out = _KINDS[kind]
         return ValueError(f"{subject} holds {what} ({detail}). {way_out}")

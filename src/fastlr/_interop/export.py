@@ -2,7 +2,6 @@
 
 from copy import deepcopy
 from importlib.util import find_spec
-from operator import methodcaller
 from typing import Any
 
 import narwhals
@@ -11,6 +10,7 @@ from sklearn import linear_model, preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline, make_pipeline
 
+from fastlr._core.levels.coding import MIDNIGHT, Levels
 from fastlr._core.levels.encoding import Encoding
 
 # Descent converges to least squares, and scikit-learn has no full-batch form of it.
@@ -46,17 +46,30 @@ def _behind_encoder(twin: Any, encoding: Encoding) -> Pipeline:
             continue
         levels, seen = coding.levels[column], np.flatnonzero(encoding.weights[span.start : span.stop])
         seen = seen if levels.is_text else seen[np.argsort(levels.labels[seen])]  # as the encoder demands of numbers
-        encoder = preprocessing.OneHotEncoder(categories=[levels.labels[seen]], handle_unknown="ignore")
-        if levels.is_rendered:
-            encoder = make_pipeline(preprocessing.FunctionTransformer(methodcaller("astype", str)), encoder)
-        steps.append((f"column {column}", encoder, [column]))
+        steps.append((f"column {column}", _encoder(Levels(levels.labels[seen], levels.rendered_from)), [column]))
         parts.append(effects[span.start + seen] - means[column])
-        row.append(levels.labels[seen].tolist()[0])
+        row.append(0 if levels.rendered_from else levels.labels[seen].tolist()[0])
     transformer = ColumnTransformer(steps).fit(_example(row, vars(twin).pop("feature_names_in_", None)))
+    for _, encoder, _ in transformer.transformers_:
+        if isinstance(encoder, preprocessing.OneHotEncoder):
+            # The example may have turned numbers into objects, which cannot be looked up in an array of numbers.
+            encoder.categories_ = list(encoder.categories)
     coef, shift = np.vstack(parts).T, np.sum(list(means.values()), axis=0)
     twin.coef_, twin.n_features_in_ = coef[0] if twin.coef_.ndim == 1 else coef, coef.shape[1]
     twin.intercept_ = twin.intercept_ + (shift if np.ndim(twin.intercept_) else shift[0])
     return Pipeline([("encoder", transformer), ("model", twin)])
+
+
+def _encoder(levels: Levels) -> Any:
+    """Labels that stand for other objects are rendered by NumPy alone, so that the pipeline needs no fastlr."""
+    labels = levels.labels
+    if levels.rendered_from == "M8[us]":
+        labels = np.array([label if " " in label else label + MIDNIGHT for label in labels], dtype=object)
+    encoder = preprocessing.OneHotEncoder(categories=[labels], handle_unknown="ignore")
+    if not levels.rendered_from:
+        return encoder
+    convert = preprocessing.FunctionTransformer(np.asarray, kw_args={"dtype": levels.rendered_from})
+    return make_pipeline(convert, preprocessing.FunctionTransformer(np.vectorize(str)), encoder)
 
 
 def _example(row: list[Any], names: Any) -> Any:

@@ -10,7 +10,8 @@ from fastlr._core.data import Dataset, Features, Floats
 from fastlr._core.levels.coding import Coding
 from fastlr._core.levels.encoding import Encoding, Predictor
 from fastlr._core.levels.rows import MixedData, MixedFeatures
-from fastlr._inputs.data import as_row, is_dask, labels_of, only_target
+from fastlr._core.memory import ABSORB, TooLargeError
+from fastlr._inputs.data import as_dataset, as_row, is_dask, labels_of, only_target
 from fastlr._inputs.factors import Columns, Listed, Selection, as_table_row, read_data
 from fastlr._inputs.names import check_targets, name_array, target_names
 from fastlr._inputs.pairing import check_row_order
@@ -22,8 +23,11 @@ from fastlr._models.attributes import PER_FEATURE, PER_TARGET, SCALAR, fitted
 from fastlr._models.estimator import Estimator
 from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
+from fastlr._models.saving.state import State
 from fastlr._reports.metrics import r2_score
 from fastlr._solvers.solution import Solution
+
+_FLOAT64 = np.dtype(np.float64)
 
 
 def flatten_target(data: Dataset | MixedData) -> None:
@@ -44,7 +48,8 @@ class LinearModel(Estimator):
     coef_: Floats = fitted(float, PER_FEATURE, ("n_targets", "n_features"), exported=True)
     intercept_: Any = fitted(float, SCALAR, (1,), PER_TARGET, exported=True)
     target_labels_: NDArray[Any] = fitted(str, PER_TARGET, (0,), optional=True)
-    encoding_: Encoding = fitted(Encoding, SCALAR, optional=True)
+    # Internal. Every fit sets it, since `predict_one` would notice the time that it takes to ask whether it is there.
+    encoding_: Encoding | None = fitted(Encoding, SCALAR, or_none=True, optional=True)
 
     _multi_target: ClassVar[bool] = True
     _is_lasso: ClassVar[bool] = False
@@ -72,7 +77,11 @@ class LinearModel(Estimator):
         if type(X) is not ndarray and is_dask(X):
             return self._fit_dask(X, y, sample_weight)
         solver = checked(self)
-        data = read_data(X, y, sample_weight, solver._listed())
+        listed = solver._listed()
+        if type(y) is type(X) is ndarray and X.dtype is _FLOAT64 and y.ndim == 1 and not listed:
+            # Small fits would notice the search for factors, names and targets.
+            return self._adopt(solver._solve(as_dataset(X, y, sample_weight), None), None, True)
+        data = read_data(X, y, sample_weight, listed)
         if not self._multi_target:
             flatten_target(data)
         names, is_flat = labels_of(data.X), data.y.ndim == 1
@@ -82,7 +91,7 @@ class LinearModel(Estimator):
     def predict(self, X: Any) -> Floats:
         """The predictions for the rows of X, with a column per target if `coef_` is 2-D. Lazy for Dask X."""
         try:
-            predictions = None if "encoding_" in self.__dict__ else predict_small(X, self.coef_, self.intercept_)
+            predictions = predict_small(X, self.coef_, self.intercept_) if self.encoding_ is None else None
         except AttributeError:
             predictions = None
         if predictions is not None:
@@ -95,7 +104,7 @@ class LinearModel(Estimator):
     def predict_one(self, x: Any) -> float:
         """The prediction for one row, given as a 1-D sequence, at the lowest latency."""
         try:
-            prediction = None if "encoding_" in self.__dict__ else predict_row(x, self.coef_, self.intercept_)
+            prediction = predict_row(x, self.coef_, self.intercept_) if self.encoding_ is None else None
         except AttributeError:
             prediction = None
         if prediction is not None:
@@ -157,7 +166,10 @@ class LinearModel(Estimator):
 
     def _solve_mixed(self, data: MixedData) -> Solution:
         encoding = self._encode_rows(data)
-        solution = for_terms(self, encoding)._solve(encoding.dataset(data), None)
+        try:
+            solution = for_terms(self, encoding)._solve(encoding.dataset(data), None)
+        except TooLargeError as error:
+            raise ValueError(f"{error} {ABSORB}") from None
         solution.encoding, solution.moments = encoding, None
         return solution
 
@@ -178,16 +190,22 @@ class LinearModel(Estimator):
         is_single = len(coef) == 1
         values["coef_"] = coef[0] if flat_target or (is_single and not self._keeps_one_column) else coef
         values["intercept_"] = intercept[0] if flat_target or (is_single and not self.fit_intercept) else intercept
-        values["n_features_in_"] = coef.shape[1]
+        values["encoding_"] = encoding = solution.encoding
+        values["n_features_in_"] = coef.shape[1] if encoding is None else encoding.coding.n_columns
         values["solver_"] = solution.route
-        if encoding := solution.encoding:
-            values["encoding_"], values["n_features_in_"] = encoding, encoding.coding.n_columns
         if targets is not None:
             values["target_labels_"] = name_array(targets)
         if solution.moments is not None:
             values["moments_"] = Moments(solution.moments, names, flat_target, targets)
         self._replace_fit(values, names)
         return self
+
+    @classmethod
+    def _from_sections(cls, sections: State) -> Self:
+        model = super()._from_sections(sections)
+        if hasattr(model, "n_features_in_"):
+            model.encoding_ = model._encoding  # Format version 1 has none.
+        return model
 
     @property
     def _encoding(self) -> Encoding | None:

@@ -107,8 +107,10 @@ class ElasticNetCV(_LassoFamilyCV):
     ----------
     l1_ratio : float or list of floats, default=0.5
         With a list, the ratio with the lowest error wins, and `rule` then chooses among its alphas.
-    alphas, eps, cv, rule, positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs, categorical_features
+    alphas, eps, cv, rule, positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs
         As for `LassoCV`. With eps=None the grid also goes on until the L2 penalty hardly shrinks any column.
+    categorical_features
+        As for `Lasso`.
 
     Attributes
     ----------

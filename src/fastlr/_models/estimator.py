@@ -104,7 +104,7 @@ class Estimator(Parameterised, Saveable):
         if "n_features_in_" in state:
             self.__dict__ = {name: value for name, value in state.items() if name[-1] != "_"} | values
         else:
-            state |= values
+            self.__dict__ = {**state, **values}  # Python reads attributes faster from a plain dict.
 
     def _sections(self) -> State:
         """Attributes that a user or another library has added go in a section that only pickles keep."""
@@ -113,7 +113,9 @@ class Estimator(Parameterised, Saveable):
         for name, value in vars(self).items():
             if name != "_settings":
                 section = "parameters" if name in parameters else "fitted" if _is_fitted_name(name) else "other"
-                sections.setdefault(section, {})[name] = encoding_fields(value) if name == "encoding_" else value
+                sections.setdefault(section, {})[name] = value
+        if encoding := sections["fitted"].get("encoding_"):
+            sections["fitted"]["encoding_"] = encoding_fields(encoding)
         return sections
 
     @classmethod
@@ -126,7 +128,7 @@ class Estimator(Parameterised, Saveable):
         check_keys(defaults | sections["parameters"], set(defaults), "Its parameters")
         if not all(map(_is_fitted_name, sections["fitted"])):
             raise ValueError("The names of its fitted attributes must end in an underscore.")
-        if "encoding_" in sections["fitted"]:
+        if sections["fitted"].get("encoding_") is not None:
             sections["fitted"]["encoding_"] = encoding_from(sections["fitted"]["encoding_"])
         check_shapes(cls._attributes, sections["fitted"])
         if type(sections["fitted"].get("intercept_")) is float:  # JSON has no NumPy scalars.

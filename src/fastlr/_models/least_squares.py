@@ -97,8 +97,9 @@ class LinearRegression(InferenceMixin, MomentModel):
         return effect_tables(self._encoding, list(getattr(self, "target_labels_", ())))
 
     def _listed(self) -> Listed | None:
-        listed = self.categorical_features and {"categorical_features": self.categorical_features}
-        return {"absorb": self.absorb} | (listed or {}) if self.absorb else listed
+        if not (self.absorb or self.categorical_features):
+            return None
+        return ({"absorb": self.absorb} if self.absorb else {}) | (super()._listed() or {})
 
     def _absorbed(self, coding: Coding) -> list[int]:
         return positions_of(self.absorb, coding.n_columns, coding.names, "absorb") if self.absorb else []

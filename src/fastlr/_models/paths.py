@@ -9,7 +9,7 @@ from fastlr._core.data import Dataset, Floats
 from fastlr._core.levels.encoding import Encoding
 from fastlr._core.levels.moments import level_moments
 from fastlr._inputs.data import labels_of
-from fastlr._inputs.factors import read_data
+from fastlr._inputs.factors import Selection, read_data
 from fastlr._inputs.folds import Alphas
 from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, checked
 from fastlr._inputs.penalty import Eps, PenaltyFactor, as_lasso_options, for_terms
@@ -30,6 +30,7 @@ class _PathParameters:
     tol: NonNegative
     max_iter: Count
     n_jobs: Jobs
+    categorical_features: Selection
     fit_intercept: bool = False
 
 
@@ -47,6 +48,7 @@ def enet_path(
     tol: float = 1e-10,
     max_iter: int = 100_000,
     n_jobs: int | None = None,
+    categorical_features: Any = None,
 ) -> tuple[Floats, Floats, Floats]:
     """The exact elastic net at each of a sequence of alphas, with no intercept.
 
@@ -60,7 +62,7 @@ def enet_path(
     alphas, eps
         As for `LassoCV`.
     sample_weight : array of shape (n_rows,), optional
-    l1_ratio, positive, standardize, penalty_factor, tol, max_iter, n_jobs
+    l1_ratio, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
         As for `ElasticNet`.
 
     Returns
@@ -68,6 +70,7 @@ def enet_path(
     alphas : ndarray of shape (n_alphas,)
         In decreasing order.
     coefs : ndarray of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
+        Factors expand to their levels, as in `ElasticNet.terms_`.
     dual_gaps : ndarray of shape (n_alphas,), or (n_targets, n_alphas) for several targets
 
     Examples
@@ -76,7 +79,9 @@ def enet_path(
     >>> enet_path([[1.0], [-1.0]], [2.0, -2.0], alphas=[4.0, 1.0])[1]
     array([[0., 1.]])
     """
-    parameters = _PathParameters(l1_ratio, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs)
+    parameters = _PathParameters(
+        l1_ratio, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
+    )
     return _solve(X, y, sample_weight, parameters)
 
 
@@ -93,12 +98,13 @@ def lasso_path(
     tol: float = 1e-10,
     max_iter: int = 100_000,
     n_jobs: int | None = None,
+    categorical_features: Any = None,
 ) -> tuple[Floats, Floats, Floats]:
     """The exact lasso at each of a sequence of alphas, with no intercept.
 
     Parameters
     ----------
-    X, y, alphas, eps, sample_weight, positive, standardize, penalty_factor, tol, max_iter, n_jobs
+    X, y, alphas, eps, sample_weight, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
         As for `enet_path`.
 
     Returns
@@ -113,7 +119,9 @@ def lasso_path(
     >>> alphas, coefs
     (array([2. , 1. , 0.5]), array([[0. , 1. , 1.5]]))
     """
-    parameters = _PathParameters(1.0, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs)
+    parameters = _PathParameters(
+        1.0, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
+    )
     return _solve(X, y, sample_weight, parameters)
 
 
@@ -128,7 +136,8 @@ class _StandardisedPath(tuple[Floats, Floats, Floats]):
 
 def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> tuple[Floats, Floats, Floats]:
     parameters = checked(parameters)
-    data = read_data(X, y, sample_weight, None)
+    selection = parameters.categorical_features
+    data = read_data(X, y, sample_weight, selection and {"categorical_features": selection})
     source: Source
     if isinstance(data, Dataset):
         source, names = data, labels_of(data.X)

@@ -7,7 +7,6 @@ from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.levels.coding import refuse_identifiers
 from fastlr._core.levels.rows import MixedData
-from fastlr._core.memory import ABSORB, TooLargeError
 from fastlr._core.moments.folds import FoldMoments
 from fastlr._inputs.folds import Alphas, ChoiceRule, OptionalSplits
 from fastlr._inputs.parameters import Flag
@@ -40,6 +39,8 @@ class RidgeCV(CrossValidatedModel):
         The intercept is never penalised.
     n_jobs : int, optional
         The number of threads. None and -1 mean every core.
+    categorical_features : list of str or int, optional
+        Columns to treat as factors, by name or position, besides those with a categorical dtype.
 
     Attributes
     ----------
@@ -92,10 +93,7 @@ class RidgeCV(CrossValidatedModel):
         """Leave-one-out decomposes a dense matrix."""
         assert data.X.coding
         refuse_identifiers(data.X.coding, data.X.level_weights(data.weights) > 0, data.X.n_rows, "Leave-one-out")
-        try:
-            return super()._solve_mixed(data)
-        except TooLargeError as error:
-            raise ValueError(f"{error} {ABSORB}") from None
+        return super()._solve_mixed(data)
 
     def _solve_cv(self, data: Dataset, names: list[str] | None, folds: list[Fold]) -> Solution:
         return self._search().by_folds(data, folds)

@@ -12,15 +12,20 @@ from numpy.typing import NDArray
 from fastlr._core.data import Indices
 from fastlr._core.memory import ABSORB
 
+RENDERED_DTYPES = "M8[us]", "m8[us]", "O"
+MIDNIGHT = " 00:00:00"  # The labels of dates leave it out.
 _QUICK_TO_FACTOR = 2_048  # levels
 
 
 @dataclass(eq=False)
 class Levels:
-    """Distinct labels: numbers, or text. `is_rendered` marks text that stands for dates, intervals or the like."""
+    """Distinct labels: numbers, or text.
+
+    Text that stands for times, durations or other objects has `rendered_from`, their dtype among `RENDERED_DTYPES`.
+    """
 
     labels: NDArray[Any]
-    is_rendered: bool = False
+    rendered_from: str | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -52,7 +57,7 @@ class Levels:
         labels = np.concatenate([self.labels, new])
         if all((part.labels[1:] > part.labels[:-1]).all() for part in (self, other)):
             labels.sort(kind="stable")
-        return Levels(labels, self.is_rendered or other.is_rendered)
+        return Levels(labels, self.rendered_from or other.rendered_from)
 
 
 def level_spans(sizes: Sequence[int]) -> list[range]:
@@ -63,8 +68,8 @@ def level_spans(sizes: Sequence[int]) -> list[range]:
 class Coding:
     """`levels` holds the factors among X's `n_columns` by position. Some levels may occur in no row.
 
-    Levels are numbered factor by factor, from the smallest factor to the largest. A *slot* is a numeric column, or after
-    those a level. A *term* is a slot that has a coefficient.
+    Levels are numbered factor by factor, from the smallest factor to the largest. A *slot* is a numeric column, or
+    after those a level. A *term* is a slot that has a coefficient.
     """
 
     n_columns: int
@@ -112,11 +117,8 @@ class Coding:
         names = [self.name(column) for column in range(self.n_columns) if column not in self.levels] or [""]
         names += [""] * self.n_levels
         for column in set(self.columns_of(terms).tolist()) & self.levels.keys():
-            name, start, labels = (
-                self.name(column),
-                self.n_numeric + self.spans[column].start,
-                self.levels[column].labels,
-            )
+            name, labels = self.name(column), self.levels[column].labels
+            start = self.n_numeric + self.spans[column].start
             names[start : start + len(labels)] = [f"{name}[{label}]" for label in labels.tolist()]
         return [names[term] for term in terms.tolist()]
 

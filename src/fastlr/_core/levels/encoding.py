@@ -18,8 +18,8 @@ class Absorbed:
     """The factors that were fitted without coefficients, and what inference needs of that fit.
 
     `effects` has a row for every level of the coding, and a column for each target. `within` is the table of what the
-    effects leave of the terms and targets. `inner` holds the effects on each of those columns, for the levels of all the
-    absorbed factors but the largest. `is_kept` marks the levels that have rows left once the singletons are out;
+    effects leave of the terms and targets. `inner` holds the effects on each of those columns, for the levels of all
+    the absorbed factors but the largest. `is_kept` marks the levels that have rows left once the singletons are out;
     `log_weight` and `total_norms`, which is each target's about its mean, are of those `n_kept` rows.
     """
 

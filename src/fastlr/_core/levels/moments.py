@@ -171,7 +171,8 @@ def added(first: object, second: object) -> LevelMoments:
     if not (isinstance(first, LevelMoments) and first.coding and isinstance(second, LevelMoments) and second.coding):
         coding: Any = getattr(first, "coding", None) or getattr(second, "coding", None)
         raise mixed_kinds_error(coding.name(min(coding.levels)))
-    return _combined([first, second], first.numeric + second.numeric, first.coding.merged(second.coding))
+    merged = first.coding.merged(second.coding)  # It refuses other factors, whose tables would not add.
+    return _combined([first, second], first.numeric + second.numeric, merged)
 
 
 def _combined(parts: list[LevelMoments], total: MomentTable, coding: Coding) -> LevelMoments:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._core.levels.coding import Coding, Levels
+from fastlr._core.levels.coding import RENDERED_DTYPES, Coding, Levels
 from fastlr._core.levels.encoding import Absorbed, Encoding
 from fastlr._core.levels.moments import LevelMoments, padded
 from fastlr._core.levels.pairs import regrouped
@@ -93,14 +93,14 @@ def _coding_fields(coding: Coding) -> State:
         "names": np.array(coding.names, dtype=object) if coding.names else None,
         "columns": list(coding.levels),
         "labels": [levels.labels for levels in coding.levels.values()],
-        "is_rendered": [levels.is_rendered for levels in coding.levels.values()],
+        "rendered_from": [levels.rendered_from for levels in coding.levels.values()],
     }
 
 
 def _coding_from(fields: Any) -> Coding:
-    check_keys(fields, {"n_columns", "names", "columns", "labels", "is_rendered"}, "Its factors")
+    check_keys(fields, {"n_columns", "names", "columns", "labels", "rendered_from"}, "Its factors")
     count, names, columns, labels, rendered = (
-        fields[key] for key in ("n_columns", "names", "columns", "labels", "is_rendered")
+        fields[key] for key in ("n_columns", "names", "columns", "labels", "rendered_from")
     )
     is_valid = is_integer(count) and count < 2**24 and _are_positions(columns, count)
     require(is_valid and (names is None or are_strings(names, count)), "The columns of its factors are not valid.")
@@ -108,7 +108,9 @@ def _coding_from(fields: Any) -> Coding:
     require(
         is_valid and all(map(_are_labels, labels)), "Each of its factors must have distinct numbers or text as labels."
     )
-    levels = dict(zip(columns, map(Levels, labels, map(bool, rendered)), strict=True))
+    is_valid = all(dtype is None or (type(dtype) is str and dtype in RENDERED_DTYPES) for dtype in rendered)
+    require(is_valid, "The dtypes of its labels are not valid.")
+    levels = dict(zip(columns, map(Levels, labels, rendered), strict=True))
     return Coding(count, levels, None if names is None else list(names))
 
 
@@ -120,9 +122,8 @@ def _are_positions(values: Any, count: int) -> bool:
 def _are_labels(labels: Any) -> bool:
     if not (isinstance(labels, np.ndarray) and labels.ndim == 1):
         return False
-    return (labels.dtype.kind in "bif" or are_strings(labels, len(labels))) and 0 < len(set(labels.tolist())) == len(
-        labels
-    )
+    is_valid = labels.dtype.kind in "bif" or are_strings(labels, len(labels))
+    return is_valid and 0 < len(set(labels.tolist())) == len(labels)
 
 
 def _numbers(fields: State, name: str, shape: tuple[int, ...]) -> Any:
