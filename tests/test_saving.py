@@ -51,6 +51,9 @@ def assert_same(a, b):
         assert a.keys() == b.keys()
         for key in a:
             assert_same(a[key], b[key])
+    elif isinstance(a, list):
+        for one, other in zip(a, b, strict=True):
+            assert_same(one, other)
     else:
         assert_array_equal(a, b, strict=True)
 
@@ -191,8 +194,8 @@ def scratch(tmp_path_factory):
     return tmp_path_factory.mktemp("saved") / "model.json"
 
 
-def released(name):
-    return (FIXTURES / "version-1" / f"{name}.json").read_bytes()
+def released(name, version=1):
+    return (FIXTURES / f"version-{version}" / f"{name}.json").read_bytes()
 
 
 def test_other_line_endings_are_harmless(scratch):
@@ -235,9 +238,9 @@ def places(node):
 ARRAY = {"type": "array", "dtype": "float64", "shape": [2], "values": [1.0, 2.0]}
 
 
-@each_class
-def test_edits_with_a_mended_checksum_never_give_a_broken_model(name, scratch):
-    document = json.loads(released(name))
+@pytest.mark.parametrize(("name", "version"), [("Moments", 1), *((name, VERSION) for name in NAMES)])
+def test_edits_with_a_mended_checksum_never_give_a_broken_model(name, version, scratch):
+    document = json.loads(released(name, version))
     del document["sha256"]
     for parent, key in places(document):
         original = parent[key]
