@@ -7,7 +7,7 @@ from fastlr._reports.summary import Summary, intervals, summary_of
 
 
 class InferenceMixin:
-    """Standard errors and intervals, from the model's `moments_`."""
+    """Standard errors and intervals, from the moments that the fit kept."""
 
     def summary(
         self,
@@ -28,6 +28,10 @@ class InferenceMixin:
         inference and is named in the notes. Under the robust covariances so has one that rests on a single row or
         cluster, and there is then no F test. Tests use Student's t under every covariance, with one degree of
         freedom less than there are clusters when clustered.
+
+        With `absorb`, the table has neither the effects nor an intercept. Degrees of freedom and corrections are
+        fixest's defaults: rows alone in a level do not count, and nor do effects nested in a cluster in the
+        small-sample factor. "HC2" and "HC3" are then refused, since they need the effects' leverage.
 
         Parameters
         ----------
@@ -76,8 +80,8 @@ class InferenceMixin:
     ) -> tuple[Floats, Floats]:
         """The lower and upper ends of an interval around each prediction, under the classical assumptions.
 
-        A row that breaks a dependency among the training columns, such as a category never seen, gets
-        (-inf, inf): the data says nothing about it.
+        A row that breaks a dependency among the training columns, or has a level that training never saw, gets
+        (-inf, inf): the data says nothing about it. A model with `absorb` is refused.
 
         Parameters
         ----------

@@ -118,9 +118,10 @@ def lasso_path(
 
 
 class _StandardisedPath(tuple[Floats, Floats, Floats]):
-    """Tells `plot_path` the columns' standard deviations."""
+    """Tells `plot_path` the columns' standard deviations, and the names of factors' terms."""
 
-    scale_: Floats
+    scale_: Floats | None
+    terms_: list[str] | None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return tuple, (tuple(self),)  # Pickles hold no private names.
@@ -130,6 +131,7 @@ def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> t
     parameters = checked(parameters)
     data = read_data(X, y, sample_weight, None)
     source: Source
+    terms = None
     if isinstance(data, Dataset):
         source, names = data, labels_of(data.X)
     else:
@@ -139,13 +141,14 @@ def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> t
         is_summed = sums_levels(data.X.n_rows, data.X.numeric.n_columns, len(weights), is_lasso=True)
         source = level_moments(data, parameters.n_jobs) if is_summed else encoding.dataset(data)
         parameters, names = for_terms(parameters, encoding), None
+        terms = encoding.coding.names_of(encoding.terms)
     options = as_lasso_options(parameters, parameters.l1_ratio, source.n_features, names)
     grid, paths, scale = solve_paths(source, parameters.alphas, parameters.eps, options)
     if warning := convergence_warning((path.relative_gaps for path in paths), options):
         warn_unconverged(warning)
     gaps = paths[0].gaps if len(paths) == 1 else np.array([path.gaps for path in paths])
     result = grid, paths[0].coef.T if data.y.ndim == 1 else np.array([path.coef.T for path in paths]), gaps
-    if scale is not None:
+    if scale is not None or terms:
         result = _StandardisedPath(result)
-        result.scale_ = scale
+        result.scale_, result.terms_ = scale, terms
     return result

@@ -23,6 +23,7 @@ def axes_or_new(ax: Any, height: float = 4.2) -> Any:
 
 def plain_label(name: str) -> str:
     """A column's name as Matplotlib must get it to show it as it is, and not as a formula."""
+    name = " ".join(name.splitlines())
     if len(name) > _LONGEST_LABEL:
         name = f"{name[: _LONGEST_LABEL // 2]}…{name[1 - _LONGEST_LABEL // 2 :]}"
     return name.replace("$", r"\$")

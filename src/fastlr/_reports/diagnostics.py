@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 
 from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.levels.encoding import Encoding
+from fastlr._core.levels.rows import MixedData
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.precision import RESIDUAL_ROUNDING
 from fastlr._inputs.pairing import first_index
-from fastlr._reports.fitted import PERFECT_FIT, check_target_count, choose_target, rows_in_memory
+from fastlr._reports.fitted import (
+    PERFECT_FIT,
+    check_target_count,
+    choose_target,
+    encoding_of,
+    rows_in_memory,
+    with_a_term,
+)
 from fastlr._reports.residual_plot import plot_residuals
 from fastlr._reports.table import Table
 from fastlr._solvers.inference import residual_tests
@@ -19,6 +28,11 @@ from fastlr._solvers.inference.rows import design_leverages
 from fastlr._solvers.plan import has_table
 
 _SIGNIFICANT = 0.05
+_ABSORBED = (
+    "Breusch-Pagan leaves the absorbed columns out, and there is no leverage: for those, list the columns in "
+    "categorical_features instead. Effects fitted to a few rows each make their residuals negatively correlated, "
+    "which Durbin-Watson takes at face value. Training rows that are alone in a level are left out."
+)
 _TESTS = ("skewness", "kurtosis", "shapiro_p", "jarque_bera_p", "durbin_watson", "breusch_pagan_p")
 
 
@@ -39,7 +53,8 @@ class Diagnostics:
     table : Table
         The same, as ``statistic``, ``value`` and ``meaning``.
     rows, fitted, residuals, leverage : ndarray
-        For the rows of positive weight. `leverage` is that of X, and None if X is too wide to have any.
+        For the rows of positive weight. `leverage` is that of X, and None if X is too wide to have any
+        or the model absorbs effects.
     index : pandas.Index or None
         The data's own, in which `rows` are positions. It names the rows in the plot.
 
@@ -108,7 +123,8 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
     """
     if isinstance(model, type) or not hasattr(model, "predict"):
         raise TypeError(f"diagnose needs a fitted model with a predict method; got {type(model).__name__}.")
-    data = rows_in_memory(X, y, sample_weight, "diagnose")
+    given = rows_in_memory(model, X, y, sample_weight, "diagnose")
+    data, encoding = given if isinstance(given, Dataset) else given.numeric, encoding_of(model)
     predictions = np.asarray(model.predict(X), dtype=np.float64).reshape(data.X.n_rows, -1)
     check_target_count(data, predictions.shape[1])
     target = choose_target(target, data.n_targets)
@@ -117,6 +133,13 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
     if not np.isfinite(residuals).all():
         data.refuse_non_finite()
         raise ValueError("The model's predictions are not all finite, so it has no residuals to test.")
+
+    is_numeric, is_absorbed = np.ones(data.n_features, bool), bool(encoding and encoding.absorbed)
+    if isinstance(given, MixedData):
+        if encoding and is_absorbed:
+            given = _without_singletons(encoding, given, residuals)
+        own = _own_encoding(model, given)
+        data, is_numeric = own.dataset(given), own.terms < own.coding.n_numeric
 
     rows, roots = np.arange(len(residuals)), np.float64(1.0)
     kept: slice | Indices = slice(None)
@@ -127,15 +150,15 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
     # In units of the largest residual, fourth powers stay within float64's range.
     unit = np.abs(residuals).max() or 1.0
     scaled = residuals / unit
-    table, leverage = _read_design(model, data, scaled**2)
-    noise = _rounding_level(model, target, observed[kept], table) * np.mean(roots, where=roots > 0)
+    table, leverage = _read_design(model, data, scaled**2, has_leverage=not is_absorbed)
+    noise = _rounding_level(model, target, observed[kept], table, is_numeric) * np.mean(roots, where=roots > 0)
     statistics, notes = _test(scaled[kept], noise / unit, table, getattr(model, "n_jobs", None))
     statistics = {"mean": float(scaled[kept].mean() * unit)} | statistics
     meanings = _meanings(statistics, unit * scaled[kept].std(), len(rows))
     columns: dict[str, Any] = {"statistic": list(statistics), "value": list(statistics.values()), "meaning": meanings}
     return Diagnostics(
         **statistics,
-        table=Table(columns, f"Residuals of {len(rows):,} rows", notes),
+        table=Table(columns, f"Residuals of {len(rows):,} rows", [*notes, _ABSORBED] if is_absorbed else notes),
         rows=rows,
         fitted=fitted[kept],
         residuals=residuals[kept],
@@ -144,7 +167,32 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
     )
 
 
-def _read_design(model: Any, data: Dataset, squares: Floats) -> tuple[MomentTable | None, Floats | None]:
+def _own_encoding(model: Any, data: MixedData) -> Encoding:
+    """With the levels of these rows, which need not be those of training, and without absorbed columns."""
+    coding, weights, fitted = data.X.coding, data.X.level_weights(data.weights), encoding_of(model)
+    assert coding
+    absorbed = fitted.absorbed.columns if fitted and fitted.absorbed else []
+    with_reference = sorted(coding.levels)[0 if absorbed or getattr(model, "fit_intercept", True) else 1 :]
+    return with_a_term(Encoding(coding, weights, coding.terms(weights > 0, with_reference, absorbed)))
+
+
+def _without_singletons(encoding: Encoding, data: MixedData, residuals: Floats) -> MixedData:
+    """The fit passes through them, which tells them from held-out rows of the same levels."""
+    assert encoding.absorbed
+    assert data.X.coding
+    places, is_alone = encoding.find(data.X), np.zeros(len(residuals), bool)
+    is_dropped = (places >= 0) & ~encoding.absorbed.is_kept[places]
+    for (column, span), codes in zip(data.X.coding.spans.items(), data.X.codes, strict=True):
+        if column in encoding.absorbed.columns:
+            is_alone |= is_dropped[span.start : span.stop][codes]
+    is_alone &= np.abs(residuals) <= 1e-6 * np.abs(residuals).max()
+    weights = ~is_alone * (1.0 if data.weights is None else data.weights)
+    return replace(data, weights=weights) if is_alone.any() and weights.any() else data
+
+
+def _read_design(
+    model: Any, data: Dataset, squares: Floats, has_leverage: bool
+) -> tuple[MomentTable | None, Floats | None]:
     """The moments of X and the squared residuals, each row counting once; and the leverages of X."""
     if not has_table(data.X):
         return None, None
@@ -153,14 +201,18 @@ def _read_design(model: Any, data: Dataset, squares: Floats) -> tuple[MomentTabl
     weighted = table = accurate_moments(data, n_jobs)
     if data.weights is not None:
         table = accurate_moments(replace(data, weights=data.weights > 0), n_jobs)
+    if not has_leverage:
+        return table, None
     return table, design_leverages(Basis(weighted, getattr(model, "fit_intercept", True), n_jobs), data)
 
 
-def _rounding_level(model: Any, target: int, y: Floats, table: MomentTable | None) -> float:
+def _rounding_level(model: Any, target: int, y: Floats, table: MomentTable | None, is_numeric: Any) -> float:
     """The spread that residuals can have from the arithmetic of the fit and of its predictions alone."""
     size = np.abs(y).mean()
     if table is not None and hasattr(model, "coef_"):
-        size += np.abs(np.atleast_2d(model.coef_)[target]) @ np.hypot(table.mean, table.std)[:-1]
+        encoding, sizes = encoding_of(model), np.hypot(table.mean, table.std)[:-1][is_numeric]
+        coef = np.atleast_2d(encoding.effects(model.coef_)[0] if encoding else model.coef_)[target]
+        size += np.abs(coef) @ sizes if len(coef) == len(sizes) else 0.0
     return float(max(RESIDUAL_ROUNDING * size, 1e-13 * np.ptp(y)))
 
 

@@ -42,7 +42,7 @@ def plot_path(model: Any, ax: Any = None, *, target: int | None = None) -> Any:
     """
     if isinstance(model, tuple) and len(model) == 3:
         alphas, paths, chosen = np.asarray(model[0]), np.asarray(model[1]), None
-        names = column_labels(None, paths.shape[-2])
+        names = column_labels(getattr(model, "terms_", None), paths.shape[-2])
     else:
         paths = _attribute(model, "coef_path_", "plot_path", "RidgeCV, LassoCV or ElasticNetCV")
         alphas, chosen, names = _at_chosen_ratio(model, model.alphas_, 1), model.alpha_, feature_labels(model)

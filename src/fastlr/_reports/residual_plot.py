@@ -48,7 +48,7 @@ def plot_residuals(
 
     if leverage is None:
         _draw_with_trend(bottom_right, rows.astype(np.float64), standardized)
-        bottom_right.set(title="Residuals in row order (X is too wide for leverage)", xlabel="Row")
+        bottom_right.set(title="Residuals in row order (X is too wide for leverage, or absorbed)", xlabel="Row")
     else:
         free = leverage < 1
         _draw_leverage(bottom_right, leverage[free], standardized[free], rows[free], index, n_parameters)

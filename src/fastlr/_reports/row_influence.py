@@ -6,7 +6,7 @@ import numpy as np
 
 from fastlr._core.data import Floats
 from fastlr._inputs.pairing import first_index
-from fastlr._reports.fitted import PERFECT_FIT, basis_of, regression_of, training_data
+from fastlr._reports.fitted import PERFECT_FIT, as_terms, basis_of, refuse_absorbed, regression_of, training_data
 from fastlr._reports.table import Table, format_number, list_names, row_names
 from fastlr._solvers.inference.classical import Regression
 from fastlr._solvers.inference.rows import measure_influence
@@ -18,6 +18,7 @@ def influence(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: 
     Parameters
     ----------
     model : LinearRegression
+        Without `absorb`.
     X, y, sample_weight
         As they went to ``fit``.
     target : int, optional
@@ -37,8 +38,9 @@ def influence(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: 
     >>> influence(LinearRegression().fit(X, y), X, y)["leverage"]
     array([0.38, 0.28, 0.22, 0.2 , 0.92])
     """
+    refuse_absorbed(model, "influence", "Fit again, and ")
     fit = regression_of(model, basis_of(model, "influence"), target)
-    data = training_data(model, X, y, sample_weight, "influence")
+    data = as_terms(model, training_data(model, X, y, sample_weight, "influence"))
     leverage, studentized, cooks = measure_influence(fit, data, model.n_jobs)
     columns = {"leverage": leverage, "studentized": studentized, "cooks_distance": cooks}
     index = first_index(X, y)

@@ -6,24 +6,29 @@ from typing import Any
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Floats
-from fastlr._core.prediction import predict
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.levels.rows import MixedData
 from fastlr._inputs.data import as_weights, is_dask
 from fastlr._inputs.groups import cluster_codes
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Rule, is_integer, one_of
 from fastlr._reports.fitted import (
     LEVEL,
+    as_terms,
     basis_of,
+    encoding_of,
     factor_terms,
     feature_labels,
+    refuse_absorbed,
     regression_of,
     training_data,
+    with_a_term,
 )
 from fastlr._reports.summary_text import no_freedom, notes_of, title_of
 from fastlr._reports.table import Table
 from fastlr._reports.wald import WaldTest, wald_test
 from fastlr._solvers.inference import sandwich
+from fastlr._solvers.inference.absorbed import AbsorbedRows, require_rows
 from fastlr._solvers.inference.classical import Errors, Regression, mean_variances
 from fastlr._solvers.inference.covariance import Covariance
 from fastlr._solvers.inference.rows import require_fitted_rows
@@ -46,15 +51,19 @@ class Summary:
         The covariance of the coefficients, in the table's order, and read-only. A term without a standard error has
         NaN in its row and column.
     r2, adj_r2 : float
-        About the mean of y, or about zero if the model has no constant term.
+        About the mean of y, or about zero if the model has no constant term. Absorbed effects are part of the model.
+    within_r2 : float
+        The share that the terms explain of what absorbed effects leave of y. NaN without `absorb`.
     f, f_p : float
-        The test that all coefficients but the intercept are zero, under the chosen covariance.
+        The test that all coefficients but the intercept are zero, under the chosen covariance. It leaves absorbed
+        effects free.
     sigma : float
         The residual standard deviation, for a row of weight 1.
     aic, bic : float
         From the normal likelihood. They count the independent coefficients and the intercept, but not sigma.
     df_resid, n_obs : int
         The residual degrees of freedom, and the rows of positive weight, or the sum of frequency weights.
+        Rows that are alone in an absorbed level do not count.
     cov_type : str
     level : float
     has_intercept : bool
@@ -83,6 +92,7 @@ class Summary:
     # Version 1 pickles have neither. The first holds the fields of a Covariance, a class that pickles must not name.
     _covariance_fields: dict[str, Any] | None = None
     _factors: dict[str, list[str]] | None = None
+    within_r2: float = np.nan
 
     @cached_property
     def cov(self) -> Floats:
@@ -157,26 +167,41 @@ def summary_of(
     level = LEVEL.check("level", level)
     _check_covariance_options(cov_type, data, groups, lags)
     _WEIGHTS.check("weights", weights)
+    if cov_type in ("HC2", "HC3"):
+        refuse_absorbed(model, f"cov_type={cov_type!r}", "Use 'HC1' or 'cluster', or ")
     fit = regression_of(model, basis_of(model, "summary"), target)
     if weights == "frequency":
-        _check_frequencies(fit, cov_type)
+        _check_frequencies(fit, cov_type, has_rows=data[0] is not None)
         fit = fit.with_frequencies()
     if data[0] is None:
+        require_rows(fit)
         return _report(model, fit, fit.classical_errors(), cov_type, level)
-    rows = training_data(model, *data, f"summary(X, y, cov_type={cov_type!r})")
+    rows, codes = training_data(model, *data, f"summary(X, y, cov_type={cov_type!r})"), []
     if fit.has_frequencies:
         _require_whole_weights(rows)
+    if cov_type == "cluster":
+        check_row_order(X=data[0], y=data[1], groups=groups)
+        codes = cluster_codes(groups, rows.X.n_rows)
+    if not (fit.effects and isinstance(rows, MixedData)):
+        return _report(model, fit, _errors(fit, as_terms(model, rows), cov_type, codes, lags), cov_type, level)
+    absorbed = AbsorbedRows(fit, with_a_term(model._encoding), rows)
+    if codes:
+        errors = absorbed.clustered_errors(codes, lambda: model._predictor()(rows.X, model.n_jobs))
+    else:
+        errors = _errors(*absorbed.within(), cov_type, codes, lags)
+    return _report(model, absorbed.fit, errors, cov_type, level)
+
+
+def _errors(fit: Regression, rows: Dataset, cov_type: str, codes: list[Indices], lags: int | None) -> Errors:
     if cov_type == "classical":
         require_fitted_rows(fit, rows)
-        errors = fit.classical_errors()
-    elif cov_type == "cluster":
-        check_row_order(X=data[0], y=data[1], groups=groups)
-        errors = sandwich.clustered_errors(fit, rows, cluster_codes(groups, rows.X.n_rows))
-    elif lags is not None:
-        errors = sandwich.autocorrelated_errors(fit, rows, int(lags))
-    else:
-        errors = sandwich.heteroskedastic_errors(fit, rows, cov_type)
-    return _report(model, fit, errors, cov_type, level)
+        return fit.classical_errors()
+    if codes:
+        index = None if rows.weights is None or rows.weights.all() else np.flatnonzero(rows.weights)
+        return sandwich.clustered_errors(fit, rows, sandwich.cluster_ways(codes, index))
+    if lags is not None:
+        return sandwich.autocorrelated_errors(fit, rows, int(lags))
+    return sandwich.heteroskedastic_errors(fit, rows, cov_type)
 
 
 def _check_covariance_options(cov_type: str, data: tuple[Any, Any, Any], groups: Any, lags: Any) -> None:
@@ -201,7 +226,12 @@ def _check_covariance_options(cov_type: str, data: tuple[Any, Any, Any], groups:
             )
 
 
-def _check_frequencies(fit: Regression, cov_type: str) -> None:
+def _check_frequencies(fit: Regression, cov_type: str, has_rows: bool) -> None:
+    if fit.effects and fit.effects.n_singletons and fit.basis.is_weighted and not has_rows:
+        raise ValueError(
+            "Some rows are alone in an absorbed level, and with weights='frequency' only those of weight 1 are left "
+            "out. To tell which, pass the data: summary(X, y, sample_weight=..., weights='frequency')."
+        )
     if cov_type == "HAC":
         raise ValueError(
             "cov_type='HAC' has no meaning with weights='frequency': the copies of a row have no places in time. "
@@ -216,7 +246,7 @@ def _check_frequencies(fit: Regression, cov_type: str) -> None:
         )
 
 
-def _require_whole_weights(rows: Dataset) -> None:
+def _require_whole_weights(rows: Dataset | MixedData) -> None:
     if rows.weights is not None and (is_fraction := rows.weights != np.rint(rows.weights)).any():
         row = is_fraction.argmax()
         raise ValueError(
@@ -227,8 +257,8 @@ def _require_whole_weights(rows: Dataset) -> None:
 def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: float) -> Summary:
     from scipy.special import fdtrc, stdtr
 
-    shown = slice(0 if fit.basis.fit_intercept else 1, None)
     terms = np.array(["intercept", *feature_labels(model)], dtype=object)
+    shown = slice(0 if fit.has_intercept else 1, len(terms))
     coef, std_err = fit.in_user_units[shown], errors.std_err[shown]
     t = np.full(len(coef), np.nan) if fit.is_perfect else coef / std_err
     margin = _t_quantile(level, errors.df) * std_err
@@ -238,8 +268,9 @@ def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: f
     rows_per_df = (fit.n_obs - fit.has_constant) / fit.df_resid if fit.df_resid > 0 else np.nan
     deviance = fit.deviance if fit.df_resid > 0 else np.nan
     statistics = {
-        "r2": 1 - fit.unexplained,
-        "adj_r2": 1 - fit.unexplained * rows_per_df,
+        "r2": 1 - fit.whole_unexplained,
+        "adj_r2": 1 - fit.whole_unexplained * rows_per_df,
+        "within_r2": 1 - fit.unexplained if fit.effects else np.nan,
         "f": errors.f,
         "f_p": float(fdtrc(fit.df_model, errors.df, errors.f)),
         "sigma": fit.sigma,
@@ -254,7 +285,7 @@ def _report(model: Any, fit: Regression, errors: Errors, cov_type: str, level: f
         n_obs=fit.n_obs,
         cov_type=cov_type,
         level=level,
-        has_intercept=fit.basis.fit_intercept,
+        has_intercept=fit.has_intercept,
         _covariance_fields=vars(fit.covariance(errors, shown)),
         _factors=factor_terms(model),
     )
@@ -271,16 +302,25 @@ def intervals(model: Any, X: Any, level: float, kind: str, sample_weight: Any) -
     one_of("prediction", "confidence").check("kind", kind)
     if is_dask(X):
         raise TypeError("predict_interval reads the rows in this process. Pass X.compute().")
+    refuse_absorbed(model, "predict_interval", "Fit again, and ")
     basis = basis_of(model, "predict_interval")
     fits = [regression_of(model, basis, target) for target in range(basis.table.n_targets)]
     if fits[0].df_resid <= 0:
         raise ValueError(no_freedom(fits[0]))
-    features = model._features(X)
-    centre = predict(features, model.coef_, model.intercept_, model.n_jobs)
+    features, is_unseen = model._columns(X), []
+    centre = model._predictor()(features, model.n_jobs)
+    if encoding := encoding_of(model):
+        is_new = encoding.find(features) < 0
+        is_unseen = [
+            is_new[at.start : at.stop][codes] for at, codes in zip(features.spans, features.codes, strict=True)
+        ]
+        features = with_a_term(encoding).features(features)
     check_row_order(X=X, sample_weight=sample_weight)
     weights = 1.0 if sample_weight is None else as_weights(sample_weight, features.n_rows)
     with np.errstate(divide="ignore", over="ignore", invalid="ignore"):
         variances = mean_variances(basis, features)
+        for rows in is_unseen:
+            variances[rows] = np.inf
         if kind == "prediction":
             variances += 1 / basis.stored_weights(weights)
         margin = np.column_stack([fit.prediction_errors(variances) for fit in fits])

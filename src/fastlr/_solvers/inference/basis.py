@@ -5,16 +5,18 @@ loses only as many digits as X's condition, not its square. All values are in th
 differ from the user's by powers of two and keep squares within float64's range.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from fastlr._core.data import EPSILON, Features, Floats, Indices
+from fastlr._core.data import EPSILON, Features, Floats, Indices, shift_columns
+from fastlr._core.levels.rows import Codes
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import FLOP_COST, run_pieces
-from fastlr._kernels import Projection
+from fastlr._kernels import Matrix, Projection
 from fastlr._solvers.least_squares.elimination import invert
 from fastlr._solvers.least_squares.normal_equations import NormalFit, solve_normal_equations
 
@@ -93,19 +95,33 @@ class Basis:
         return self.units.inverse.weight(np.asarray(weights, dtype=np.float64))
 
 
-class Projector:
-    """Multiplies rows [x − mean, 1] by a matrix."""
+def sparse_rows(basis: Basis, X: Features, directions: Floats) -> tuple[Any, Floats]:
+    """X with only the columns far from zero centred, and the offset that stands for the others' means and the 1."""
+    mean, is_far = basis.mean[: X.n_columns], basis.system.is_far_from_zero
+    rows = shift_columns(X.row_blocks()[0], basis.units.feature(mean * is_far))
+    return rows, directions[-1] - (mean * ~is_far) @ directions[:-1]
 
-    def __init__(self, basis: Basis, X: Features, directions: Floats) -> None:
+
+class Projector:
+    """Multiplies rows [x − mean, 1] by a matrix.
+
+    `levels` holds factors' codes, each with its levels' stored effects on x, which are then taken from the rows.
+    """
+
+    def __init__(
+        self, basis: Basis, X: Features, directions: Floats, levels: Sequence[tuple[Codes, Floats]] = ()
+    ) -> None:
         p, self.n_jobs = X.n_columns, basis.n_jobs
         self.n_rows, self.rank = X.n_rows, directions.shape[1]
         self.step = max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // max(directions.shape))
         self.row_cost = FLOP_COST / 2 * (p + 16) * (self.rank + 16)
-        shift, offset = basis.mean[:p], directions[p]
-        if X.is_sparse and not basis.system.is_far_from_zero.any():
-            shift, offset = np.zeros(p), offset - shift @ directions[:p]
-        shift, slopes = basis.units.feature(shift), basis.units.per_feature(directions[:p].T).T
-        self.projection = Projection(X.matrix(), shift, offset, slopes)
+        self.levels = [(codes, effects @ directions[:p]) for codes, effects in levels]
+        slopes = basis.units.per_feature(directions[:p].T).T
+        if X.is_sparse:
+            rows, offset = sparse_rows(basis, X, directions)
+            self.projection = Projection(Matrix([rows]), np.zeros(p), offset, slopes)
+        else:
+            self.projection = Projection(X.matrix(), basis.units.feature(basis.mean[:p]), directions[p], slopes)
 
     def blocks(self, count: int | None = None) -> Iterator[slice]:
         count = self.n_rows if count is None else count
@@ -116,10 +132,16 @@ class Projector:
 
         Ahead of them comes the sum of the squares of the first `summed`, which are then left out.
         """
-        out = np.empty((1 + self.rank - summed, block.stop - block.start))
+        in_kernel = 0 if self.levels else summed
+        out = np.empty((1 + self.rank - in_kernel, block.stop - block.start))
 
         def fill(first: int, last: int) -> None:
-            self.projection.fill(out, first, last, summed, block.start + first, index)
+            self.projection.fill(out, first, last, in_kernel, block.start + first, index)
 
         run_pieces(fill, out.shape[1], self.row_cost, self.n_jobs, multiple=48)
-        return out
+        if not self.levels:
+            return out
+        rows = block if index is None else index[block]
+        out[1:] -= np.transpose(sum(effects.take(codes[rows], axis=0) for codes, effects in self.levels))
+        out[summed] = np.square(out[1 : 1 + summed]).sum(axis=0)
+        return out[summed:]

@@ -31,12 +31,24 @@ class Errors:
     n_clusters: tuple[int, ...] = ()
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Effects:
+    """The absorbed columns' names and counts of levels, and y's stored norm about its mean, without the singletons."""
+
+    names: dict[int, str]
+    levels: dict[int, int]
+    n_singletons: int
+    total_norm: float
+
+
 class Regression:
     """A model's fit of one target. Attributes are in the basis's stored units, and results in the user's.
 
     `n_rows` is how many rows of positive weight there are to read. No statistic counts with it: they all take the
     size of the sample from `n_obs` and that of the model from `n_parameters`, except that the small-sample factor of
     clustered errors takes `n_cluster_parameters`. Fits are cached and shared, so change these only on a copy.
+
+    With `effects`, this is the fit of what they leave, and its intercept means nothing.
     """
 
     def __init__(self, basis: Basis, target: int, coef: Floats, intercept: float) -> None:
@@ -54,7 +66,8 @@ class Regression:
         self.has_constant = basis.has_constant
         self.n_rows = self.n_obs = table.n_rows
         self.n_parameters = self.n_cluster_parameters = basis.size
-        self.has_frequencies = False
+        self.has_frequencies, self.log_weight = False, table.log_weight
+        self.effects: Effects | None = None
         self.df_model = basis.size - self.has_constant
 
         norms, sizes = table.norms(), table.sizes()
@@ -76,7 +89,8 @@ class Regression:
     def with_frequencies(self) -> "Regression":
         """The same fit, with a row of weight k counted as k rows. The weights must be whole numbers."""
         fit = copy(self)
-        fit.n_obs, fit.has_frequencies = round(self.basis.total_weight), True
+        singletons = self.effects.n_singletons if self.effects else 0
+        fit.n_obs, fit.has_frequencies = round(self.basis.total_weight) - singletons, True
         return fit
 
     @property
@@ -102,6 +116,19 @@ class Regression:
         return np.nan if self.has_flat_target else min((self.residual_norm / self.total_norm) ** 2, 1.0)
 
     @property
+    def whole_unexplained(self) -> float:
+        """1 − R² of the terms and any absorbed effects together."""
+        if self.effects is None:
+            return self.unexplained
+        norm = self.effects.total_norm
+        is_flat = norm <= RESIDUAL_ROUNDING / 4 * self.term_norms[-1]
+        return np.nan if is_flat else min((self.residual_norm / norm) ** 2, 1.0)
+
+    @property
+    def has_intercept(self) -> bool:
+        return self.basis.fit_intercept and self.effects is None
+
+    @property
     def deviance(self) -> float:
         """−2 times the normal log-likelihood, which has no bound at a perfect fit."""
         if self.is_perfect:
@@ -111,7 +138,7 @@ class Regression:
         if self.has_frequencies:
             return float(self.n_obs * (per_row + self.units.weights * np.log(2)))
         # The precisions' common power of two cancels between the two terms.
-        return float(self.n_obs * per_row - self.basis.table.log_weight)
+        return float(self.n_obs * per_row - self.log_weight)
 
     def classical_errors(self) -> Errors:
         if self.df_model == 0 or self.df_resid <= 0 or self.has_flat_target:

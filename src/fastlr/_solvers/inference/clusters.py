@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlr._core.data import Indices
+from fastlr._core.levels.rows import Codes
 from fastlr._kernels import order_by_code
+
+_FIRST_LOOK = 4096  # rows
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,6 +39,16 @@ class Clusters:
     def order(self) -> Indices:
         """The rows, cluster by cluster."""
         return order_by_code(self.codes, self.starts)
+
+    def contains(self, levels: Codes, n_levels: int) -> bool:
+        """Whether each level of a factor lies within one cluster. The first rows usually show that one does not."""
+        homes = np.empty(n_levels, np.intp)
+        for rows in slice(_FIRST_LOOK), slice(None):
+            own = levels[rows].astype(np.intp)
+            homes[own] = self.codes[rows]
+            if not np.array_equal(homes[own], self.codes[rows]):
+                return False
+        return True
 
     def intersect(self, other: "Clusters") -> "Clusters":
         """Rows stay together if they are together in both."""

@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from fastlr._core.data import EPSILON, Dataset, Floats
+from fastlr._core.data import EPSILON, Dataset, Floats, Indices
+from fastlr._core.levels.coding import refuse_identifiers
+from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.linalg import singular_decomposition, squared_lengths
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
@@ -27,6 +29,28 @@ def inflation_from_moments(table: MomentTable, n_jobs: int | None) -> Floats:
     inverse = invert(table, True, n_jobs)
     factors = squared_lengths(inverse.root * table.norms()[: table.n_features])
     return np.where(inverse.identified, np.maximum(factors, 1.0), np.inf)
+
+
+def generalised_inflation(moments: LevelMoments, n_jobs: int | None) -> tuple[Floats, Indices]:
+    """The logarithm of Fox and Monette's GVIF for each column of X, and the number of its terms.
+
+    det R₁₁·det R₂₂ / det R is det R₁₁·det (R⁻¹)₁₁, so one inverse serves all the columns.
+    """
+    coding, is_seen = moments.coding, moments.counts > 0
+    assert coding
+    refuse_identifiers(coding, is_seen, moments.n_rows, "vif")
+    terms, logs = coding.terms(is_seen, coding.levels), np.full(coding.n_columns, np.inf)
+    owners = coding.columns_of(terms)
+    if len(terms):
+        table = moments.table(terms)
+        inverse, norms = invert(table, True, n_jobs), table.norms()
+        for column in np.unique(owners):
+            own = np.flatnonzero(owners == column)
+            if inverse.identified[own].all():
+                triangle = np.linalg.qr(inverse.root[:, own] * norms[own], mode="r")
+                correlations = table.gram[np.ix_(own, own)] / norms[own] / norms[own, None]
+                logs[column] = 2 * np.log(np.abs(triangle.diagonal())).sum() + np.linalg.slogdet(correlations)[1]
+    return np.maximum(logs, 0.0), np.bincount(owners, minlength=coding.n_columns)
 
 
 def _inflation_of_wide(data: Dataset) -> Floats:

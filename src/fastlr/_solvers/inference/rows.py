@@ -2,17 +2,31 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.data import Dataset, Floats, Indices, refuse_non_finite_targets
+from fastlr._core.levels.rows import Codes
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.precision import LEAST_SLACK, RESIDUAL_ROUNDING
 from fastlr._kernels import deletion_measures
 from fastlr._solvers.inference.basis import HIGH_LEVERAGE, Basis, Projector
 from fastlr._solvers.inference.classical import Regression
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
+
+
+@dataclass(slots=True, eq=False)
+class WithinData(Dataset):
+    """y is what absorbed effects leave of `given_y`. X is as given: a `Projector` takes the `levels` from it."""
+
+    levels: list[tuple[Codes, Floats]] = field(default_factory=list)
+    given_y: Floats | None = None
+
+    def refuse_non_finite(self) -> None:
+        """Demeaning spreads a bad value to other rows, which must not get the blame."""
+        self.X.refuse_non_finite()
+        refuse_non_finite_targets(self.y if self.given_y is None else self.given_y, "y")
 
 
 class FittedRows:
@@ -24,15 +38,16 @@ class FittedRows:
     def __init__(self, fit: Regression, data: Dataset, *, lengths_only: bool = False) -> None:
         basis = fit.basis
         self.fit, self.data, self.summed = fit, data, basis.size if lengths_only else None
-        self.to_stored, (self.lowest, self.highest) = fit.units.inverse, self._allowed_norms()
+        self.to_stored, (self.lowest, self.highest) = fit.units.inverse, allowed_norms(fit)
         self.y = data.y if data.y.ndim == 1 else data.y[:, fit.column - data.X.n_columns]
         self.index = None if data.weights is None or data.weights.all() else np.flatnonzero(data.weights)
         self.count = data.X.n_rows if self.index is None else len(self.index)
         if self.count != fit.n_rows:
-            raise _other_data_error(f"it had {fit.n_rows:,} rows of positive weight, not {self.count:,}")
+            raise other_data_error(f"it had {fit.n_rows:,} rows of positive weight, not {self.count:,}")
         fitted = basis.centred(fit.parameters[1:, None])
         fitted[-1] += basis.mean_rest[fit.column]
-        self.project = Projector(basis, data.X, np.hstack([basis.axes, fitted]))
+        levels = data.levels if isinstance(data, WithinData) else ()
+        self.project = Projector(basis, data.X, np.hstack([basis.axes, fitted]), levels)
 
     def taken(self, positions: Indices | None) -> "FittedRows":
         """Those at these positions, in this order. None takes all."""
@@ -58,7 +73,7 @@ class FittedRows:
                 products[1:] *= np.sqrt(weights)
         if not np.abs(products[-1]).max() <= 2 * self.highest:
             self.data.refuse_non_finite()
-            raise _other_data_error("its residuals were smaller")
+            raise other_data_error("its residuals were smaller")
         return products[1:-1] if self.summed is None else products[0], products[-1]
 
     def __iter__(self) -> Iterator[tuple[slice, Floats, Floats]]:
@@ -69,17 +84,18 @@ class FittedRows:
             rss += np.einsum("i,i", residuals, residuals)
             yield block, coordinates, residuals
         if not self.lowest <= np.sqrt(rss) <= self.highest:
-            raise _other_data_error("its residuals were different")
-
-    def _allowed_norms(self) -> tuple[float, float]:
-        fit = self.fit
-        # Columns that count as dependent may differ by their own rounding, which the residuals then carry.
-        rounding = np.append(fit.basis.table.rounding * ~fit.identified[1:], 0.0) + 4 * RESIDUAL_ROUNDING
-        slack = 1e-7 * fit.residual_norm + rounding @ fit.term_norms
-        return fit.residual_norm - slack, fit.residual_norm + slack
+            raise other_data_error("its residuals were different")
 
 
-def _other_data_error(evidence: str) -> ValueError:
+def allowed_norms(fit: Regression) -> tuple[float, float]:
+    """The range in which the residuals' norm lies if the rows are the fit's own."""
+    # Columns that count as dependent may differ by their own rounding, which the residuals then carry.
+    rounding = np.append(fit.basis.table.rounding * ~fit.identified[1:], 0.0) + 4 * RESIDUAL_ROUNDING
+    slack = 1e-7 * fit.residual_norm + rounding @ fit.term_norms
+    return fit.residual_norm - slack, fit.residual_norm + slack
+
+
+def other_data_error(evidence: str) -> ValueError:
     return ValueError(
         f"This is not the data that the model was fitted on: {evidence}. Pass the same X and y as to fit, "
         "and the same sample_weight if there was one."

@@ -18,7 +18,8 @@ from fastlr._core.parallel import interruptible
 from fastlr._solvers.inference.classical import Errors, Regression
 from fastlr._solvers.inference.clusters import Clusters, signed_intersections
 from fastlr._solvers.inference.covariance import LONE_SHARE, VANISHING
-from fastlr._solvers.inference.rows import FittedRows, leverages
+from fastlr._solvers.inference.rows import FittedRows, WithinData, leverages
+from fastlr._solvers.inference.sparse_clusters import SparseScores
 
 # The sums of all clusters are held at once if they take no more cells than this, or than two for each row.
 _SUM_CELLS = 1 << 22
@@ -71,27 +72,46 @@ def heteroskedastic_errors(fit: Regression, data: Dataset, kind: str) -> Errors:
     return _errors(fit, covariance * correction, fit.df_resid, scores.lone_rows())
 
 
-def clustered_errors(fit: Regression, data: Dataset, codes: Sequence[Indices]) -> Errors:
-    """Liang and Zeger's errors, and for several ways Cameron, Gelbach and Miller's. `codes` has an array for each.
+def cluster_ways(codes: Sequence[Indices], index: Indices | None) -> list[Clusters]:
+    """Each way of clustering the rows that count, which are those of `index`, or all."""
+    ways = [Clusters.of(way if index is None else way[index]) for way in codes]
+    for position, way in enumerate(ways):
+        if way.count < 2:
+            name = "groups" if len(ways) == 1 else f"Column {position} of groups"
+            raise ValueError(f"{name} has only one cluster of positive weight. Clustered errors need at least two.")
+    return ways
 
-    As in pyfixest, the way with the fewest clusters sets the small-sample factor and the degrees of freedom, and a
+
+def clustered_errors(fit: Regression, data: Dataset, ways: Sequence[Clusters]) -> Errors:
+    """Liang and Zeger's errors, and for several ways Cameron, Gelbach and Miller's."""
+    rows, size = FittedRows(fit, data), fit.basis.size
+    covariance, sparse = np.zeros((size, size)), None
+    if data.X.is_sparse and size and not isinstance(data, WithinData):
+        sparse = SparseScores(FittedRows(fit, data, lengths_only=True))
+    for sign, clusters in signed_intersections(ways):
+        if sparse:
+            term, leverage = _outer_sum(sparse.sums(clusters), size), sparse.leverage
+        else:
+            term, leverage = _cluster_covariance(fit, data, clusters)
+        covariance += sign * term
+    # What lies within one intersection lies within one cluster of a way, so the ways show every lone direction.
+    lone = (directions for way in ways for directions in _lone_clusters(rows, leverage, way, sparse))
+    return corrected_errors(fit, covariance, ways, lone)
+
+
+def corrected_errors(fit: Regression, covariance: Floats, ways: Sequence[Clusters], lone: Iterable[Floats]) -> Errors:
+    """As in pyfixest, the way with the fewest clusters sets the small-sample factor and the degrees of freedom, and a
     covariance that is not positive semidefinite is left as it is.
     """
-    rows = FittedRows(fit, data)
-    ways = [Clusters.of(way if rows.index is None else way[rows.index]) for way in codes]
     counts = tuple(way.count for way in ways)
-    if (fewest := min(counts)) < 2:
-        name = "groups" if len(ways) == 1 else f"Column {counts.index(fewest)} of groups"
-        raise ValueError(f"{name} has only one cluster of positive weight. Clustered errors need at least two.")
-    covariance = np.zeros((fit.basis.size, fit.basis.size))
-    for sign, clusters in signed_intersections(ways):
-        term, leverage = _cluster_covariance(fit, data, clusters)
-        covariance += sign * term
-    covariance *= fewest / (fewest - 1) * (fit.n_obs - 1) / max(fit.n_obs - fit.n_cluster_parameters, 1)
-    # What lies within one intersection lies within one cluster of a way, so the ways show every lone direction.
-    lone = (directions for way in ways for directions in _lone_clusters(rows, leverage, way))
-    errors = _errors(fit, covariance, fewest - 1, lone)
+    fewest = min(counts)
+    correction = fewest / (fewest - 1) * (fit.n_obs - 1) / max(fit.n_obs - fit.n_cluster_parameters, 1)
+    errors = _errors(fit, covariance * correction, fewest - 1, lone)
     return errors if fit.is_perfect else replace(errors, n_clusters=counts)
+
+
+def holds_sums(clusters: Clusters, size: int) -> bool:
+    return clusters.count * size <= max(_SUM_CELLS, 2 * len(clusters.codes))
 
 
 def _cluster_covariance(fit: Regression, data: Dataset, clusters: Clusters) -> tuple[Floats, Floats]:
@@ -101,7 +121,7 @@ def _cluster_covariance(fit: Regression, data: Dataset, clusters: Clusters) -> t
     if clusters.count == n:
         scores = _Scores(fit, data)
         blocks = (columns for _, columns in scores)
-    elif clusters.count * size <= max(_SUM_CELLS, 2 * n):
+    elif holds_sums(clusters, size):
         # To scatter the scores costs less than to sort the rows and gather them.
         scores, sums = _Scores(fit, data), np.zeros((size, clusters.count))
         for block, columns in scores:
@@ -129,16 +149,22 @@ def _sorted_sums(scores: _Scores, starts: Indices) -> Iterator[Floats]:
     yield unfinished
 
 
-def _lone_clusters(rows: FittedRows, leverage: Floats, clusters: Clusters) -> Iterator[Floats]:
+def _lone_clusters(
+    rows: FittedRows, leverage: Floats, clusters: Clusters, sparse: SparseScores | None
+) -> Iterator[Floats]:
     """Unit directions that one cluster alone informs: where its block of the hat matrix has an eigenvalue of 1."""
     size, full = rows.fit.basis.size, rows.fit.basis.full_leverage
     # The trace and the norm both bound the eigenvalues, and clear most clusters cheaply.
     suspects = np.flatnonzero(np.bincount(clusters.codes, leverage) > full)
     if not len(suspects):
         return
-    rows, starts = rows.taken(clusters.order()), clusters.starts
+    order, starts = clusters.order(), clusters.starts
+    rows = rows.taken(order)
     for cluster in suspects:
         start, count = int(starts[cluster]), int(clusters.sizes[cluster])
+        if sparse and (found := sparse.lone_directions(order[start : start + count])) is not None:
+            yield found
+            continue
         blocks = (rows.read(slice(start + b.start, start + b.stop))[0] for b in rows.project.blocks(count))
         few = np.hstack(list(blocks)) if count < size else None
         square = _outer_sum(blocks, size) if few is None else few.T @ few
