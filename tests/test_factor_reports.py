@@ -185,3 +185,23 @@ def test_what_absorbing_explains_and_refuses():
     ):
         with pytest.raises(ValueError, match="leverage of the absorbed effects"):
             report()
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float64, 0), (np.float32, 0), (np.float64, 2**45)])
+def test_absorbed_clusters_in_any_layout(dtype, offset):
+    X, y = panel(400, n_numeric=2, rows_per_firm=40)
+    X, options = (X * 64).round().astype(np.int64), options_for("cluster", np.arange(400) % 37)
+    full = LinearRegression(categorical_features=[2, 3, 4]).fit(X, y).summary(X, y, **options)
+    for order in "CF":
+        rows = np.array(X + np.array([offset, 0, 0, 0, 0]), dtype, order=order)
+        ours = LinearRegression(absorb=[2, 3, 4]).fit(rows, y).summary(rows, y, **options)
+        assert_allclose(ours.table["std_err"], full.table["std_err"][1:3], rtol=1e-7)
+
+
+def test_an_absorbed_term_that_rests_on_one_cluster():
+    X, y = panel(400)
+    X["once"] = (X["person"] == 3) * (X["year"] > 2004) * 1.0
+    X = X[["once", "person"]].assign(z=X["x0"] * (X["person"] != 3))
+    summary = LinearRegression(absorb="person").fit(X, y).summary(X, y, cov_type="cluster", groups=X["person"])
+    assert np.isnan(summary.table["std_err"]).tolist() == [True, False]
+    assert "rests on a single cluster" in summary.table.notes[0]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from fastlr._core.levels.encoding import Encoding, add_level_effects
 from fastlr._core.levels.moments import padded
 from fastlr._core.levels.rows import Codes, MixedData
 from fastlr._core.linalg import eigen, reciprocal
+from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import LONGEST_TASK, run_tasks, worthwhile_jobs
 from fastlr._kernels import add_level_sums
 from fastlr._solvers.inference import sandwich
@@ -19,7 +21,7 @@ from fastlr._solvers.inference.classical import Effects, Errors, Regression
 from fastlr._solvers.inference.clusters import Clusters, signed_intersections
 from fastlr._solvers.inference.rows import WithinData, allowed_norms, other_data_error
 
-# Plain predictions give the residuals if their rounding is below this share of them.
+# Plain float64 predictions and sums will do if their rounding is below this share of what the effects leave.
 _PLAIN_ROUNDING = 1e-11
 # A variance above this share of the largest is surely not the rounding of a zero.
 _CLEAR = 1e-8
@@ -75,12 +77,14 @@ class AbsorbedRows:
         self.stored_weights = np.ones(X.n_rows)
         if self.weights is not None:
             self.stored_weights = np.ascontiguousarray(fit.basis.stored_weights(self.weights))
+        self._plain_columns = _plain_columns(self.X, fit.basis.table)
         # Any row is near enough to the mean to take a large offset out. Dummies have none, and stay sparse.
         self.first = 0 if self.index is None else int(self.index[0])
-        is_numeric = encoding.terms < encoding.coding.n_numeric
-        self.centre = self.X.matrix().to_array(self.first, self.first + 1)[0] * is_numeric
+        is_centred = (encoding.terms < encoding.coding.n_numeric) & (not self._plain_columns)
+        self.centre = self.X.matrix().to_array(self.first, self.first + 1)[0]
         if not np.isfinite(self.centre).all():
             self.X.refuse_non_finite()
+        self.centre *= is_centred
 
     def _kept_rows(self) -> Indices | None:
         """None for all."""
@@ -113,9 +117,9 @@ class AbsorbedRows:
         assert fit.effects
         if is_kept.any():
             y, shares = fit.units.inverse.target(self.y[is_kept].astype(np.float64)), weights[is_kept]
-            norm = np.sqrt(np.square(y - np.average(y, weights=shares)) @ fit.basis.stored_weights(shares))
+            norm = float(np.sqrt(np.square(y - np.average(y, weights=shares)) @ fit.basis.stored_weights(shares)))
         levels = {j: int(np.count_nonzero(totals[j])) for j in fit.effects.levels}
-        _count(fit, Effects(fit.effects.names, levels, n_singletons - len(doubtful), float(norm)))
+        _count(fit, Effects(fit.effects.names, levels, n_singletons - len(doubtful), norm))
 
     @cached_property
     def _inner(self) -> dict[int, Floats]:
@@ -126,6 +130,11 @@ class AbsorbedRows:
             effects[column] = self.absorbed.inner[start + np.maximum(self.places[column] - span.start, 0)]
             start += len(span)
         return effects
+
+    @cached_property
+    def _row_starts(self) -> NDArray[Any]:
+        """Of a sparse matrix with an entry for each row."""
+        return np.arange(len(self.y) + 1, dtype=np.int32 if len(self.y) < 2**31 - 1 else np.int64)
 
     @cached_property
     def _outer_shares(self) -> Floats:
@@ -142,16 +151,21 @@ class AbsorbedRows:
 
     def _sums(self, codes: Codes, count: int, factors: Floats, effects: dict[int, Floats]) -> Floats:
         """For each code, the sum over its rows of factor·(terms − centre − effects), in stored units."""
-        from scipy.sparse import coo_array
+        from scipy.sparse import coo_array, csc_array
 
         def of_levels(column: int) -> Floats:
-            pairs = coo_array((factors, (codes, self.codes[column])), shape=(count, len(effects[column])))
+            pairs: Any = coo_array((factors, (codes, self.codes[column])), shape=(count, len(effects[column])))
             return np.reshape(pairs @ effects[column], (count, -1))
 
+        n, columns = len(codes), self._plain_columns
         tasks: list[Callable[[], Floats]] = [partial(_sums_by_code, self.X, self.centre, codes, count, factors)]
-        tasks += [partial(of_levels, column) for column in reversed(effects)]
-        jobs = worthwhile_jobs(len(codes) * (10 + self.X.n_columns), self.n_jobs)
-        total, *parts = run_tasks(lambda task: task(), tasks, jobs)
+        if columns:
+            members: Any = csc_array((factors, codes, self._row_starts), shape=(count, n))
+            tasks = [partial(members.dot, column) for column in columns]
+        tasks = [partial(of_levels, column) for column in reversed(effects)] + tasks
+        parts = run_tasks(lambda task: task(), tasks, worthwhile_jobs(n * (10 + self.X.n_columns), self.n_jobs))
+        parts, own = parts[: len(effects)], parts[len(effects) :]
+        total = np.ascontiguousarray(np.transpose(own)) if columns else own[0]
         total = self.fit.units.inverse.feature(total)
         for part in parts:
             total -= part
@@ -191,6 +205,8 @@ class AbsorbedRows:
         is_plain = EPSILON * fit.term_norms.sum() < _PLAIN_ROUNDING * fit.residual_norm
         if fit.is_perfect or not is_plain or self.absorbed.within.exponents is not None:
             return None
+        if any(way.count < basis.size for way in ways):  # Their covariance is singular, and hides a lone direction.
+            return None
         residuals = self.y - predictions().reshape(n, -1)[:, self.target]
         with np.errstate(invalid="ignore", over="ignore"):
             factors = residuals if self.weights is None else residuals * self.stored_weights
@@ -225,6 +241,15 @@ def _is_clear(covariance: Floats) -> bool:
     largest = covariance.diagonal().max()
     part = covariance if covariance[0, 0] > _CLEAR * largest else covariance[1:, 1:]
     return len(covariance) == 1 or bool(len(part) and eigen(part.copy())[0][0] > _CLEAR * max(largest, 0.0))
+
+
+def _plain_columns(X: Features, within: MomentTable) -> list[Floats]:
+    """X's columns, if they can be summed in place, in float64 and without a centre. That takes half the time."""
+    mean, std = within.mean[: X.n_columns], within.std[: X.n_columns]
+    if X.is_sparse or (np.abs(mean) * EPSILON > _PLAIN_ROUNDING * std)[std > 0].any():
+        return []
+    columns = [column for block in X.blocks for column in block.reshape(X.n_rows, -1).T]
+    return columns if all(column.dtype == np.float64 and column.flags.contiguous for column in columns) else []
 
 
 def _sums_by_code(X: Features, centre: Floats, codes: Codes, count: int, factors: Floats) -> Floats:

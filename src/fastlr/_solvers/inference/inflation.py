@@ -47,7 +47,7 @@ def generalised_inflation(moments: LevelMoments, n_jobs: int | None) -> tuple[Fl
         for column in np.unique(owners):
             own = np.flatnonzero(owners == column)
             if inverse.identified[own].all():
-                triangle = np.linalg.qr(inverse.root[:, own] * norms[own], mode="r")
+                triangle = np.asarray(np.linalg.qr(inverse.root[:, own] * norms[own], mode="r"))
                 correlations = table.gram[np.ix_(own, own)] / norms[own] / norms[own, None]
                 logs[column] = 2 * np.log(np.abs(triangle.diagonal())).sum() + np.linalg.slogdet(correlations)[1]
     return np.maximum(logs, 0.0), np.bincount(owners, minlength=coding.n_columns)

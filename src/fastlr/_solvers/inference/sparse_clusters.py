@@ -52,7 +52,7 @@ class SparseScores:
         if 4 * len(touched) <= self.basis.size:
             triangle = np.zeros((0, len(touched)))
             for block in self.project.blocks(len(members)):
-                triangle = np.linalg.qr(np.vstack([triangle, rows[block].toarray()]), mode="r")
+                triangle = np.asarray(np.linalg.qr(np.vstack([triangle, rows[block].toarray()]), mode="r"))
             few = triangle @ axes
             values, vectors = eigen(few @ few.T)
             return np.asarray(few.T @ vectors[:, values > full])
