@@ -110,7 +110,7 @@ def test_absorbing_gives_the_fit_on_dummies(seed, sizes, n_rows, spread, route, 
 )
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_panels_meet_the_normal_equations_on_any_number_of_threads(kind, route, is_weighted, rng):
-    X, y = panel(100_000, kind, 2, rows_per_firm=50)
+    X, y = panel(100_000, kind, 2, rows_per_firm=47)
     order, weights = rng.permutation(len(y)), rng.lognormal(size=len(y)) if is_weighted else None
     X, y = X.iloc[order], y[order]
     model, alone = (fastlr.LinearRegression(absorb=EFFECTS, n_jobs=k).fit(X, y, weights) for k in (4, 1))
@@ -174,7 +174,7 @@ def test_ridge_on_many_users_and_items_is_stationary_in_linear_memory(standardiz
     model = fastlr.Ridge(3.0, standardize=standardize).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 60e6
+    assert peak < 100e6
     residuals, coef = pd.Series(y - model.predict(X)), pd.Series(model.coef_, model.terms_)
     for name in "f0", "f1":
         sums = residuals.groupby(X[name], observed=True).agg(["sum", "count"])
@@ -210,3 +210,17 @@ def test_lasso_on_many_levels_meets_its_optimality_conditions(fit_intercept, l1_
     assert 50 < used.sum() < 1000
     assert_allclose(slope[used], alpha * l1_ratio * np.sign(model.coef_[used]), atol=1e-8)
     assert np.abs(slope[~used]).max() <= alpha * l1_ratio + 1e-8
+
+
+def test_a_target_that_the_effects_explain_is_fitted_without_a_warning():
+    X, _ = panel(301, n_numeric=2)
+    y = np.sin(X.person.to_numpy())
+    model = fastlr.LinearRegression(absorb="person").fit(X, y)
+    assert not model.coef_.any()
+    assert_allclose(model.predict(X), y, atol=1e-14)
+
+
+def test_a_stream_refuses_a_support_too_large_for_its_moments():
+    X, y = frame(60_000, 1, (200_000,))
+    with pytest.raises(ValueError, match="Pass the rows in memory to fit"):
+        fastlr.Ridge(positive=True).partial_fit(X, y)

@@ -40,11 +40,17 @@ def least_squares(form=np.asarray, call="fit", tolerance=1e-8):
     return check
 
 
-def one_hot(kind):
+@cache
+def one_hot_problem(kind):
     X, y, _ = problem(kind)
-    X = np.column_stack([X, *(np.arange(60)[:, None] % size == np.arange(size) for size in (4, 7))])
+    X = np.column_stack([X, *(np.arange(60)[:, None] % size == np.arange(size) for size in (3, 4))])
+    return X, y, exact_fit(X, y)[0]
+
+
+def one_hot(kind):
+    X, y, expected = one_hot_problem(kind)
     model = fastlr.LinearRegression().fit(sparse.csr_array(X), y)
-    assert standardised_error(model.coef_, exact_fit(X, y)[0], X, y) < 1e-8
+    assert standardised_error(model.coef_, expected, X, y) < 1e-8
     return model.solver_
 
 

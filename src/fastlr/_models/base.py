@@ -233,3 +233,7 @@ class LinearModel(Estimator):
         self._check_fitted()
         self._check_columns(*dask.dask_columns(X))
         return dask
+
+
+# So that coefficients which were set by hand predict as quickly as fitted ones.
+LinearModel.encoding_ = None

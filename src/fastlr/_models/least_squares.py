@@ -21,7 +21,7 @@ from fastlr._reports.effects import effect_tables
 from fastlr._reports.table import Table
 from fastlr._solvers.lasso.non_negative import solve_non_negative
 from fastlr._solvers.least_squares.fit import solve_least_squares
-from fastlr._solvers.levels.absorb import solve_absorbed
+from fastlr._solvers.least_squares.levels.absorb import solve_absorbed
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.sources import Source
 

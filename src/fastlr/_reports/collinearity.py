@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from fastlr._core.data import Dataset
-from fastlr._core.levels.moments import LevelMoments, level_moments
+from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData, MixedFeatures
 from fastlr._inputs.data import all_zero_weights_error, as_weights, is_dask, labels_of
 from fastlr._inputs.factors import SELECTION, Listed, read_features

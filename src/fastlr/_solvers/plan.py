@@ -21,7 +21,7 @@ _LARGEST_SPARSE_LASSO_TABLE = 512
 # Beyond this many terms, the moments of factors are solved as they stand, and not as a table.
 _LARGEST_LEVEL_TABLE = 512
 # Beyond this many, a lasso's working set may outgrow a Gram matrix, and needs the rows.
-_LARGEST_LEVEL_LASSO = 8_192
+LARGEST_LEVEL_LASSO = 8_192
 # Sparse X with fewer entries is not worth searching for one-hot columns.
 _FEWEST_ONE_HOT = 10_000
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
@@ -73,7 +73,7 @@ def seeks_one_hot(X: Features) -> bool:
 
 def sums_levels(n_rows: int, n_numeric: int, n_levels: int, is_lasso: bool) -> bool:
     """Whether rows with factors are reduced to their moments. Otherwise they are read as a sparse matrix."""
-    return not (is_wide(n_rows, n_numeric) or (is_lasso and n_levels > _LARGEST_LEVEL_LASSO))
+    return not (is_wide(n_rows, n_numeric) or (is_lasso and n_numeric + n_levels > LARGEST_LEVEL_LASSO))
 
 
 def levels_have_table(n_terms: int, n_numeric: int) -> bool:

@@ -257,5 +257,5 @@ def _sums_by_code(X: Features, centre: Floats, codes: Codes, count: int, factors
     sums, shift = np.zeros((count, 2, padded(p))), np.zeros((2, padded(p)))
     shift[0, :p], step = centre, int(4 * LONGEST_TASK / (10 + 3 * p)) + 1
     for start in range(0, X.n_rows, step):
-        add_level_sums(sums, codes, matrix, factors, shift, start, min(start + step, X.n_rows))
+        add_level_sums(sums, [codes], [0], matrix, factors, shift, True, start, min(start + step, X.n_rows))
     return np.ascontiguousarray(sums[:, 0, :p])

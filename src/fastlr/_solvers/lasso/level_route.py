@@ -14,6 +14,7 @@ from fastlr._core.moments.table import MomentTable, Scaled
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.problem import Problem
 from fastlr._solvers.lasso.working_set import GramSet
+from fastlr._solvers.plan import LARGEST_LEVEL_LASSO
 
 
 class LevelDesign:
@@ -74,6 +75,15 @@ class LevelSet(GramSet):
     def __init__(self, design: LevelDesign, problem: Problem, columns: Indices, token: CancellationToken) -> None:
         super().__init__(problem, columns, token)
         self.design = design
+
+    def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
+        start, violators = super().focus(alphas, coefs, gradients, ahead)
+        if violators > LARGEST_LEVEL_LASSO:
+            raise ValueError(
+                f"About {violators:,} levels would get a coefficient, and from moments alone the limit is "
+                f"{LARGEST_LEVEL_LASSO:,}. Pass the rows in memory to fit, or raise the L1 penalty."
+            )
+        return start, violators
 
     def gram_rows(self, places: Indices) -> Floats:
         refuse_dense_levels(len(self.columns), 8)

@@ -13,9 +13,9 @@ from fastlr._core.moments.table import MomentTable
 from fastlr._solvers import plan
 from fastlr._solvers.gate import Answer
 from fastlr._solvers.least_squares.iterative import SparseSolver
+from fastlr._solvers.least_squares.levels.fit import solve_by_levels
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
 from fastlr._solvers.least_squares.row_gram import solve_by_row_gram
-from fastlr._solvers.levels.fit import solve_by_levels
 from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
 from fastlr._solvers.solution import GATE_WARNING, Solution
 from fastlr._solvers.sources import Source, keeping_rows, one_hot_moments

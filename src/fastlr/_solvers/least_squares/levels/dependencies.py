@@ -8,15 +8,15 @@ from fastlr._core.linalg import eigen, multiply, reciprocal, squared_lengths, tr
 from fastlr._core.memory import refuse_dense_levels
 from fastlr._core.precision import FINEST_LEVEL_ERROR, LEVEL_ERROR
 from fastlr._solvers.least_squares.elimination import invert
-from fastlr._solvers.levels.equations import LevelEquations
-from fastlr._solvers.levels.within import Within
+from fastlr._solvers.least_squares.levels.equations import LevelEquations
+from fastlr._solvers.least_squares.levels.within import Within
 
 # A probe has entries of about 1. What iteration leaves of it is a dependency if it is longer than this.
 _LEFT_OVER = 1e-4
 
 
 class Dependencies:
-    """`directions` has a column for each, over the slots and then the intercept. `within` has no penalty."""
+    """`directions` has a column for each, over the slots and then the constant. `within` has no penalty."""
 
     def __init__(self, within: Within, is_term: np.ndarray) -> None:
         moments, equations = within.moments, within.equations
@@ -25,20 +25,16 @@ class Dependencies:
 
         # A combination of numeric columns may be explained by the levels, and so may the intercept.
         inverse = invert(within.table.stored, True, within.n_jobs)
-        varies = (
-            np.append(moments.numeric.norms()[:p] > 0, False)
-            if within.fit_intercept
-            else np.append(moments.numeric.sizes()[:p] > 0, False)
-        )
-        coef = inverse.null_vectors[(inverse.null_vectors * varies[:p]).any(axis=1)].T * varies[:p, None]
+        varies = (moments.numeric.norms() if within.fit_intercept else moments.numeric.sizes())[:p] > 0
+        coef = inverse.null_vectors[(inverse.null_vectors * varies).any(axis=1)].T * varies[:, None]
         has_constant = within.fit_intercept and within.spans_ones
         coef = np.hstack([coef, np.zeros((p, int(has_constant)))])
-        combinations = np.vstack([-coef, np.zeros((moments.n_targets, coef.shape[1]))])
-        intercepts = within.intercepts(combinations)
-        intercepts[len(intercepts) - has_constant :] = 1.0
-        effects = within.effects(within.with_ones(combinations, intercepts))
+        full = within.with_ones(np.vstack([-coef, np.zeros((moments.n_targets, coef.shape[1]))]))
+        if has_constant:
+            full[moments.ones, -1] = 1.0
+        effects, constants = within.effects(full), full[moments.ones]
         self.directions = np.block(
-            [[np.zeros((p, inner.shape[1])), coef], [among_levels, effects], [np.zeros(inner.shape[1]), intercepts]]
+            [[np.zeros((p, inner.shape[1])), coef], [among_levels, effects], [np.zeros(inner.shape[1]), constants]]
         )
         n_levels = np.count_nonzero(is_term[p:] & (moments.counts > 0))
         self.rank = int(len(inverse.root) + n_levels - inner.shape[1] - has_constant)
@@ -48,8 +44,9 @@ class Dependencies:
         count = self.directions.shape[1]
         if not count:
             return answer
-        both = np.hstack([self.directions, answer])[:-1] * metric[:, None]
-        scale = reciprocal(np.abs(both[:, :count]).max(axis=0))
+        # Large coefficients that take no part would lend the others their rounding.
+        both = (np.hstack([self.directions, answer])[:-1] * metric[:, None])[self.directions[:-1].any(axis=1)]
+        scale = reciprocal(np.abs(both[:, :count]).max(axis=0, initial=0.0))
         both[:, :count] *= scale
         root = triangular_root(both)
         steps = np.linalg.lstsq(root[:count, :count], root[:count, count:], rcond=None)[0]

@@ -6,7 +6,7 @@ is the residual of z. That last term leaves only the square of the error in z.
 
 import numpy as np
 
-from fastlr._core.data import Floats
+from fastlr._core.data import EPSILON, Floats
 from fastlr._core.levels.moments import ONE, LevelMoments, exact_total, padded
 from fastlr._core.linalg import reciprocal, squared_lengths
 from fastlr._core.moments.factor import TableFactor
@@ -22,7 +22,7 @@ from fastlr._core.precision import (
     predict_rounding,
 )
 from fastlr._kernels import accepts, add_exactly, add_outer, level_products
-from fastlr._solvers.levels.equations import LevelEquations
+from fastlr._solvers.least_squares.levels.equations import LevelEquations
 
 # A table's noise level is 64 roundings of a column's spread, and 2 of its mean.
 _SPREAD_AS_MEAN = 32.0
@@ -95,7 +95,8 @@ class Within:
                 add_outer(left[None, :, :ones], weight[None], means, ONE)
                 _add_square(table, left[:, :ones], weight)
         means[0], means[1] = np.hypot(means[0], _SPREAD_AS_MEAN * np.sqrt(numeric.squares / self.squares[ones])), 0.0
-        squares[:, squares[0] < 0] = 0.0
+        is_explained = squares[0] <= np.square(EPSILON * means[0]) * self.squares[ones]
+        squares[:, is_explained], products[:, :, is_explained], products[is_explained[:p]] = 0.0, 0.0, 0.0
         products[np.arange(p), :, np.arange(p)] = squares[:, :p].T
         table.mirror()
 
@@ -110,18 +111,16 @@ class Within:
     def _gains(self, residuals: Floats) -> Floats:
         return np.einsum("lj,lj,l->j", residuals, residuals, reciprocal(self.equations.diagonal[: len(residuals), 0]))
 
-    def intercepts(self, combinations: Floats) -> Floats:
-        """The best constant to take from each of these combinations of the numeric columns and the targets."""
-        centres = self.moments.numeric.stored.mean + self.offsets
-        return centres @ combinations if self.fit_intercept else np.zeros(combinations.shape[1])
-
-    def with_ones(self, combinations: Floats, intercepts: Floats) -> Floats:
-        """The combinations less their intercepts, over the columns of the sums."""
+    def with_ones(self, combinations: Floats) -> Floats:
+        """Combinations of the numeric columns and the targets, less their best intercepts, over the sums' columns."""
         full, ones = np.zeros((len(self.squares), combinations.shape[1])), self.moments.ones
-        full[:ones], full[ones] = combinations, self.moments.numeric.stored.mean @ combinations - intercepts
-        if self.fit_intercept:  # The difference above would lose the digits of a large mean.
-            full[ones] = self.intercepts(combinations) - intercepts - self.offsets @ combinations
+        full[:ones] = combinations
+        full[ones] = (-self.offsets if self.fit_intercept else self.moments.numeric.stored.mean) @ combinations
         return full
+
+    def intercepts(self, full: Floats) -> Floats:
+        ones = self.moments.ones
+        return (self.moments.numeric.stored.mean @ full[:ones] - full[ones]) * self.fit_intercept
 
     def effects(self, full: Floats, inner: Floats | None = None) -> Floats:
         """Of every level, on each combination from `with_ones`. Those of the inner levels may be given."""

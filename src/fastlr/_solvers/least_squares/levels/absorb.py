@@ -11,7 +11,7 @@ from fastlr._core.levels.encoding import Absorbed
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.moments.table import MomentTable
 from fastlr._kernels import peel_singletons
-from fastlr._solvers.levels.within import Within
+from fastlr._solvers.least_squares.levels.within import Within
 from fastlr._solvers.solution import GATE_WARNING, Solution
 
 
@@ -33,10 +33,8 @@ def solve_absorbed(
         )
     solution, units = solve(within.table), own.numeric.units
     coef = units.inverse.coef(solution.coef)
-    combinations = np.vstack([-coef.T, np.eye(own.n_targets)])
-    intercepts = within.intercepts(combinations)
-    full = within.with_ones(combinations, intercepts)
-    found = within.effects(full)
+    full = within.with_ones(np.vstack([-coef.T, np.eye(own.n_targets)]))
+    found, intercepts = within.effects(full), within.intercepts(full)
     if not within.passes(full, found, within.table.stored.squared_residuals(coef)):
         solution.warning = GATE_WARNING
 

@@ -27,7 +27,7 @@ from fastlr._kernels import (
     subtract_symmetric,
 )
 from fastlr._solvers import plan
-from fastlr._solvers.levels.schur import DenseFactor, SparseFactor
+from fastlr._solvers.least_squares.levels.schur import DenseFactor, SparseFactor
 
 
 class LevelEquations:
@@ -101,7 +101,7 @@ class LevelEquations:
 
         Returns their new residuals.
         """
-        if not self.n_inner or not (step := self._iterate(np.ascontiguousarray(residuals[:, 0]), goal)).any():
+        if not self.n_inner or not (step := self._iterate(residuals[:, 0].copy(), goal)).any():
             return residuals
         add_exactly(effects, np.stack([step, np.zeros_like(step)], axis=1), 1.0)
         return self.residuals(right, effects)
