@@ -224,3 +224,15 @@ def test_a_stream_refuses_a_support_too_large_for_its_moments():
     X, y = frame(60_000, 1, (200_000,))
     with pytest.raises(ValueError, match="Pass the rows in memory to fit"):
         fastlr.Ridge(positive=True).partial_fit(X, y)
+
+
+def test_many_dependencies_get_the_least_norm_from_the_rows(rng):
+    city = rng.integers(5000, size=30_000)
+    X, y = with_factors(rng.standard_normal((len(city), 1)), city=city, state=city // 10), rng.standard_normal(30_000)
+    S = sparse.hstack([X[["x0"]].to_numpy(), OneHotEncoder().fit_transform(X[["city", "state"]])], format="csr")
+    model, encoded = fastlr.LinearRegression().fit(X, y), fastlr.LinearRegression().fit(S, y)
+    assert model.solver_ == encoded.solver_ == routes.CONJUGATE_GRADIENTS
+    assert level_means(X, y - model.predict(X), ["city"]) < 1e-8
+    cities, states = np.split(encoded.coef_[1:], [-500])
+    assert_allclose(np.bincount(np.unique(city) // 10, cities), states, atol=1e-7)
+    assert model.partial_fit(X[:5], y[:5]).moments_.n_rows == 30_005

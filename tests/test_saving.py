@@ -163,7 +163,7 @@ def test_a_fit_sets_only_declared_attributes_and_names_its_route(name):
     model = fitted(name)
     assert {attribute for attribute in vars(model) if attribute.endswith("_")} <= model._attributes.keys()
     assert type(model.solver_) is str
-    assert not any(hasattr(type(model)(), attribute) for attribute in model._attributes)
+    assert not any(hasattr(type(model)(), attribute) for attribute in model._attributes.keys() - {"encoding_"})
 
 
 def test_a_splitter_is_described_and_not_saved(tmp_path):

@@ -52,7 +52,6 @@ class LinearModel(Estimator):
     encoding_: Encoding | None = fitted(Encoding, SCALAR, or_none=True, optional=True)
 
     _multi_target: ClassVar[bool] = True
-    _is_lasso: ClassVar[bool] = False
     # Whether y of shape (n, 1) gives 2-D coefficients and predictions, as it does in scikit-learn's class.
     _keeps_one_column: ClassVar[bool] = False
 

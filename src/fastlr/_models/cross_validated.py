@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold, Rows
@@ -38,6 +38,8 @@ class CrossValidatedModel(LinearModel):
     coef_path_: Floats = fitted(float, ("n_features", "n_alphas"), ("n_targets", "n_features", "n_alphas"))
     intercept_path_: Floats = fitted(float, ("n_alphas",), ("n_targets", "n_alphas"))
     scale_: Floats = fitted(float, PER_FEATURE, optional=True, exported=True)
+
+    _is_lasso: ClassVar[bool] = False
 
     if TYPE_CHECKING:
 

@@ -1,7 +1,7 @@
 """The lasso and the elastic net."""
 
 from dataclasses import field
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -30,8 +30,6 @@ class _LassoFamily(MomentModel):
 
     n_iter_: Any = fitted(int, SCALAR, PER_TARGET, exported=True)
     dual_gap_: Any = fitted(float, SCALAR, PER_TARGET, exported=True)
-
-    _is_lasso: ClassVar[bool] = True
 
     def _solve_with(self, source: Source, names: list[str] | None, l1_ratio: float) -> Solution:
         options = as_lasso_options(self, l1_ratio, source.n_features, names)

@@ -57,7 +57,7 @@ class LinearRegression(InferenceMixin, MomentModel):
     rank_ : int or None
         The number of independent columns, not counting the intercept. Columns that are dependent up to
         their own rounding count as dependent, unless what sets them apart explains y.
-        None for very large sparse X and with `positive`.
+        None with `positive`, and for very large X that is sparse or has many dependent levels.
     moments_ : Moments
         The summary of the rows seen, unless X was wide or very large and sparse.
     terms_ : ndarray of str
@@ -118,10 +118,10 @@ class LinearRegression(InferenceMixin, MomentModel):
             else super()._solve_mixed(data)
         )
 
-    def _solve_levels(self, moments: LevelMoments) -> Solution:
+    def _solve_levels(self, moments: LevelMoments, has_rows: bool = False) -> Solution:
         assert moments.coding
         if not (columns := self._absorbed(moments.coding)):
-            return super()._solve_levels(moments)
+            return super()._solve_levels(moments, has_rows)
         encoding = self._encode(moments.coding, moments.weights[:, 0].copy())
         solve = partial(with_value(self, "fit_intercept", True)._solve, names=None)
         solution, encoding.absorbed = solve_absorbed(

@@ -8,6 +8,7 @@ import numpy as np
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData
+from fastlr._core.memory import TooLargeError
 from fastlr._inputs.data import all_zero_weights_error, is_dask, labels_of
 from fastlr._inputs.factors import positions_of, read_data
 from fastlr._inputs.parameters import checked
@@ -16,7 +17,7 @@ from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel
 from fastlr._models.moments import Moments, dask_moments, moments_of
 from fastlr._models.protocol import with_parameters
-from fastlr._solvers.plan import sums_levels
+from fastlr._solvers.plan import is_wide
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.sources import Source
 
@@ -62,17 +63,20 @@ class MomentModel(LinearModel):
         return self._fit_moments(solver, dask_moments(X, y, sample_weight, solver._listed(), 1)[0])
 
     def _solve_mixed(self, data: MixedData) -> Solution:
-        X, is_lasso = data.X, self._is_lasso or getattr(self, "positive", False)
-        if sums_levels(X.n_rows, X.numeric.n_columns, sum(X.sizes), is_lasso):
-            return self._solve_levels(level_moments(data, self.n_jobs))
-        return super()._solve_mixed(data)
+        if is_wide(data.X.n_rows, data.X.numeric.n_columns):
+            return super()._solve_mixed(data)
+        moments = level_moments(data, self.n_jobs)
+        try:
+            return self._solve_levels(moments, has_rows=True)
+        except TooLargeError:
+            return replace(super()._solve_mixed(data), moments=moments)
 
-    def _solve_levels(self, moments: LevelMoments) -> Solution:
+    def _solve_levels(self, moments: LevelMoments, has_rows: bool = False) -> Solution:
         assert moments.coding
         encoding = self._encode(moments.coding, moments.weights[:, 0].copy())
         # Where no term is left, the column of zeros stands in.
         terms = encoding.terms if len(encoding.terms) else np.zeros(1, np.intp)
-        solution = for_terms(self, encoding)._solve(replace(moments, terms=terms), None)
+        solution = for_terms(self, encoding)._solve(replace(moments, terms=terms, has_rows=has_rows), None)
         solution.coef, solution.encoding, solution.moments = solution.coef[:, : len(encoding.terms)], encoding, moments
         return solution
 

@@ -7,6 +7,7 @@ from math import inf, log
 
 from fastlr._core import routes
 from fastlr._core.data import Dataset, Features
+from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.routes import choose
 
 # Up to this many columns a table is too small to count, even if the rows are fewer.
@@ -21,7 +22,7 @@ _LARGEST_SPARSE_LASSO_TABLE = 512
 # Beyond this many terms, the moments of factors are solved as they stand, and not as a table.
 _LARGEST_LEVEL_TABLE = 512
 # Beyond this many, a lasso's working set may outgrow a Gram matrix, and needs the rows.
-LARGEST_LEVEL_LASSO = 8_192
+_LARGEST_LEVEL_LASSO = 8_192
 # Sparse X with fewer entries is not worth searching for one-hot columns.
 _FEWEST_ONE_HOT = 10_000
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
@@ -73,12 +74,23 @@ def seeks_one_hot(X: Features) -> bool:
 
 def sums_levels(n_rows: int, n_numeric: int, n_levels: int, is_lasso: bool) -> bool:
     """Whether rows with factors are reduced to their moments. Otherwise they are read as a sparse matrix."""
-    return not (is_wide(n_rows, n_numeric) or (is_lasso and n_numeric + n_levels > LARGEST_LEVEL_LASSO))
+    return not (is_wide(n_rows, n_numeric) or (is_lasso and n_numeric + n_levels > _LARGEST_LEVEL_LASSO))
 
 
 def levels_have_table(n_terms: int, n_numeric: int) -> bool:
     is_forced = not routes.forced.isdisjoint([*_ON_LEVELS, routes.WORKING_SET])
     return n_terms <= max(_LARGEST_LEVEL_TABLE, 2 * n_numeric) and not is_forced
+
+
+def most_dependencies(moments: LevelMoments) -> float:
+    """Each takes a solve of its own, while iteration on the rows finds the least norm without knowing them."""
+    return 16 + len(moments.pairs) if moments.has_rows and moments.n_features > LARGEST_SPARSE_SQUARE else inf
+
+
+def largest_level_support(moments: LevelMoments) -> float:
+    """A lasso's work on a Gram matrix grows with the cube of its support, and descent's with the rows' entries."""
+    entries = moments.n_rows * (moments.numeric.n_features + len(moments.pairs))
+    return min(max((3_000 * entries) ** (1 / 3), 512) if moments.has_rows else inf, _LARGEST_LEVEL_LASSO)
 
 
 def level_folds_have_tables(n_rows: int, n_terms: int, is_lasso: bool) -> bool:

@@ -1,5 +1,7 @@
 """What a solver may be given to fit."""
 
+from dataclasses import replace
+
 from fastlr._core.data import Dataset
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.one_hot import as_factors
@@ -18,7 +20,7 @@ def one_hot_moments(data: Dataset, is_lasso: bool, n_jobs: int | None) -> LevelM
         return None
     if not (found := as_factors(data)) or plan.is_wide(data.n_rows, found[0].X.numeric.n_columns):
         return None
-    return level_moments(found[0], n_jobs, found[1])
+    return replace(level_moments(found[0], n_jobs, found[1]), has_rows=True)
 
 
 def keeping_rows(solution: Solution, data: Dataset) -> Solution:

@@ -29,7 +29,8 @@ class LevelMoments:
 
     `sums` has a row for each level, as _kernels/levels/arrays.pyx lays it out: the weighted sums of those columns about
     their means, and then the level's weight. `counts` are the levels' rows. `terms` are the slots that a solver sees as
-    its features. Moments that were summed in float64 come with a way to `read_exactly`.
+    its features. Moments that were summed in float64 come with a way to `read_exactly`. If the caller `has_rows`
+    to go back to, a solver raises TooLargeError for work that is quicker on those.
     """
 
     numeric: MomentTable
@@ -39,6 +40,7 @@ class LevelMoments:
     terms: Indices
     coding: Coding | None
     read_exactly: Callable[[], "LevelMoments"] | None = None
+    has_rows: bool = False
 
     @property
     def n_rows(self) -> int:

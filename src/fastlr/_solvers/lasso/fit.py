@@ -1,6 +1,7 @@
 """Single fits and paths, from data or from moments."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.memory import TooLargeError
 from fastlr._core.moments.reading import accurate_moments, fast_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import run_tasks, worthwhile_jobs
@@ -48,8 +50,9 @@ def solve_elastic_net(source: Source, alpha: float, options: LassoOptions, start
         and source.X.is_sparse
         and (moments := one_hot_moments(source, True, options.n_jobs))
     ):
-        solution = solve_elastic_net(moments, alpha, options, start)
-        return keeping_rows(solution, source) if lasso_has_table(source.X) else solution
+        with suppress(TooLargeError):
+            solution = solve_elastic_net(moments, alpha, options, start)
+            return keeping_rows(solution, source) if lasso_has_table(source.X) else solution
     design = _design(source, options, accurate_moments)
     table = design.table if isinstance(design, TableDesign) else None
 

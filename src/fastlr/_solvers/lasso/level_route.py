@@ -9,12 +9,12 @@ from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.pairs import lower_triangle
 from fastlr._core.levels.rows import places_of
 from fastlr._core.linalg import reciprocal
-from fastlr._core.memory import refuse_dense_levels
+from fastlr._core.memory import TooLargeError, refuse_dense_levels
 from fastlr._core.moments.table import MomentTable, Scaled
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.problem import Problem
 from fastlr._solvers.lasso.working_set import GramSet
-from fastlr._solvers.plan import LARGEST_LEVEL_LASSO
+from fastlr._solvers.plan import largest_level_support
 
 
 class LevelDesign:
@@ -78,10 +78,10 @@ class LevelSet(GramSet):
 
     def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
         start, violators = super().focus(alphas, coefs, gradients, ahead)
-        if violators > LARGEST_LEVEL_LASSO:
-            raise ValueError(
+        if violators > (limit := largest_level_support(self.design.moments)):
+            raise TooLargeError(
                 f"About {violators:,} levels would get a coefficient, and from moments alone the limit is "
-                f"{LARGEST_LEVEL_LASSO:,}. Pass the rows in memory to fit, or raise the L1 penalty."
+                f"{limit:,.0f}. Pass the rows in memory to fit, or raise the L1 penalty."
             )
         return start, violators
 

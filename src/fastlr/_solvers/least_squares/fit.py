@@ -35,7 +35,6 @@ def solve_least_squares(
         table, factor = source.table(), None
     else:
         if source.X.is_sparse and (moments := one_hot_moments(source, False, n_jobs)):
-            # The dependencies may be too many to hold, and iteration on the rows needs none of them.
             with suppress(TooLargeError):
                 return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)
         iterations, direct = plan.least_squares(source, alpha > 0)

@@ -5,11 +5,12 @@ import numpy as np
 from fastlr._core.data import Floats
 from fastlr._core.levels.moments import padded
 from fastlr._core.linalg import eigen, multiply, reciprocal, squared_lengths, triangular_root
-from fastlr._core.memory import refuse_dense_levels
+from fastlr._core.memory import TooLargeError, refuse_dense_levels
 from fastlr._core.precision import FINEST_LEVEL_ERROR, LEVEL_ERROR
 from fastlr._solvers.least_squares.elimination import invert
 from fastlr._solvers.least_squares.levels.equations import LevelEquations
 from fastlr._solvers.least_squares.levels.within import Within
+from fastlr._solvers.plan import most_dependencies
 
 # A probe has entries of about 1. What iteration leaves of it is a dependency if it is longer than this.
 _LEFT_OVER = 1e-4
@@ -58,6 +59,8 @@ def _among_levels(equations: LevelEquations) -> Floats:
     diagonal, size = equations.diagonal[: equations.n_inner, :1], equations.n_inner
     scale, count = reciprocal(np.sqrt(diagonal)), padded(len(equations.moments.pairs))
     while size:
+        if count > most_dependencies(equations.moments):
+            raise TooLargeError("The levels have many dependencies.")
         refuse_dense_levels(int((len(equations.diagonal) * count) ** 0.5), 12)
         probes, zeros = np.zeros((2, size, 2, count))
         probes[:, 0] = np.random.default_rng(0).standard_normal((size, count)) * scale
