@@ -57,5 +57,5 @@ def test_memory(log, tiny, budget):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     rows, columns = workload.data.values.shape
-    sizes = {"X": workload.data.nbytes, "a p×p matrix": 8 * columns**2, "dense X": 8 * rows * columns}
+    sizes = {"X": workload.data.nbytes, "a p×p matrix": 8 * columns**2, "dense X": 8 * rows * columns, "1 GB": 10**9}
     log.memory[budget.id] = peak, sizes[budget.of]

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from suite.problems import Problem
 from suite.workload import OURS, Workload
-from suite.workloads import descent, lasso, many_fits, pipelines, prediction, reports
+from suite.workloads import descent, factors, lasso, many_fits, pipelines, prediction, reports
+from suite.workloads.factors import FIXEST, PYFIXEST, PYFIXEST_LSMR, Absorb, Frame, Panel
 from suite.workloads.least_squares import CollinearFit, Fit, RidgeCV, StandardizedFit, TextbookFit
 
 SKLEARN, NUMPY, STATSMODELS, PYTHON = "scikit-learn", "NumPy", "statsmodels", "pure Python"
@@ -57,7 +58,7 @@ class Case(Row):
 
 @dataclass(frozen=True)
 class Budget(Row):
-    """A fit may allocate `share` of X, of "a p×p matrix" or of "dense X"."""
+    """A fit may allocate `share` of X, of "a p×p matrix", of "dense X" or of "1 GB"."""
 
     share: float = 0.05
     of: str = "X"
@@ -67,6 +68,7 @@ TALL = [Problem(1_000_000, 10), Problem(1_000_000, 50), Problem(200_000, 100)]
 SMALL, MEDIUM, WIDE = Problem(2_000, 10), Problem(100_000, 100), Problem(500, 20_000)
 SPARSE = Problem(20_000, 100_000, "CSC", density=5e-4)
 STREAM = pipelines.Stream(Problem(2_000_000, 20), passes=50)
+PANEL, LARGE_PANEL = Absorb(Panel(1_000_000, 1)), Absorb(Panel(10_000_000, 1))
 
 
 def _least_squares() -> Iterator[Case]:
@@ -114,6 +116,25 @@ def _descent() -> Iterator[Case]:
         yield Case("SGD, 5 epochs", descent.Stochastic(problem), 6, SKLEARN)
 
 
+def _tables() -> Iterator[Case]:
+    for levels, lead in [((12, 50, 300), 5), ((12, 50, 300, 3_000), 20)]:
+        frame = Frame(500_000, 8, levels=levels)
+        yield Case("Ridge", factors.FrameRidge(frame), lead)
+        yield Case("Lasso", factors.FrameLasso(frame), 5, "glum")
+    yield Case("OLS, sparse one-hot", factors.OneHotFit(Frame(100_000, 0, "CSR", levels=(50, 450, 3_000))), 1, SKLEARN)
+    panel = PANEL.problem
+    for work, workload, lead in [
+        ("Absorb person", Absorb(replace(panel, effects=("person",))), 20),
+        ("Absorb three", PANEL, 5),
+        ("Absorb three", Absorb(replace(panel, source="difficult")), 5),
+        ("Absorb three", Absorb(replace(panel, source="movers")), 5),
+        ("Absorb three, clustered", Absorb(replace(panel, columns=10), cluster="firm"), 5),
+    ]:
+        slow = () if workload.problem.source == "simple" else (PYFIXEST,)
+        yield Case(f"{work}, against pyfixest", workload, lead, left_out=(FIXEST, *slow))
+        yield Case(f"{work}, against R", workload, 2, FIXEST, left_out=(PYFIXEST, PYFIXEST_LSMR))
+
+
 def _corners() -> Iterator[Case]:
     forms = [{"form": form} for form in ("Fortran", "pandas", "Polars")]
     for plain in (TALL[0], TALL[2]):
@@ -125,12 +146,14 @@ def _corners() -> Iterator[Case]:
     usual, large = Problem(1_000_000, 20), Problem(10_000_000, 20)
     for work, workload in (("OLS", Fit), ("Lasso", lasso.Lasso)):
         yield Case(f"{work}, ten times the rows", workload(large), 1 / 10, "a tenth of the rows", workload(usual))
+    yield Case("Absorb three, ten times the rows", LARGE_PANEL, 1 / 10, "a tenth of the rows", PANEL)
 
 
 SECTIONS = {
     "Least squares and ridge": list(_least_squares()),
     "Lasso": list(_lasso()),
     "Gradient descent": list(_descent()),
+    "Tables": list(_tables()),
     "Reports": [
         Case("Fit and summary", reports.Summary(MEDIUM), 30, STATSMODELS),
         Case("VIF", reports.Vif(Problem(20_000, 50)), 100, STATSMODELS),
@@ -171,4 +194,5 @@ BUDGETS = [
     Budget("Ridge", Fit(WIDE, alpha=1.0), 1, "a p×p matrix"),
     Budget("Exact path", lasso.Path(WIDE), 1, "a p×p matrix"),
     Budget("Lasso", lasso.Lasso(SPARSE), 1, "dense X"),
+    Budget("Absorb three, a million levels", LARGE_PANEL, 1, "1 GB"),
 ]

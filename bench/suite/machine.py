@@ -11,9 +11,12 @@ from threadpoolctl import threadpool_info
 
 from fastlr._core.parallel import thread_count
 from fastlr._kernels import TIER
-from suite import glmnet
+from suite import fixest, glmnet
 
-PACKAGES = "fastlr numpy scipy scikit-learn scikit-learn-intelex statsmodels skglm celer adelie polars-ols dask-ml"
+PACKAGES = (
+    "fastlr numpy scipy scikit-learn scikit-learn-intelex statsmodels skglm celer adelie polars-ols dask-ml "
+    "glum pyfixest"
+)
 _BEYOND_CACHES = 2**30
 
 
@@ -39,7 +42,8 @@ def read_bandwidth(nbytes: int) -> float:
 def describe() -> dict[str, str]:
     libraries = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
     blas = {f"{pool['internal_api']} {pool['version']} ({pool.get('architecture')})" for pool in libraries}
-    versions = {name: _version(name) for name in PACKAGES.split()} | {"glmnet": glmnet.version()}
+    versions = {name: _version(name) for name in PACKAGES.split()}
+    versions |= {"glmnet": glmnet.version(), "fixest": fixest.version()}
     return {
         "CPU": f"{get_cpu_info().get('brand_raw', platform.machine())}, {thread_count(None)} threads",
         "Instruction set": TIER,

@@ -3,12 +3,13 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, lsqr
+from scipy import linalg, sparse
+from scipy.sparse.linalg import LinearOperator, cg, lsqr
 
 from suite.problems import Data
 
 _LARGEST_DENSE_COPY = 2e7
+_MOST_PAIRED_LEVELS = 5000
 
 
 def relative_error(found: Any, expected: Any) -> float:
@@ -52,6 +53,63 @@ def _solve_dense(X: np.ndarray, Y: np.ndarray, alpha: float) -> np.ndarray:
         residual = X.T @ (Y - X @ solution) if tall else Y - X @ (X.T @ solution)
         solution += inverse @ (residual - alpha * solution)
     return solution if tall else X.T @ solution
+
+
+def one_hot(codes: np.ndarray) -> sparse.csr_matrix:
+    return sparse.csr_matrix((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
+
+
+def ridge_from_gram(X: sparse.csr_matrix, y: np.ndarray, alpha: float) -> tuple[np.ndarray, float]:
+    """For tall sparse X and a positive α: the normal equations, refined twice."""
+    means = np.ravel(X.sum(axis=0)) / len(y)
+    gram = (X.T @ X).toarray() - len(y) * np.outer(means, means)
+    factor = linalg.cho_factor(gram + alpha * np.eye(len(gram)))
+    coef = np.zeros(len(gram))
+    for _ in range(3):
+        residual = y - X @ coef
+        coef += linalg.cho_solve(factor, (residual - residual.mean()) @ X - alpha * coef)
+    return coef, np.mean(y - X @ coef)
+
+
+def absorbed(
+    X: np.ndarray, y: np.ndarray, effects: dict[str, np.ndarray], cluster: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Coefficients and standard errors, with fixest's default corrections. No row may be alone in its level."""
+    within = _without_effects(np.column_stack([X, y]), *map(one_hot, effects.values()))
+    X, y = within[:, :-1], within[:, -1]
+    bread = np.linalg.inv(X.T @ X)
+    coef = bread @ (X.T @ y)
+    residual = y - X @ coef
+    freedom = len(y) - len(coef) - 1 - sum(codes.max() for name, codes in effects.items() if name != cluster)
+    if not cluster:
+        return coef, np.sqrt(np.diag(bread) * (residual @ residual) / freedom)
+    scores = one_hot(effects[cluster]).T @ (X * residual[:, None]) @ bread
+    return coef, np.sqrt((scores**2).sum(axis=0) * (len(y) - 1) / freedom * len(scores) / (len(scores) - 1))
+
+
+def _without_effects(columns: np.ndarray, first: sparse.csr_matrix, *others: sparse.csr_matrix) -> np.ndarray:
+    """Subtracts the means of the first factor, and solves for the other factors by conjugate gradients."""
+    shares = sparse.diags(1 / np.ravel(first.sum(axis=0)))
+
+    def demean(values: np.ndarray) -> np.ndarray:
+        return values - first @ (shares @ (first.T @ values))
+
+    columns = demean(columns)
+    if not others:
+        return columns
+    rest = sparse.hstack(others, "csr")
+    if rest.shape[1] <= _MOST_PAIRED_LEVELS:
+        pairs = first.T @ rest
+        system = rest.T @ rest - pairs.T @ (shares @ pairs)
+    else:
+        system = LinearOperator([rest.shape[1]] * 2, lambda values: rest.T @ demean(rest @ values), dtype=float)
+    scaling = sparse.diags(1 / np.ravel(rest.sum(axis=0)))
+    for column in columns.T:
+        solution, unfinished = cg(system, rest.T @ column, rtol=1e-10, M=scaling)
+        if unfinished:
+            raise RuntimeError("the reference solution did not converge")
+        column -= demean(rest @ solution)
+    return columns
 
 
 def _shares(data: Data) -> np.ndarray:
