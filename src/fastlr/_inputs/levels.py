@@ -32,7 +32,7 @@ def is_categorical(column: Any) -> bool:
 def read_levels(column: Any, subject: str, only_used: bool) -> tuple[Levels, Codes]:
     """In the order of the column's categories, or else sorted."""
     labels, codes = _labels_and_codes(_arrow_backed(column), subject)
-    if codes.min() < 0 or codes.max() >= len(labels):
+    if codes.view(f"u{codes.itemsize}").max() >= min(len(labels), np.iinfo(codes.dtype).max + 1):
         refuse_missing((codes < 0) | (codes >= len(labels)), subject)
     if only_used and len(labels) > len(codes):
         used, codes = np.unique(codes, return_inverse=True)

@@ -97,7 +97,7 @@ class CrossValidatedModel(LinearModel):
             return self._solve_folds(FoldMoments.of_partition([fold.table for fold in folds]), folds[0].names)
         parts: list[Any] = [fold.source for fold in folds]
         total = reduce(added, parts)
-        encoding = self._encode(total.coding, total.weights[:, 0].copy())
+        encoding = self._encode(total.coding, total.level_weights())
         refuse_dense_levels(len(encoding.terms), 2 * len(parts) + 16)
         tables = [part.recoded(total.coding).table(encoding.terms) for part in parts]
         solution = for_terms(self, encoding)._solve_folds(FoldMoments.of_partition(tables), None)

@@ -122,7 +122,7 @@ class LinearRegression(InferenceMixin, MomentModel):
         assert moments.coding
         if not (columns := self._absorbed(moments.coding)):
             return super()._solve_levels(moments, has_rows)
-        encoding = self._encode(moments.coding, moments.weights[:, 0].copy())
+        encoding = self._encode(moments.coding, moments.level_weights())
         solve = partial(with_value(self, "fit_intercept", True)._solve, names=None)
         solution, encoding.absorbed = solve_absorbed(
             replace(moments, terms=encoding.terms), columns, solve, self.fit_intercept, self.n_jobs

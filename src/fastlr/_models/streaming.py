@@ -73,7 +73,7 @@ class MomentModel(LinearModel):
 
     def _solve_levels(self, moments: LevelMoments, has_rows: bool = False) -> Solution:
         assert moments.coding
-        encoding = self._encode(moments.coding, moments.weights[:, 0].copy())
+        encoding = self._encode(moments.coding, moments.level_weights())
         # Where no term is left, the column of zeros stands in.
         terms = encoding.terms if len(encoding.terms) else np.zeros(1, np.intp)
         solution = for_terms(self, encoding)._solve(replace(moments, terms=terms, has_rows=has_rows), None)

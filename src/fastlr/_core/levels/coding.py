@@ -115,12 +115,12 @@ class Coding:
 
     def names_of(self, terms: Indices) -> list[str]:
         names = [self.name(column) for column in range(self.n_columns) if column not in self.levels] or [""]
-        names += [""] * self.n_levels
-        for column in set(self.columns_of(terms).tolist()) & self.levels.keys():
-            name, labels = self.name(column), self.levels[column].labels
-            start = self.n_numeric + self.spans[column].start
-            names[start : start + len(labels)] = [f"{name}[{label}]" for label in labels.tolist()]
-        return [names[term] for term in terms.tolist()]
+        found = np.array(names, dtype=object)[np.minimum(terms, len(names) - 1)]
+        for column, span in self.spans.items():
+            levels, name = terms - (len(names) + span.start), self.name(column)
+            is_own = (levels >= 0) & (levels < len(span))
+            found[is_own] = [f"{name}[{label}]" for label in self.levels[column].labels[levels[is_own]].tolist()]
+        return list(found)
 
     def find(self, other: "Coding") -> Indices:
         """The number here of each of the other's levels, or −1."""

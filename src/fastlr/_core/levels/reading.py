@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from fastlr._core.data import Floats, Indices
 from fastlr._core.folds import Rows, as_key
 from fastlr._core.levels.moments import LevelMoments, exact_total, padded
 from fastlr._core.levels.pairs import Pairs, tabulate
-from fastlr._core.levels.rows import MixedData
+from fastlr._core.levels.rows import Codes, MixedData
 from fastlr._core.moments.reading import exact_moments, fast_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import LONGEST_TASK, cut, run_tasks, worthwhile_jobs
@@ -44,7 +45,9 @@ def level_moments_of_parts(data: MixedData, parts: Sequence[Rows], n_jobs: int |
 
 
 class _LevelReader:
-    """Threads take pieces of the rows for the small factors, and each large factor whole. They change no bit."""
+    """Threads take pieces of the rows for the small factors, and for one that the rows are sorted by, whose pieces then
+    share no level. Each other factor goes to one thread whole. So threads change no bit.
+    """
 
     def __init__(self, data: MixedData, numeric: MomentTable, exact: bool) -> None:
         powers, ones = numeric.powers(), sum(numeric.shape)
@@ -71,10 +74,14 @@ class _LevelReader:
         # The longest tasks go first. Rounds of bounded length let Ctrl-C through.
         tasks: list[Callable[[], None]] = [partial(add_pairs, factor) for factor in reversed(range(len(spans)))]
         tasks += [partial(self._add, own, range(n_small), *piece) for own, piece in zip(parts, pieces, strict=False)]
-        step = int(4 * LONGEST_TASK / cost) + 1
+        in_order = [factor for factor in range(n_small, len(spans)) if _is_sorted(self.X.codes[factor])]
+        for factor in in_order:
+            codes = self.X.codes[factor]
+            edges = np.searchsorted(codes, codes[[start for start, _ in cut(range(n), cost, n / _MOST_PIECES)]])
+            tasks += [partial(self._add, sums, [factor], *piece) for piece in pairwise([*edges.tolist(), n])]
+        step, others = int(4 * LONGEST_TASK / cost) + 1, [f for f in range(n_small, len(spans)) if f not in in_order]
         for start in range(0, n, step):
-            rows = start, min(start + step, n)
-            tasks[1:1] = [partial(self._add, sums, [factor], *rows) for factor in range(n_small, len(spans))]
+            tasks[1:1] = [partial(self._add, sums, [factor], start, min(start + step, n)) for factor in others]
             run_tasks(lambda task: task(), tasks, worthwhile_jobs(n * cost * len(spans), n_jobs))
             tasks = []
         exact_total(parts)
@@ -83,3 +90,7 @@ class _LevelReader:
     def _add(self, sums: Floats, factors: Sequence[int], start: int, stop: int) -> None:
         codes, firsts = [self.X.codes[f] for f in factors], [self.spans[f].start for f in factors]
         add_level_sums(sums, codes, firsts, self.matrix, self.weights, self.centre, self.exact, start, stop)
+
+
+def _is_sorted(codes: Codes) -> bool:
+    return all((part[1:] >= part[:-1]).all() for part in (codes[::1024], codes))

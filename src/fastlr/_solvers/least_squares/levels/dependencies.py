@@ -22,7 +22,7 @@ class Dependencies:
     def __init__(self, within: Within, is_term: np.ndarray) -> None:
         moments, equations = within.moments, within.equations
         p, inner = moments.numeric.n_features, _among_levels(equations)
-        among_levels = np.vstack([inner, equations.outer_effects(0.0, inner)])
+        among_levels = np.vstack([inner, equations.outer_effects(np.zeros((1, inner.shape[1])), inner)])
 
         # A combination of numeric columns may be explained by the levels, and so may the intercept.
         inverse = invert(within.table.stored, True, within.n_jobs)
@@ -56,12 +56,12 @@ class Dependencies:
 
 def _among_levels(equations: LevelEquations) -> Floats:
     """A basis of the null space of S. Solving S·z = 0 from a random start leaves a random vector in that space."""
-    diagonal, size = equations.diagonal[: equations.n_inner, :1], equations.n_inner
+    diagonal, size = equations.diagonal[:, :1], equations.n_inner
     scale, count = reciprocal(np.sqrt(diagonal)), padded(len(equations.moments.pairs))
     while size:
         if count > most_dependencies(equations.moments):
             raise TooLargeError("The levels have many dependencies.")
-        refuse_dense_levels(int((len(equations.diagonal) * count) ** 0.5), 12)
+        refuse_dense_levels(int((len(equations.moments.sums) * count) ** 0.5), 12)
         probes, zeros = np.zeros((2, size, 2, count))
         probes[:, 0] = np.random.default_rng(0).standard_normal((size, count)) * scale
         residuals, squares = equations.residuals(zeros, probes), np.full(count, float(size))

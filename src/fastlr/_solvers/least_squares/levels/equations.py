@@ -37,10 +37,10 @@ class LevelEquations:
         self.moments, self.n_jobs = moments, n_jobs
         self.pairs = moments.pairs[-1]
         self.n_inner = self.pairs.first
-        self.diagonal = moments.weights.copy()
+        diagonal = moments.weights
         if penalty.any():
-            add_exactly(self.diagonal[:, :, None], np.multiply.outer(penalty, [[1.0], [0.0]]), 1.0)
-        self.inverse = exact_reciprocals(self.diagonal[self.n_inner :])
+            add_exactly((diagonal := diagonal.copy())[:, :, None], np.multiply.outer(penalty, [[1.0], [0.0]]), 1.0)
+        self.diagonal, self.inverse = diagonal[: self.n_inner].copy(), exact_reciprocals(diagonal[self.n_inner :])
         self.factor: DenseFactor | SparseFactor | None = None
         self.converged = True
 
@@ -81,7 +81,7 @@ class LevelEquations:
     def product(self, width: int) -> Callable[[Floats], Floats]:
         """Multiplication by S in float64."""
         pairs, pieces = tuple(self.pairs), self.pieces(2 + width / 4)
-        parts, diagonal = aligned_zeros((len(pieces), self.n_inner, width)), self.diagonal[: self.n_inner, :1]
+        parts, diagonal = aligned_zeros((len(pieces), self.n_inner, width)), self.diagonal[:, :1]
         lower, upper = self.lower, self.lower.T
 
         def multiply(direction: Floats) -> Floats:
@@ -108,7 +108,7 @@ class LevelEquations:
 
     def _iterate(self, residuals: Floats, goal: Floats) -> Floats:
         """Preconditioned by the diagonal, until that proves slower than factoring S."""
-        diagonal, width = self.diagonal[: self.n_inner, :1], residuals.shape[1]
+        diagonal, width = self.diagonal[:, :1], residuals.shape[1]
         scale, multiply = reciprocal(diagonal), self.product(width)
         solution, direction, previous = np.zeros_like(residuals), np.zeros_like(residuals), np.full(width, np.inf)
         is_active, history = np.ones(width, bool), []
@@ -143,7 +143,7 @@ class LevelEquations:
         return min(DenseFactor.cost(self.pairs), SparseFactor.cost(self.pairs))
 
     def _factorise(self) -> DenseFactor | SparseFactor:
-        whole, inverse = self.diagonal[: self.n_inner, 0], np.ascontiguousarray(self.inverse[:, 0])
+        whole, inverse = self.diagonal[:, 0], np.ascontiguousarray(self.inverse[:, 0])
         parts = self.crossed, self.lower, inverse, np.where(whole > 0, whole, 1.0)
         is_dense = DenseFactor.cost(self.pairs) == self._factor_cost
         if (
@@ -153,9 +153,9 @@ class LevelEquations:
             return DenseFactor(*parts, self.n_jobs)
         return SparseFactor(*parts, self.moments.spans[:-1], self.n_jobs)
 
-    def outer_effects(self, sums: Floats | float, inner: Floats) -> Floats:
+    def outer_effects(self, sums: Floats, inner: Floats) -> Floats:
         """The largest factor's effects for these sums of its levels, given those of the inner levels. In float64."""
-        return (sums - self.crossed @ inner if self.n_inner else sums + np.zeros(inner.shape[1])) * self.inverse[:, :1]
+        return (sums - self.crossed @ inner if self.n_inner else sums) * self.inverse[:, :1]
 
 
 def _products(a: Floats, b: Floats) -> Floats:

@@ -109,7 +109,7 @@ class Within:
         return bool(is_separate and min(factor.closest_fit, 1) * left.min() > CLOSEST_FIT)
 
     def _gains(self, residuals: Floats) -> Floats:
-        return np.einsum("lj,lj,l->j", residuals, residuals, reciprocal(self.equations.diagonal[: len(residuals), 0]))
+        return np.einsum("lj,lj,l->j", residuals, residuals, reciprocal(self.equations.diagonal[:, 0]))
 
     def with_ones(self, combinations: Floats) -> Floats:
         """Combinations of the numeric columns and the targets, less their best intercepts, over the sums' columns."""
