@@ -236,3 +236,15 @@ def test_many_dependencies_get_the_least_norm_from_the_rows(rng):
     cities, states = np.split(encoded.coef_[1:], [-500])
     assert_allclose(np.bincount(np.unique(city) // 10, cities), states, atol=1e-7)
     assert model.partial_fit(X[:5], y[:5]).moments_.n_rows == 30_005
+
+
+def test_an_answer_that_fails_the_gate_goes_on_to_the_dense_table(monkeypatch):
+    X, y = frame(3000, 1, (20, 60))
+    expected = fastlr.Ridge().fit(dummies(X), y).coef_
+    monkeypatch.setattr("fastlr._solvers.plan.MOST_ITERATIONS", 1)
+    with routes.forcing(routes.LEVEL_ITERATION):
+        model = fastlr.Ridge().fit(X, y)
+        with pytest.warns(fastlr.ConvergenceWarning):
+            fastlr.LinearRegression(absorb=["f0", "f1"]).fit(X, y)
+    assert model.solver_ == "level-sums/cholesky"
+    assert_allclose(model.coef_, expected, atol=1e-10)

@@ -31,7 +31,9 @@ def solve_least_squares(
         table, factor = source, None
     elif isinstance(source, LevelMoments):
         if not plan.levels_have_table(source.n_features, source.numeric.n_features):
-            return solve_by_levels(source, alpha, standardize, fit_intercept, n_jobs)
+            solution = solve_by_levels(source, alpha, standardize, fit_intercept, n_jobs)
+            if not solution.warning or source.n_features > plan.LARGEST_SPARSE_SQUARE:
+                return solution
         table, factor = source.table(), None
     else:
         if source.X.is_sparse and (moments := one_hot_moments(source, False, n_jobs)):

@@ -145,11 +145,8 @@ class LevelEquations:
     def _factorise(self) -> DenseFactor | SparseFactor:
         whole, inverse = self.diagonal[:, 0], np.ascontiguousarray(self.inverse[:, 0])
         parts = self.crossed, self.lower, inverse, np.where(whole > 0, whole, 1.0)
-        is_dense = DenseFactor.cost(self.pairs) == self._factor_cost
-        if (
-            routes.choose(routes.DENSE_SCHUR if is_dense else "", routes.DENSE_SCHUR, routes.SPARSE_SCHUR)
-            == routes.DENSE_SCHUR
-        ):
+        usual = routes.DENSE_SCHUR if DenseFactor.cost(self.pairs) == self._factor_cost else routes.SPARSE_SCHUR
+        if routes.choose(usual, routes.DENSE_SCHUR, routes.SPARSE_SCHUR) == routes.DENSE_SCHUR:
             return DenseFactor(*parts, self.n_jobs)
         return SparseFactor(*parts, self.moments.spans[:-1], self.n_jobs)
 
