@@ -201,7 +201,7 @@ def combinations(factors: Floats, lines: Matrix, n_jobs: int | None, shift: Floa
     """factors @ (lines.T − shift), with a shift for each row of `lines`."""
     out = np.empty((len(factors), lines.n_rows))
     cost = lines.n_columns * (0.6 + len(factors) / 13)
-    run_pieces(lambda *span: sum_lines(lines, shift, factors, out, *span), lines.n_rows, cost, n_jobs, 1024, 16)
+    run_pieces(lambda *span: sum_lines(lines, shift, factors, out, *span), lines.n_rows, cost, n_jobs, 4096, 16)
     return out
 
 

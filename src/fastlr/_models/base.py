@@ -23,7 +23,6 @@ from fastlr._models.attributes import PER_FEATURE, PER_TARGET, SCALAR, fitted
 from fastlr._models.estimator import Estimator
 from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
-from fastlr._models.saving.state import State
 from fastlr._reports.metrics import r2_score
 from fastlr._solvers.solution import Solution
 
@@ -59,7 +58,7 @@ class LinearModel(Estimator):
     def terms_(self) -> NDArray[Any]:
         """The name of each entry of `coef_`, such as ``"area"`` or ``"city[Oslo]"``."""
         self._check_fitted()
-        if encoding := self._encoding:
+        if encoding := self.encoding_:
             return name_array(encoding.coding.names_of(encoding.terms))
         return name_array(self._fitted_names() or (f"x{j}" for j in range(self._n_fitted_columns())))
 
@@ -76,7 +75,7 @@ class LinearModel(Estimator):
         if type(X) is not ndarray and is_dask(X):
             return self._fit_dask(X, y, sample_weight)
         solver = checked(self)
-        listed = solver._listed()
+        listed = None if solver is self else solver._listed()  # A list of columns is always converted.
         if type(y) is type(X) is ndarray and X.dtype is _FLOAT64 and y.ndim == 1 and not listed:
             # Small fits would notice the search for factors, names and targets.
             return self._adopt(solver._solve(as_dataset(X, y, sample_weight), None), None, True)
@@ -109,7 +108,7 @@ class LinearModel(Estimator):
         if prediction is not None:
             return prediction
         self._check_fitted()
-        if self._encoding:
+        if self.encoding_:
             features = self._columns(as_table_row(x))
         else:
             features = as_row(x)
@@ -148,7 +147,7 @@ class LinearModel(Estimator):
 
     def _listed_with_fit(self, X: Any) -> Listed | None:
         """For a further chunk, whose columns are factors wherever those before were."""
-        if not (encoding := self._encoding):
+        if not (encoding := self.encoding_):
             return self._listed()
         if not is_dask(X):
             columns = Columns.of(X)
@@ -199,31 +198,20 @@ class LinearModel(Estimator):
         self._replace_fit(values, names)
         return self
 
-    @classmethod
-    def _from_sections(cls, sections: State) -> Self:
-        model = super()._from_sections(sections)
-        if hasattr(model, "n_features_in_"):
-            model.encoding_ = model._encoding  # Format version 1 has none.
-        return model
-
-    @property
-    def _encoding(self) -> Encoding | None:
-        return self.__dict__.get("encoding_")
-
     def _columns(self, X: Any) -> Features | MixedFeatures:
         """X, checked against the fitted columns. Those that were factors are read as such, whatever their dtype."""
-        if not (encoding := self._encoding):
+        if not (encoding := self.encoding_):
             return self._features(X)
         columns = Columns.of(X)
         self._check_columns(len(columns.values), columns.names)
         return columns.mixed(encoding.coding.levels, only_used=True)
 
     def _predictor(self) -> Predictor:
-        return Predictor(self.coef_, self.intercept_, self._encoding)
+        return Predictor(self.coef_, self.intercept_, self.encoding_)
 
     def _n_fitted_columns(self) -> int:
         """Taken from the coefficients, so that a model whose coefficients were set by hand predicts too."""
-        return self._encoding.coding.n_columns if self._encoding else np.shape(self.coef_)[-1]
+        return self.encoding_.coding.n_columns if self.encoding_ else np.shape(self.coef_)[-1]
 
     def _dask_for(self, X: Any) -> Any:
         """The Dask module, once the columns of X are checked."""

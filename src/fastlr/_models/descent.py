@@ -223,9 +223,9 @@ class SGDRegressor(_DescentModel):
         """Makes room in the state for the levels that these rows bring."""
         encoding = self._encode_rows(rows)
         if state is not None:
-            if not self._encoding:
+            if not self.encoding_:
                 raise mixed_kinds_error(encoding.coding.name(min(encoding.coding.levels)))
-            encoding, places = self._encoding.extended(encoding)
+            encoding, places = self.encoding_.extended(encoding)
             state.spread_out(places, len(encoding.terms))
         return encoding.dataset(rows), encoding
 

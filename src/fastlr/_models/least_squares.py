@@ -93,9 +93,9 @@ class LinearRegression(InferenceMixin, MomentModel):
     def effects_(self) -> dict[str | int, Table]:
         """For each absorbed column, a table of `level` and `effect`."""
         self._check_fitted()
-        if not (self._encoding and self._encoding.absorbed):
+        if not (self.encoding_ and self.encoding_.absorbed):
             raise AttributeError("effects_ needs a fit with absorb=.")
-        return effect_tables(self._encoding, list(getattr(self, "target_labels_", ())))
+        return effect_tables(self.encoding_, list(getattr(self, "target_labels_", ())))
 
     def _listed(self) -> Listed | None:
         if not (self.absorb or self.categorical_features):
@@ -131,7 +131,7 @@ class LinearRegression(InferenceMixin, MomentModel):
         return solution
 
     def _seen_moments(self) -> Moments | None:
-        if SELECTION.check("absorb", self.absorb) or (self._encoding and self._encoding.absorbed):
+        if SELECTION.check("absorb", self.absorb) or (self.encoding_ and self.encoding_.absorbed):
             raise ValueError(
                 "partial_fit cannot absorb effects. Add up Moments.from_data(X, y, categorical_features=...) of the "
                 "chunks, and pass the total to fit_moments."

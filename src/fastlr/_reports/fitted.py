@@ -40,7 +40,7 @@ def feature_labels(model: Any) -> list[str]:
 
 
 def encoding_of(model: Any) -> Encoding | None:
-    return getattr(model, "_encoding", None)
+    return getattr(model, "encoding_", None)
 
 
 def with_a_term(encoding: Encoding) -> Encoding:
@@ -156,7 +156,7 @@ def training_data(model: Any, X: Any, y: Any, sample_weight: Any, caller: str) -
 
 
 def as_terms(model: Any, data: Dataset | MixedData) -> Dataset:
-    return data if isinstance(data, Dataset) else with_a_term(model._encoding).dataset(data)
+    return data if isinstance(data, Dataset) else with_a_term(model.encoding_).dataset(data)
 
 
 def check_target_count(data: Dataset | MixedData, count: int) -> None:

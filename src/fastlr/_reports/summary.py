@@ -184,7 +184,7 @@ def summary_of(
         codes = cluster_codes(groups, rows.X.n_rows)
     if not (fit.effects and isinstance(rows, MixedData)):
         return _report(model, fit, _errors(fit, as_terms(model, rows), cov_type, codes, lags), cov_type, level)
-    absorbed = AbsorbedRows(fit, with_a_term(model._encoding), rows)
+    absorbed = AbsorbedRows(fit, with_a_term(model.encoding_), rows)
     if codes:
         errors = absorbed.clustered_errors(codes, lambda: model._predictor()(rows.X, model.n_jobs))
     else:

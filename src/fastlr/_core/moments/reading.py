@@ -66,9 +66,8 @@ class _Reader:
 
     def __init__(self, dataset: Dataset, rows: RowSet, n_jobs: int | None) -> None:
         X = dataset.X
-        refuse_huge_square(X.n_columns, TABLE_COPIES)
         self.dataset = dataset
-        self.blocks: list[Any] = [*X.row_blocks(), None, dataset.y]
+        self.blocks: list[Any] = [*(X.row_blocks() if X.is_sparse else X.blocks), None, dataset.y]
         self.exponents: NDArray[np.int64] | None = None
         if rows is None:
             span, index = range(X.n_rows), None
@@ -110,6 +109,7 @@ class _Reader:
         return self.dense(exact=True), None
 
     def dense(self, exact: bool) -> MomentTable:
+        refuse_huge_square(self.rows.n_features, TABLE_COPIES)
         cells, n_rows, underflowed = sum_rows(self.rows, exact)
         if self.exponents is None and not is_in_range(cells, underflowed):
             self.dataset.refuse_non_finite()
@@ -123,6 +123,7 @@ class _Reader:
 
     def _sparse(self) -> MomentTable | None:
         """None if so many cells are filled that the dense kernel is faster, or if the data needs rescaling."""
+        refuse_huge_square(self.rows.n_features, TABLE_COPIES)
         X, targets = self.blocks[0], self.dataset.targets()
         row_cost = sparse_row_cost(X, targets.shape[1])
         if row_cost > self.rows.row_cost(exact=False) and routes.SPARSE_SUMS not in routes.forced:

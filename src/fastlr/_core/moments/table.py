@@ -129,7 +129,7 @@ class MomentTable:
     @property
     def units(self) -> Units:
         powers = self.powers()
-        return Units(powers[: self.n_features], powers[self.n_features : -1], int(powers[-1]))
+        return Units(powers[: self.n_features], powers[self.n_features : -1], int(powers[-1]), self.exponents is None)
 
     @property
     def stored(self) -> "MomentTable":

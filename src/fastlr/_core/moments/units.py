@@ -20,10 +20,11 @@ class Units:
     features: Exponents
     targets: Exponents
     weights: int
+    is_plain: bool  # whether all the exponents are zero
 
     @property
     def inverse(self) -> "Units":
-        return Units(-self.features, -self.targets, -self.weights)
+        return self if self.is_plain else Units(-self.features, -self.targets, -self.weights, False)
 
     @property
     def metric(self) -> Floats:
@@ -31,31 +32,33 @@ class Units:
         return np.ldexp(1.0, np.maximum(self.features.min() - self.features, -300))
 
     def of_target(self, target: int) -> "Units":
-        return Units(self.features, self.targets[target : target + 1], self.weights)
+        return Units(self.features, self.targets[target : target + 1], self.weights, self.is_plain)
 
     def feature(self, values: Floats) -> Floats:
-        return _scaled(values, self.features)
+        return values if self.is_plain else _scaled(values, self.features)
 
     def per_feature(self, values: Floats) -> Floats:
         """Directions in which features combine, along the last axis."""
-        return _scaled(values, -self.features)
+        return values if self.is_plain else _scaled(values, -self.features)
 
     def target(self, values: Floats) -> Floats:
-        return _scaled(values, self.targets.reshape(-1, *(1,) * (np.ndim(values) - 1)))
+        return values if self.is_plain else _scaled(values, self.targets.reshape(-1, *(1,) * (np.ndim(values) - 1)))
 
     def coef(self, values: Floats) -> Floats:
-        return _scaled(values, self.targets.reshape(-1, *(1,) * (values.ndim - 1)) - self.features)
+        return (
+            values
+            if self.is_plain
+            else _scaled(values, self.targets.reshape(-1, *(1,) * (values.ndim - 1)) - self.features)
+        )
 
     def norm(self, values: Floats) -> Floats:
         """Roots of weighted sums of squares."""
         return self.target(values) * 2.0 ** (self.weights / 2)
 
     def weight(self, values: Floats) -> Floats:
-        return _scaled(values, np.int64(self.weights))
+        return values if self.is_plain else _scaled(values, np.int64(self.weights))
 
 
 def _scaled(values: Floats, exponents: Exponents | np.int64) -> Floats:
-    if not np.count_nonzero(exponents):
-        return values
     with np.errstate(over="ignore"):
         return np.ldexp(values, exponents)

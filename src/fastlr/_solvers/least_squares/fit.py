@@ -6,7 +6,6 @@ import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Dataset
-from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.memory import TooLargeError, refuse_huge_square
 from fastlr._core.moments.reading import factored_moments
 from fastlr._core.moments.table import MomentTable
@@ -27,15 +26,7 @@ def solve_least_squares(
     source: Source, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
 ) -> Solution:
     """Minimises RSS + alpha·‖coef‖². The attributes hold `rank_` if alpha is 0."""
-    if isinstance(source, MomentTable):
-        table, factor = source, None
-    elif isinstance(source, LevelMoments):
-        if not plan.levels_have_table(source.n_features, source.numeric.n_features):
-            solution = solve_by_levels(source, alpha, standardize, fit_intercept, n_jobs)
-            if not solution.warning or source.n_features > plan.LARGEST_SPARSE_SQUARE:
-                return solution
-        table, factor = source.table(), None
-    else:
+    if isinstance(source, Dataset):
         if source.X.is_sparse and (moments := one_hot_moments(source, False, n_jobs)):
             with suppress(TooLargeError):
                 return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)
@@ -45,6 +36,14 @@ def solve_least_squares(
             if solution := _solve_on_rows(source, alpha, options, iterations, direct):
                 return solution
         table, factor = factored_moments(source, n_jobs)
+    elif isinstance(source, MomentTable):
+        table, factor = source, None
+    else:
+        if not plan.levels_have_table(source.n_features, source.numeric.n_features):
+            solution = solve_by_levels(source, alpha, standardize, fit_intercept, n_jobs)
+            if not solution.warning or source.n_features > plan.LARGEST_SPARSE_SQUARE:
+                return solution
+        table, factor = source.table(), None
     fit = solve_normal_equations(table, fit_intercept, alpha or None, standardize, n_jobs, factor)
     attributes, warning = {} if alpha else {"rank_": fit.rank}, None if fit.passed else GATE_WARNING
     return Solution(fit.coef, fit.intercept, attributes, warning, table, f"{table.route}/{fit.route}")
