@@ -24,7 +24,8 @@ def as_dataset(
 
     `allow_all_zero` is for one piece of a stream, whose weights may all be zero. `features` are X's, if already read.
     """
-    features = features or as_features(X)
+    if features is None:
+        features = as_features(X)
     targets = as_targets(y)
     if len(targets) != features.n_rows:
         raise length_error("y", len(targets), "X", features.n_rows)
@@ -32,6 +33,15 @@ def as_dataset(
         check_row_order(X=X, y=y, sample_weight=sample_weight)
     weights = None if sample_weight is None else as_weights(sample_weight, len(targets), allow_all_zero=allow_all_zero)
     return Dataset(features, targets, weights)
+
+
+def plain_dataset(X: Any, y: Any) -> Dataset | None:
+    """`as_dataset` in one step, if X and y are float64 arrays with nothing wrong."""
+    if type(X) is type(y) is ndarray and X.dtype is y.dtype is _FLOAT64 and X.ndim == 2 and y.ndim == 1:
+        n_rows, n_columns = X.shape
+        if len(y) == n_rows and n_rows and n_columns and X.flags.aligned and y.flags.aligned:
+            return Dataset(Features([X], n_rows, n_columns), y)
+    return None
 
 
 def as_features(X: Any) -> Features:

@@ -11,7 +11,7 @@ from fastlr._core.levels.coding import Coding
 from fastlr._core.levels.encoding import Encoding, Predictor
 from fastlr._core.levels.rows import MixedData, MixedFeatures
 from fastlr._core.memory import ABSORB, TooLargeError
-from fastlr._inputs.data import as_dataset, as_row, is_dask, labels_of, only_target
+from fastlr._inputs.data import as_row, is_dask, labels_of, only_target, plain_dataset
 from fastlr._inputs.factors import Columns, Listed, Selection, as_table_row, read_data
 from fastlr._inputs.names import check_targets, name_array, target_names
 from fastlr._inputs.pairing import check_row_order
@@ -25,8 +25,6 @@ from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
 from fastlr._reports.metrics import r2_score
 from fastlr._solvers.solution import Solution
-
-_FLOAT64 = np.dtype(np.float64)
 
 
 def flatten_target(data: Dataset | MixedData) -> None:
@@ -76,9 +74,9 @@ class LinearModel(Estimator):
             return self._fit_dask(X, y, sample_weight)
         solver = checked(self)
         listed = None if solver is self else solver._listed()  # A list of columns is always converted.
-        if type(y) is type(X) is ndarray and X.dtype is _FLOAT64 and y.ndim == 1 and not listed:
+        if sample_weight is None and not listed and (plain := plain_dataset(X, y)):
             # Small fits would notice the search for factors, names and targets.
-            return self._adopt(solver._solve(as_dataset(X, y, sample_weight), None), None, True)
+            return self._adopt(solver._solve(plain, None), None, True)
         data = read_data(X, y, sample_weight, listed)
         if not self._multi_target:
             flatten_target(data)

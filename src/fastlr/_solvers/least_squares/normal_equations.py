@@ -50,9 +50,9 @@ def solve_normal_equations(
     if p <= SMALL and table.exponents is None and not routes.forced:  # The steps below, at the lowest latency.
         solver = LeastNorm(p, n_targets)
         solver.run(system.cells, rounding, freedom)
-        fit = NormalFit(*solver.finish(None), solver.rank, routes.ELIMINATION)
-        if fit.passed and not solver.is_marginal:
-            return fit
+        coef, intercept, norm, passed = solver.finish(None)
+        if passed and not solver.is_marginal:
+            return NormalFit(coef, intercept, norm, True, solver.rank, routes.ELIMINATION)
 
     stored, units = system.stored, table.units
     factor = usable_factor(stored, rounding, factor if system is table else None, REFINABLE, n_jobs)
