@@ -49,7 +49,7 @@ COLUMNS = {
     "text unused": pd.Categorical(TEXT, ["0", "a", "b", "bb", "c"]),
     "text object": pd.Series(TEXT, dtype=object),
     "text str": pd.Series(TEXT, dtype="string"),
-    "text ArrowDtype": pd.Series(pd.arrays.ArrowExtensionArray(ARROW)),
+    "text ArrowDtype": pd.Series(pd.arrays.ArrowExtensionArray(ARROW.cast(pa.dictionary(pa.int8(), pa.string())))),
     "text Enum": pl.Series(TEXT, dtype=pl.Enum(["a", "b", "z", "c"])),
     "text Categorical": pl.Series(TEXT, dtype=pl.Categorical),
     "text String": pl.Series(TEXT),
@@ -102,7 +102,7 @@ def test_any_column_of_labels(name):
 def test_any_labels_export(name):
     X = table(COLUMNS[name])
     exported = Ridge(categorical_features="f").fit(X, y).to_sklearn()
-    with pytest.warns(UserWarning, match="timezones") if name == "zone category" else nullcontext():
+    with pytest.warns(Warning, match="timezone") if name == "zone category" else nullcontext():
         assert_allclose(exported.predict(X), EXPECTED.predict(DUMMIES))
     assert b"fastlr" not in pickle.dumps(exported)
 

@@ -103,7 +103,9 @@ def test_the_exported_pipeline_predicts_alike(name):
 def test_a_model_of_arrays_exports(model, targets):
     array, new = (rows[["x0", "f1"]].to_numpy(float) for rows in (X, NEW))
     model.set_params(categorical_features=[1]).fit(array, targets)
-    assert_allclose(model.to_sklearn().predict(new), model.predict(new), strict=True)
+    exported, expected = model.to_sklearn().predict(new), model.predict(new)
+    assert (exported.shape, exported.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(exported, expected)
 
 
 if __name__ == "__main__":
