@@ -3,11 +3,9 @@
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.reading import level_moments
-from fastlr._core.levels.rows import MixedData
+from fastlr._core.levels.rows import MixedData, table_terms
 from fastlr._core.memory import TooLargeError
 from fastlr._inputs.data import all_zero_weights_error, is_dask, labels_of
 from fastlr._inputs.factors import positions_of, read_data
@@ -74,8 +72,7 @@ class MomentModel(LinearModel):
     def _solve_levels(self, moments: LevelMoments, has_rows: bool = False) -> Solution:
         assert moments.coding
         encoding = self._encode(moments.coding, moments.level_weights())
-        # Where no term is left, the column of zeros stands in.
-        terms = encoding.terms if len(encoding.terms) else np.zeros(1, np.intp)
+        terms = table_terms(encoding.terms)
         solution = for_terms(self, encoding)._solve(replace(moments, terms=terms, has_rows=has_rows), None)
         solution.coef, solution.encoding, solution.moments = solution.coef[:, : len(encoding.terms)], encoding, moments
         return solution

@@ -9,7 +9,7 @@ import numpy as np
 from fastlr._core.data import Dataset
 from fastlr._core.levels.coding import refuse_identifiers
 from fastlr._core.levels.encoding import Encoding
-from fastlr._core.levels.rows import MixedData
+from fastlr._core.levels.rows import MixedData, table_terms
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import as_dataset, is_dask
 from fastlr._inputs.factors import read_data
@@ -44,8 +44,7 @@ def encoding_of(model: Any) -> Encoding | None:
 
 
 def with_a_term(encoding: Encoding) -> Encoding:
-    """A table needs a feature. Where there is no term there is no numeric column, and the column of zeros stands in."""
-    return encoding if len(encoding.terms) else replace(encoding, terms=np.zeros(1, np.intp))
+    return replace(encoding, terms=table_terms(encoding.terms))
 
 
 def factor_terms(model: Any) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
 from fastlr._core.levels.coding import Coding, level_spans, mixed_kinds_error
 from fastlr._core.levels.pairs import Pairs, regrouped
-from fastlr._core.levels.rows import places_of
+from fastlr._core.levels.rows import places_of, table_terms
 from fastlr._core.memory import refuse_dense_levels
 from fastlr._core.moments.reading import TABLE_COPIES
 from fastlr._core.moments.table import MomentTable
@@ -147,7 +147,7 @@ class LevelMoments:
         """With only these factors, given by their places in `spans`. All the terms become numeric columns."""
         if len(factors) == len(self.pairs):
             return self
-        terms, spans = self.terms if len(self.terms) else np.zeros(1, np.intp), [self.spans[f] for f in sorted(factors)]
+        terms, spans = table_terms(self.terms), [self.spans[f] for f in sorted(factors)]
         levels, ones = np.concatenate([np.arange(span.start, span.stop) for span in spans]), len(terms) + self.n_targets
         refuse_dense_levels(int((len(levels) * ones) ** 0.5), 8)
         sums = self._products(levels, terms, padded(ones + 1))

@@ -92,3 +92,8 @@ def places_of(terms: Indices, n_slots: int) -> Indices:
     places = np.full(n_slots, -1, np.intp)
     places[terms] = np.arange(len(terms))
     return places
+
+
+def table_terms(terms: Indices) -> Indices:
+    """A table needs a feature. Where there is no term there is no numeric column, and the column of zeros stands in."""
+    return terms if len(terms) else np.zeros(1, np.intp)
