@@ -102,7 +102,9 @@ def test_any_column_of_labels(name):
 def test_any_labels_export(name):
     X = table(COLUMNS[name])
     exported = Ridge(categorical_features="f").fit(X, y).to_sklearn()
-    with pytest.warns(Warning, match="timezone") if name == "zone category" else nullcontext():
+    # The warning is NumPy's, whose wording and class changed in version 2.
+    kind, text = (DeprecationWarning, "timezone aware") if np.__version__ < "2" else (UserWarning, "timezones")
+    with pytest.warns(kind, match=text) if name == "zone category" else nullcontext():
         assert_allclose(exported.predict(X), EXPECTED.predict(DUMMIES))
     assert b"fastlr" not in pickle.dumps(exported)
 
