@@ -198,13 +198,14 @@ def test_no_estimator_keeps_memory(make):
     rows, targets = base_problem(30)
     kept = []
     tracemalloc.start()
-    for _ in range(2):  # The first round fills NumPy's caches.
+    for _ in range(3):  # The first round fills NumPy's caches.
         for _ in range(40):
             make().fit(rows, targets)
         gc.collect()
         kept.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
-    assert kept[1] - kept[0] < 4000
+    # The count takes in every thread of the process. A leak grows in each round, and a stray allocation in one.
+    assert np.diff(kept).min() < 4000
 
 
 def peak_memory(call):
