@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 from scipy import signal, sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import reference_data
 
@@ -35,7 +36,11 @@ SPARSE_FORMS = {"CSR": sparse.csr_matrix, "CSC": sparse.csc_matrix}
 
 @dataclass(frozen=True)
 class Problem:
-    """A description of some data. `source` is "normal", "dummies", "collinear" or a data set's name."""
+    """A description of some data.
+
+    `source` is "normal", "dummies", "collinear", "duplicates" or a data set's name; in a sparse form, "normal",
+    "tfidf" or "one-hot".
+    """
 
     rows: int
     columns: int
@@ -52,10 +57,11 @@ class Problem:
             f"{self.rows:,} × {self.columns:,}": True,
             self.source: self.source != "normal",
             self.form: self.form != "C",
-            f"{self.density:.2%} filled": self.is_sparse,
+            f"{self.density:.2%} filled": self.is_sparse and self.source == "normal",
+            f"{self.density * self.columns:,.0f} terms a row": self.is_sparse and self.source != "normal",
             self.dtype: self.dtype != "float64",
             "weights": self.weighted,
-            f"{self.targets} targets": self.targets > 1,
+            f"{self.targets:,} targets": self.targets > 1,
             f"correlation {self.correlation}": self.correlation != Problem.correlation,
         }
         return ", ".join(note for note, applies in notes.items() if applies)
@@ -104,6 +110,10 @@ load = lru_cache(maxsize=2)(Data)
 
 def _draw_columns(problem: Problem, rng: np.random.Generator) -> Any:
     shape = problem.rows, problem.columns
+    if problem.source == "tfidf":
+        return _draw_documents(problem, rng)
+    if problem.source == "one-hot":
+        return _draw_one_hot(problem, rng)
     if problem.is_sparse:
         entries = sparse.random(*shape, problem.density, random_state=rng, data_rvs=rng.standard_normal)
         return entries.tocsr()
@@ -115,7 +125,33 @@ def _draw_columns(problem: Problem, rng: np.random.Generator) -> Any:
         values[:, -DUMMY_LEVELS:] = np.eye(DUMMY_LEVELS)[rng.integers(DUMMY_LEVELS, size=problem.rows)]
     if problem.source == "collinear":
         values[:, 1] = values[:, 0] + 1e-7 * values[:, 1]
+    if problem.source == "duplicates":
+        copies = max(1, problem.columns // 4)
+        values[:, -copies:] = values[:, :copies]
     return values
+
+
+def _zipf(size: int, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Numbers below `size`, in no order of frequency, of which the k-th commonest has a share of 1/k."""
+    shares = 1 / rng.permutation(np.arange(1.0, size + 1))
+    return rng.choice(size, draws, p=shares / shares.sum())
+
+
+def _draw_documents(problem: Problem, rng: np.random.Generator) -> sparse.csr_matrix:
+    """Documents of `density` × `columns` words on average. Common words repeat, so fewer cells are filled."""
+    lengths = 1 + rng.negative_binomial(2, 2 / (2 + problem.density * problem.columns), problem.rows)
+    cells = np.repeat(np.arange(problem.rows), lengths), _zipf(problem.columns, lengths.sum(), rng)
+    counts = sparse.csr_matrix((np.ones(lengths.sum()), cells), (problem.rows, problem.columns))
+    return TfidfTransformer().fit_transform(counts)
+
+
+def _draw_one_hot(problem: Problem, rng: np.random.Generator) -> sparse.csr_matrix:
+    """`density` × `columns` factors of equal size, with skewed levels."""
+    factors = max(1, round(problem.density * problem.columns))
+    blocks = np.array_split(np.arange(problem.columns), factors)
+    codes = np.column_stack([block[_zipf(len(block), problem.rows, rng)] for block in blocks]).ravel()
+    starts = np.arange(0, len(codes) + 1, factors)
+    return sparse.csr_matrix((np.ones(len(codes)), codes, starts), (problem.rows, problem.columns))
 
 
 def _cast(values: Any, dtype: str) -> Any:
