@@ -2,8 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from report import plain_text
-from suite import machine
+from suite import machine, verdicts
 from suite.log import Log
 
 LOG = pytest.StashKey[Log]()
@@ -11,7 +10,7 @@ LOG = pytest.StashKey[Log]()
 
 def pytest_addoption(parser):
     parser.addoption("--tiny", action="store_true", help="run each benchmark once, at a tiny size")
-    parser.addoption("--results", type=Path, help="add the results to this file, for bench/report.py")
+    parser.addoption("--results", type=Path, help="add the results to this file, for bench/report.py to print")
 
 
 def pytest_configure(config):
@@ -29,7 +28,8 @@ def pytest_terminal_summary(terminalreporter, config):
     log = config.stash[LOG]
     if path := config.getoption("results"):
         log.append_to(path)
+        return
     terminalreporter.section("results")
-    terminalreporter.line(plain_text(log))
+    terminalreporter.line(verdicts.summary(log))
     for name, value in machine.describe().items():
         terminalreporter.line(f"{name}: {value}")

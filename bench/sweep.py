@@ -10,124 +10,53 @@ import random
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from suite import machine, text
+from suite.calls import CALLS, NOT_LIBRARIES, Call, slightly_larger
 from suite.measure import Referee, Result, Standing, limit
-from suite.problems import DENSE_FORMS, SPARSE_FORMS, Problem
 from suite.workload import OURS, Workload
-from suite.workloads import descent, lasso, many_fits, pipelines, prediction, reports
-from suite.workloads.least_squares import Fit, RidgeCV
 
-MOST_ROWS, MOST_COLUMNS, MOST_LIST_CELLS = 10_000_000, 20_000, 200_000
-FLOATS, WHOLE_NUMBERS = ["float64"] * 5 + ["float32"] * 2, ["int64", "int32", "bool"]
+CLIFF = 3  # times the cost of a slightly larger case
 
 
-@dataclass(frozen=True)
-class Call:
-    """A workload, the inputs that it takes, and the sizes at which its peers finish in a few seconds.
-
-    `takes` lists any of sparse, wide, weights and targets. `flops` bounds the work of a Gram matrix.
-    """
-
-    make: Callable[[Problem], Workload]
-    takes: str = ""
-    cells: float = 5e7
-    flops: float = 3e10
-    columns: int = MOST_COLUMNS
-    without: tuple[str, ...] = ()
+class Draw(NamedTuple):
+    title: str
+    call: Call
+    workload: Workload
+    larger: Workload
 
 
-def _with_enough_rows(workload: type, problem: Problem) -> Workload:
-    return workload(problem, size=min(problem.rows, 10 * problem.columns + 10))
-
-
-def _steps(problem: Problem, solver: str) -> Workload:
-    variance = 100 if problem.dtype.startswith("int") else 1
-    return descent.FullBatch(problem, epochs=50, solver=solver, rate=0.1 / (variance * problem.columns))
-
-
-def _stream(problem: Problem) -> Workload:
-    return pipelines.Stream(problem, chunk=problem.rows // 10)
-
-
-ANYTHING = "sparse wide weights targets"
-CALLS = {
-    "LinearRegression": Call(Fit, ANYTHING, flops=1e10),
-    "Ridge": Call(partial(Fit, alpha=1.0), ANYTHING),
-    "RidgeCV(cv=5)": Call(partial(RidgeCV, cv=5), ANYTHING, 3e6, 3e8),
-    "RidgeCV()": Call(RidgeCV, ANYTHING, 5e6, 3e9),
-    "Lasso": Call(lasso.Lasso, ANYTHING),
-    "ElasticNet": Call(partial(lasso.Lasso, l1_ratio=0.5), ANYTHING),
-    "lasso_path": Call(lasso.Path, "sparse wide", 3e6, without=("skglm", "celer")),
-    "enet_path": Call(partial(lasso.Path, l1_ratio=0.5), "sparse wide", 3e6, without=("skglm", "celer")),
-    "LassoCV": Call(lasso.LassoCV, "sparse wide weights", 5e6, 1e8),
-    "ElasticNetCV": Call(partial(lasso.LassoCV, l1_ratio=0.5), "sparse wide weights", 5e6, 1e8),
-    "GDRegressor": Call(partial(_steps, solver="auto"), "sparse wide", 2e7),
-    "GDRegressor(samples)": Call(partial(_steps, solver="samples"), "sparse wide", 2e7),
-    "SGDRegressor": Call(descent.AnyStochastic, "sparse wide weights", 2e7),
-    "partial_fit": Call(_stream, "sparse targets", columns=500, without=(pipelines.IN_MEMORY,)),
-    "predict": Call(prediction.Predict, "sparse wide targets"),
-    "predict_one": Call(prediction.PredictOne, "wide", 1e5),
-    "score": Call(prediction.Score, ANYTHING),
-    "r2_score": Call(prediction.Metric, "weights targets", columns=1),
-    "mean_squared_error": Call(partial(prediction.Metric, name="mean_squared_error"), "weights targets", columns=1),
-    "StandardScaler": Call(prediction.Scale, "wide"),
-    "summary": Call(reports.Summary, "", 1e7, 2e9),
-    "summary(HC3)": Call(partial(reports.Summary, cov_type="HC3"), "", 1e7, 2e9),
-    "predict_interval": Call(reports.Interval, "", 1e7, 2e9),
-    "vif": Call(reports.Vif, without=("statsmodels",)),
-    "influence": Call(reports.Influence, "", 2e7, without=("statsmodels",)),
-    "diagnose": Call(reports.Diagnose, "", 1e7, 2e9),
-    "fit_grouped": Call(partial(_with_enough_rows, many_fits.Grouped), "", 2e7, columns=60),
-    "fit_rolling": Call(partial(_with_enough_rows, many_fits.Rolling), "", 5e6, 3e7, columns=40),
-}
-
-
-def draw_problem(call: Call, rng: random.Random) -> Problem:
-    """Rows and columns are log-uniform, among the shapes that the call allows."""
-
-    def sometimes(feature: str) -> bool:
-        return feature in call.takes and rng.random() < 0.2
-
-    while True:
-        rows = round(10 * (MOST_ROWS / 10) ** rng.random())
-        columns = round(call.columns ** rng.random())
-        is_sparse = sometimes("sparse") and rows * columns > 10_000
-        form = rng.choice(list(SPARSE_FORMS) if is_sparse else ["C", "C", *DENSE_FORMS])
-        density = max(0.3 * 0.003 ** rng.random(), 20 / min(rows, columns)) if is_sparse else 1.0
-        fits = (
-            rows * columns * density <= (MOST_LIST_CELLS if form == "list" else call.cells)
-            and rows * columns * min(rows, columns) * density <= call.flops
-            and ("wide" in call.takes or rows > 4 * columns)
-            and (density < 0.5 or not is_sparse)
-        )
-        if fits:
-            dtype = "float64" if form == "list" else rng.choice(FLOATS if rows < 1000 else FLOATS + WHOLE_NUMBERS)
-            targets = rng.randint(2, 20) if sometimes("targets") and rows < 1e6 else 1
-            return Problem(rows, columns, form, dtype, sometimes("weights"), targets, density=density)
-
-
-def draw_cases(options: argparse.Namespace) -> Iterator[tuple[str, Call, Workload]]:
+def draw_cases(options: argparse.Namespace) -> Iterator[Draw]:
     names = list(CALLS)
     for number in options.case or range(len(names) if options.tiny else 100_000):
-        name = names[number % len(names)]
-        problem = draw_problem(CALLS[name], random.Random(f"{options.seed}:{number}"))
-        title = f"#{number} {name}: {problem}"
+        name, rng = names[number % len(names)], random.Random(f"{options.seed}:{number}")
+        call = CALLS[name]
+        problem, choices = call.draw(rng)
+        title = ", ".join([f"#{number} {name}: {problem}", *(f"{key}={value}" for key, value in choices.items())])
         if re.search(options.match, title):
-            yield title, CALLS[name], CALLS[name].make(problem.tiny() if options.tiny else problem)
+            problem = problem.tiny() if options.tiny else problem
+            larger = slightly_larger(problem, call, rng)
+            yield Draw(title, call, call.make(problem, **choices), call.make(larger, **choices))
 
 
-def race(call: Call, workload: Workload, referee: Referee, without: list[str]) -> Standing:
+def race(draw: Draw, referee: Referee, without: list[str]) -> Standing:
     try:
-        results = [referee.measure(workload, OURS)]
+        results = [referee.measure(draw.workload, OURS)]
     except Exception as error:
         results = [Result(OURS, f"failed with {error!r}")]
-    peers = [name for name in workload.contenders() if name not in (OURS, *call.without, *without)]
-    results += [referee.measure(workload, name) for name in peers]
-    return Standing({result.name: result for result in results if result}, limit(workload))
+    left_out = OURS, *NOT_LIBRARIES, *draw.call.without, *without
+    results += [referee.measure(draw.workload, name) for name in draw.workload.contenders() if name not in left_out]
+    return Standing({result.name: result for result in results if result}, limit(draw.workload))
+
+
+def cliff(draw: Draw, seconds: float, referee: Referee) -> list[str] | None:
+    """A row for the case if it costs far more than a slightly larger one, twice running."""
+    larger = referee.time_unchecked(draw.larger)
+    if seconds > CLIFF * larger and (seconds := referee.time_unchecked(draw.workload)) > CLIFF * larger:
+        return [draw.title, text.duration(seconds), str(draw.larger.problem), text.duration(larger)]
+    return None
 
 
 def row(title: str, standing: Standing) -> list[str]:
@@ -168,13 +97,16 @@ def main() -> int:
     parser.add_argument("--tiny", action="store_true", help="make each call once, at a tiny size")
     options = parser.parse_args()
 
-    referee = Referee(0, 0) if options.tiny else Referee(seconds=0.05, pause=0.1)
+    referee = Referee(0, 0) if options.tiny else Referee(seconds=0.03, pause=0.1)
     deadline = math.inf if options.tiny else time.monotonic() + options.seconds
-    standings = {}
-    for title, call, workload in itertools.takewhile(lambda _: time.monotonic() < deadline, draw_cases(options)):
-        standings[title] = race(call, workload, referee, options.without)
-        print(*row(title, standings[title]), sep=" | ", flush=True)
+    standings, cliffs = {}, []
+    for draw in itertools.takewhile(lambda _: time.monotonic() < deadline, draw_cases(options)):
+        standing = standings[draw.title] = race(draw, referee, options.without)
+        print(*row(draw.title, standing), sep=" | ", flush=True)
+        if standing.ours.seconds and (found := cliff(draw, standing.ours.seconds, referee)):
+            cliffs.append(found)
     print_rankings(standings, options.worst)
+    print(f"\nCliffs\n\n{text.table(['Case', 'fastlr', 'Larger case', 'fastlr'], cliffs)}\n" if cliffs else "No cliff.")
     print(*(f"{name}: {value}" for name, value in machine.describe().items()), sep="\n")
     return any(not standing.ours.seconds for standing in standings.values())
 

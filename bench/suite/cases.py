@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from suite.problems import Problem
 from suite.workload import OURS, Workload
-from suite.workloads import descent, factors, lasso, many_fits, pipelines, prediction, reports
+from suite.workloads import descent, factors, lasso, many_fits, pipelines, prediction, reports, streams
 from suite.workloads.factors import FIXEST, PYFIXEST, PYFIXEST_LSMR, Absorb, Frame, Panel
 from suite.workloads.least_squares import CollinearFit, Fit, RidgeCV, StandardizedFit, TextbookFit
 
@@ -37,7 +37,7 @@ class Case(Row):
     """fastlr should be `lead` times as fast as `rival`, or as the fastest correct peer if none is named.
 
     With a `baseline`, the one rival is fastlr itself on that other workload. Peers that would take minutes are
-    `left_out`.
+    `left_out`. With a `share`, the target is instead that share of the machine's limit.
     """
 
     lead: float | None = None
@@ -45,10 +45,11 @@ class Case(Row):
     baseline: Workload | None = None
     avx2: bool = False
     left_out: tuple[str, ...] = ()
+    share: float | None = None
 
     @property
     def against_itself(self) -> bool:
-        return bool(self.baseline) or self.rival in (pipelines.IN_MEMORY, pipelines.IN_TURN)
+        return bool(self.baseline) or self.rival in (streams.IN_MEMORY, pipelines.IN_TURN)
 
     def contenders(self) -> dict[str, tuple[Workload, str]]:
         if self.baseline:
@@ -67,7 +68,7 @@ class Budget(Row):
 TALL = [Problem(1_000_000, 10), Problem(1_000_000, 50), Problem(200_000, 100)]
 SMALL, MEDIUM, WIDE = Problem(2_000, 10), Problem(100_000, 100), Problem(500, 20_000)
 SPARSE = Problem(20_000, 100_000, "CSC", density=5e-4)
-STREAM = pipelines.Stream(Problem(2_000_000, 20), passes=50)
+STREAM = streams.Stream(Problem(2_000_000, 20), passes=50)
 PANEL, LARGE_PANEL = Absorb(Panel(1_000_000, 1)), Absorb(Panel(10_000_000, 1))
 
 
@@ -162,7 +163,7 @@ SECTIONS = {
     "Pipelines": [
         Case("Groups of 50", many_fits.Grouped(Problem(1_000_000, 5), 50), 3),
         Case("Rolling windows of 250", many_fits.Rolling(Problem(1_000_000, 5), 250), 3),
-        Case("Stream of 100 million rows, 50 passes", STREAM, 0.7, pipelines.IN_MEMORY),
+        Case("Stream of 100 million rows, 50 passes", STREAM, 0.7, streams.IN_MEMORY, left_out=("intelex",)),
         Case("OLS on Dask", pipelines.Cluster(Problem(2_000_000, 20))),
         Case("OLS in two threads", pipelines.TwoThreads(MEDIUM), 1.7, pipelines.IN_TURN),
     ],

@@ -62,6 +62,12 @@ class Referee:
         with _process_restored():
             return self._measure(workload, name) if name == OURS else self._measure_peer(workload, name)
 
+    def time_unchecked(self, workload: Workload) -> float:
+        """fastlr's seconds, without the cost of a reference solution."""
+        with _process_restored(), closing(workload.contenders()[OURS]()) as entries:
+            entry = next(entries)
+            return self._time(entry, plain_stopwatch(entry, 1, 1))
+
     def _measure_peer(self, workload: Workload, name: str) -> Result | None:
         try:
             with warnings.catch_warnings(action="ignore"):

@@ -78,7 +78,8 @@ class Problem:
         """The same kind of problem, at a size that only shows that the code runs."""
         rows, columns = (400, min(self.columns, 8)) if self.is_tall else (40, 60)
         source = "normal" if self.source in DATA_SETS else self.source
-        return replace(self, rows=rows, columns=columns, density=max(self.density, 0.2), source=source)
+        targets, density = min(self.targets, 20), max(self.density, 0.2)
+        return replace(self, rows=rows, columns=columns, targets=targets, density=density, source=source)
 
 
 class Data:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn import linear_model
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import fastlr
 import textbook
@@ -112,6 +114,14 @@ class StandardizedFit(LinearFit):
     @contender(OURS)
     def ours(self) -> Entries:
         yield self.entry(self.model(standardize=True))
+
+    @contender("scikit-learn")
+    def scikit_learn(self) -> Entries:
+        def in_units_of_x(pipeline: Any) -> Line:
+            coef = pipeline[1].coef_ / pipeline[0].scale_
+            return coef, pipeline[1].intercept_ - coef @ pipeline[0].mean_
+
+        yield self.entry(make_pipeline(StandardScaler(), self.model(linear_model)), in_units_of_x)
 
     @cached_property
     def expected(self) -> Line:

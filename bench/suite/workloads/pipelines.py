@@ -1,4 +1,4 @@
-"""Streams, clusters, concurrent fits, and the import."""
+"""Clusters, concurrent fits, and the import."""
 
 import sys
 from collections.abc import Iterator
@@ -15,36 +15,7 @@ from suite.child import Child
 from suite.workload import OURS, Cost, Entries, Entry, Workload, contender
 from suite.workloads.least_squares import Line, LinearFit, fitting, line_of, normal_equations
 
-IN_MEMORY, IN_TURN = "fits in memory", "one after the other"
-
-
-@dataclass
-class Stream(LinearFit):
-    """The data goes by `passes` times in chunks, which leaves the least-squares line as it is."""
-
-    chunk: int = 100_000
-    passes: int = 1
-
-    def cost(self) -> Cost:
-        return Cost(self.passes, self.passes * self.gram_flops())
-
-    @contender(OURS)
-    def ours(self) -> Entries:
-        X, y = self.data.X, self.data.y
-        chunks = [(X[at : at + self.chunk], y[at : at + self.chunk]) for at in range(0, len(y), self.chunk)]
-
-        def stream() -> Any:
-            model = self.model()
-            for chunk in chunks * self.passes:
-                model.partial_fit(*chunk)
-            return model
-
-        yield Entry(stream, line_of)
-
-    @contender(IN_MEMORY)
-    def in_memory(self) -> Entries:
-        fit = self.entry(self.model()).call
-        yield Entry(lambda: [fit() for _ in range(self.passes)][-1], line_of)
+IN_TURN = "one after the other"
 
 
 @dataclass
