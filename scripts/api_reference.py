@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import fastlr
+from fastlr._models.keywords import ignored_keywords
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "api.md"
 HEADER = """# API reference
@@ -58,6 +59,8 @@ def _entry(name: str, owner: Any) -> list[str]:
     if inspect.isfunction(owner) or "Parameters" in sections(inspect.getdoc(owner)):
         parts.append(f"```text\n{textwrap.fill(_call(name, owner), 100, subsequent_indent='    ')}\n```")
     parts += _description(owner)
+    if ignored := ignored_keywords(owner):
+        parts.append(f"**Taken for scikit-learn's sake, with no effect:** {', '.join(f'`{k}`' for k in ignored)}")
     if inspect.isclass(owner) and methods(owner):
         links = (f"[`{method}`](#{_anchor(function)})" for method, function in methods(owner).items())
         parts.append(f"**Methods:** {', '.join(links)}")

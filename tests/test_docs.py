@@ -11,6 +11,7 @@ import pytest
 
 import api_reference
 import fastlr
+from fastlr._models.keywords import ignored_keywords
 
 ROOT = Path(__file__).resolve().parents[1]
 PUBLIC = {name: getattr(fastlr, name) for name in fastlr.__all__}
@@ -64,7 +65,7 @@ def test_docstring_agrees_with_signature(name):
     if name in METHODS and not documented:
         return
     actual = {key: p for key, p in inspect.signature(owner).parameters.items() if key != "self"}
-    assert {key.lstrip("*") for key in documented} == set(actual)
+    assert {key.lstrip("*") for key in documented} | set(ignored_keywords(owner)) == set(actual)
     for key, kind in documented.items():
         if default := re.search(r"default[ =](\S+)$", kind):
             assert eval(default[1]) == actual[key].default, key

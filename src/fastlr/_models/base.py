@@ -60,7 +60,7 @@ class LinearModel(Estimator):
             return name_array(encoding.coding.names_of(encoding.terms))
         return name_array(self._fitted_names() or (f"x{j}" for j in range(self._n_fitted_columns())))
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Fits the model and returns it. A failed fit leaves the model as it was.
 
         Parameters
@@ -69,6 +69,8 @@ class LinearModel(Estimator):
         y : array of shape (n_rows,), or (n_rows, n_targets) where the model takes several
         sample_weight : array of shape (n_rows,), optional
             Non-negative. An integer weight counts as that many copies of its row.
+        check_input : bool, default=True
+            Has no effect: the input is always checked.
         """
         if type(X) is not ndarray and is_dask(X):
             return self._fit_dask(X, y, sample_weight)

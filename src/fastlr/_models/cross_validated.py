@@ -46,7 +46,7 @@ class CrossValidatedModel(LinearModel):
         def __post_init__(self) -> None:
             self.cv: Any
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:  # type: ignore[override]
         """Chooses the penalty, fits on all rows with it, and returns the model.
 
         `groups` holds one label per row, for splitters that need it. A failed fit leaves the model as it was.

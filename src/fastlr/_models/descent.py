@@ -27,6 +27,7 @@ from fastlr._inputs.parameters import (
 )
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel, flatten_target
+from fastlr._models.keywords import SGDKeywords
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers import plan
 from fastlr._solvers.descent.full_batch import gradient_descent
@@ -115,7 +116,7 @@ class GDRegressor(_DescentModel):
 
 
 @with_parameters(kw_only=True)
-class SGDRegressor(_DescentModel):
+class SGDRegressor(_DescentModel, SGDKeywords):
     """Stochastic gradient descent, one update per sample, on RSS/2n plus an optional penalty.
 
     Parameters

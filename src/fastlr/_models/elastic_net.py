@@ -9,6 +9,7 @@ from fastlr._core.data import Floats
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
 from fastlr._inputs.penalty import PenaltyFactor, as_lasso_options
 from fastlr._models.attributes import PER_TARGET, SCALAR, fitted
+from fastlr._models.keywords import LassoKeywords
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
 from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
@@ -19,7 +20,7 @@ from fastlr._solvers.sources import Source
 
 
 @with_parameters(kw_only=True)
-class _LassoFamily(MomentModel):
+class _LassoFamily(MomentModel, LassoKeywords):
     alpha: NonNegative = field(default=1.0, kw_only=False)
     positive: Flag = False
     standardize: Flag = False

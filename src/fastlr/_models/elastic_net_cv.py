@@ -12,13 +12,14 @@ from fastlr._inputs.parameters import Count, Flag, NonNegative
 from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_lasso_options
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.cross_validated import CrossValidatedModel
+from fastlr._models.keywords import LassoCVKeywords
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.lasso.selection import Search, select_on_data, select_on_moments
 from fastlr._solvers.solution import Solution
 
 
 @with_parameters(kw_only=True)
-class _LassoFamilyCV(CrossValidatedModel):
+class _LassoFamilyCV(CrossValidatedModel, LassoCVKeywords):
     alphas: Alphas = 100
     eps: Eps = None
     cv: Splits = 5

@@ -14,6 +14,7 @@ from fastlr._inputs.names import Labels, check_columns, labelled_items, name_arr
 from fastlr._inputs.parameters import parameter_rules
 from fastlr._interop.errors import not_fitted_error
 from fastlr._models.attributes import PER_COLUMN, SCALAR, Attribute, check_shapes, check_whole_fit, fitted
+from fastlr._models.keywords import ignored_keywords
 from fastlr._models.protocol import Parameterised, default_parameters
 from fastlr._models.saving.saveable import Saveable
 from fastlr._models.saving.state import State, Unsaved, check_keys
@@ -138,6 +139,7 @@ class Estimator(Parameterised, Saveable):
                 sections["fitted"][name] = value.copy()
         if _are_items(factors := sections["parameters"].get("penalty_factor")):
             sections["parameters"]["penalty_factor"] = dict(factors)
+        defaults = {name: value for name, value in defaults.items() if name not in ignored_keywords(cls)}
         estimator = cls.__new__(cls)
         estimator.__dict__ = sections.get("other", {}) | defaults | sections["parameters"] | sections["fitted"]
         if sections["settings"]:

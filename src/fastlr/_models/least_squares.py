@@ -14,6 +14,7 @@ from fastlr._inputs.factors import SELECTION, Listed, Selection, positions_of
 from fastlr._inputs.parameters import Flag, NonNegative, with_value
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.inference import InferenceMixin
+from fastlr._models.keywords import LeastSquaresKeywords, RidgeKeywords
 from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
@@ -27,7 +28,7 @@ from fastlr._solvers.sources import Source
 
 
 @with_parameters(kw_only=True)
-class LinearRegression(InferenceMixin, MomentModel):
+class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
     """Ordinary least squares: minimises ‖y − Xw − b‖², with the least ‖w‖ if that leaves a choice.
 
     The answer does not depend on the columns' units or offsets, and keeps its digits when they are nearly
@@ -140,7 +141,7 @@ class LinearRegression(InferenceMixin, MomentModel):
 
 
 @with_parameters()
-class Ridge(MomentModel):
+class Ridge(MomentModel, RidgeKeywords):
     """Least squares with an L2 penalty: minimises ‖y − Xw − b‖² + alpha·‖w‖².
 
     Parameters

@@ -14,6 +14,7 @@ from fastlr._inputs.folds import Alphas
 from fastlr._inputs.parameters import Count, Flag, Fraction, Jobs, NonNegative, checked
 from fastlr._inputs.penalty import Eps, PenaltyFactor, as_lasso_options, for_terms
 from fastlr._interop.errors import warn_unconverged
+from fastlr._models.keywords import with_path_keywords
 from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
 from fastlr._solvers.plan import sums_levels
 from fastlr._solvers.sources import Source
@@ -34,6 +35,7 @@ class _PathParameters:
     fit_intercept: bool = False
 
 
+@with_path_keywords
 def enet_path(
     X: Any,
     y: Any,
@@ -49,6 +51,7 @@ def enet_path(
     max_iter: int = 100_000,
     n_jobs: int | None = None,
     categorical_features: Any = None,
+    **_: Any,
 ) -> tuple[Floats, Floats, Floats]:
     """The exact elastic net at each of a sequence of alphas, with no intercept.
 
@@ -61,6 +64,8 @@ def enet_path(
         Each target is fitted by itself, on one grid.
     alphas, eps
         As for `LassoCV`.
+    n_alphas : int, optional
+        scikit-learn's older name for a count of `alphas`, read only if those are not given.
     sample_weight : array of shape (n_rows,), optional
     l1_ratio, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
         As for `ElasticNet`.
@@ -85,6 +90,7 @@ def enet_path(
     return _solve(X, y, sample_weight, parameters)
 
 
+@with_path_keywords
 def lasso_path(
     X: Any,
     y: Any,
@@ -99,12 +105,15 @@ def lasso_path(
     max_iter: int = 100_000,
     n_jobs: int | None = None,
     categorical_features: Any = None,
+    **_: Any,
 ) -> tuple[Floats, Floats, Floats]:
     """The exact lasso at each of a sequence of alphas, with no intercept.
 
     Parameters
     ----------
     X, y, alphas, eps, sample_weight, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
+        As for `enet_path`.
+    n_alphas
         As for `enet_path`.
 
     Returns

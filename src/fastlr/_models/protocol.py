@@ -2,11 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, Self, TypeVar, dataclass_transform
 
 from fastlr._models.attributes import fitted
+from fastlr._models.keywords import ignored_keywords, refuse_unknown, signature_with
 
 Declared = TypeVar("Declared", bound="type[Parameterised]")
 
@@ -33,12 +34,39 @@ def with_parameters(*, kw_only: bool = False) -> Callable[[Declared], Declared]:
     def declare(cls: Any) -> Any:
         hints = {name: hint for name, hint in inspect.get_annotations(cls).items() if name not in cls._attributes}
         body = {name: value for name, value in vars(cls).items() if name in hints} | {"__annotations__": hints}
-        cls._fields = dataclass(eq=False, repr=False, kw_only=kw_only)(type(cls.__name__, (cls._fields,), body))
-        for name in {"__init__", *hints} & vars(cls._fields).keys():
+        holder = type(cls.__name__, (cls._fields,), body | {"__doc__": "The fields."})
+        cls._fields = dataclass(init=False, eq=False, repr=False, kw_only=kw_only)(holder)
+        for name in hints & vars(cls._fields).keys():
             setattr(cls, name, getattr(cls._fields, name))
+        cls.__init__ = _constructor(cls)
         return cls
 
     return declare
+
+
+def _constructor(cls: Any) -> Callable[..., None]:
+    """Compiled, as a dataclass's is. The ignored keywords come through ``**``, which costs less than naming them."""
+    declared = {item.name: item for item in fields(cls._fields)}
+    positional = [f"{name}=declared[{name!r}].default" for name, item in declared.items() if not item.kw_only]
+    named = [f"{name}=declared[{name!r}].default" for name, item in declared.items() if item.kw_only]
+    lines = [
+        f"def __init__({', '.join(['self', *positional, *(['*', *named] if named else []), '**keywords'])}):",
+        *(f"self.{name} = {name}" for name in declared),
+        "if keywords: store(self, keywords)",
+    ]
+
+    def store(estimator: Any, keywords: dict[str, Any]) -> None:
+        refuse_unknown(keywords, ignored_keywords(cls), cls.__name__)
+        for name, value in keywords.items():
+            setattr(estimator, name, value)
+
+    scope: dict[str, Any] = {"__name__": cls.__module__, "declared": declared, "store": store}
+    exec("\n    ".join(lines), scope)
+    constructor = scope["__init__"]
+    constructor.__qualname__ = f"{cls.__qualname__}.__init__"
+    constructor.__annotations__ = {name: item.type for name, item in declared.items()} | {"return": None}
+    constructor.__signature__ = signature_with(constructor, ignored_keywords(cls))
+    return constructor
 
 
 class Parameterised:

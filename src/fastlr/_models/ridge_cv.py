@@ -12,6 +12,7 @@ from fastlr._inputs.folds import Alphas, ChoiceRule, OptionalSplits
 from fastlr._inputs.parameters import Flag
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.cross_validated import CrossValidatedModel
+from fastlr._models.keywords import RidgeCVKeywords
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.ridge_path.search import RidgeSearch
 from fastlr._solvers.ridge_problem import RidgeOptions
@@ -19,7 +20,7 @@ from fastlr._solvers.solution import Solution
 
 
 @with_parameters()
-class RidgeCV(CrossValidatedModel):
+class RidgeCV(CrossValidatedModel, RidgeCVKeywords):
     """Ridge regression with the penalty chosen by exact leave-one-out, or by any other cross-validation.
 
     Parameters

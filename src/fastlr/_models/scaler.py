@@ -16,13 +16,14 @@ from fastlr._inputs.parameters import Flag, Jobs, checked, one_of
 from fastlr._interop.output import as_requested_output, requested_output
 from fastlr._models.attributes import PER_FEATURE, SCALAR, fitted
 from fastlr._models.estimator import Estimator
+from fastlr._models.keywords import ScalerKeywords
 from fastlr._models.protocol import with_parameters
 
 _OUTPUTS = one_of("default", "pandas", "polars", None)
 
 
 @with_parameters()
-class StandardScaler(Estimator):
+class StandardScaler(Estimator, ScalerKeywords):
     """Centres each column and scales it to unit variance.
 
     NaN is left out of the statistics and passes through `transform`. The input is never modified.
@@ -80,7 +81,7 @@ class StandardScaler(Estimator):
             added = self._statistics(self._features(X), sample_weight, allow_all_zero=True)
             return self._adopt(self._seen() + added, self._fitted_names())
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: Any, copy: bool | None = None) -> Any:
         """(X − mean)/deviation, computed in float64. float32 X gives float32, and sparse X stays sparse."""
         return self._transform(self._features(X), X)
 
@@ -89,7 +90,7 @@ class StandardScaler(Estimator):
         features = self._read(X)
         return self._fit(features, X, sample_weight)._transform(features, X)
 
-    def inverse_transform(self, X: Any) -> Any:
+    def inverse_transform(self, X: Any, copy: bool | None = None) -> Any:
         """Scaled columns in their original units."""
         features = self._features(X)
         shift, scale = self._shift_and_scale(features)
