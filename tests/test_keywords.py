@@ -73,3 +73,14 @@ def test_any_other_keyword_is_refused_by_name():
         fastlr.Ridge(selection="random")
     with pytest.raises(TypeError, match=r"lasso_path.*'X_offset'"):
         fastlr.lasso_path(X, y, X_offset=np.ones(3))
+
+
+def test_attributes_that_go_with_them():
+    Y = np.column_stack([y, -y])
+    assert fastlr.Ridge().fit(X, Y).n_iter_.tolist() == [1, 1]
+    for target in (y, Y):
+        model = fastlr.Lasso(1.5).fit(X, target)
+        assert_array_equal(model.sparse_coef_.toarray(), np.atleast_2d(model.coef_))
+        assert model.sparse_coef_.nnz == np.count_nonzero(model.coef_) < model.coef_.size
+    assert not hasattr(fastlr.Ridge(), "n_iter_")
+    assert not hasattr(fastlr.Lasso(), "sparse_coef_")

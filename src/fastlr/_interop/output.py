@@ -30,3 +30,12 @@ def as_requested_output(values: Any, X: Any, get_names: Callable[[], Any], setti
     import pandas
 
     return pandas.DataFrame(values, index=row_index(X), columns=get_names(), copy=False)
+
+
+def as_requested_sparse(values: Any) -> Any:
+    """A CSR matrix, or a CSR array if scikit-learn's configuration asks for those."""
+    import scipy.sparse
+
+    sklearn = sys.modules.get("sklearn")
+    wants_array = sklearn is not None and sklearn.get_config().get("sparse_interface") == "sparray"
+    return scipy.sparse.csr_array(values) if wants_array else scipy.sparse.csr_matrix(values)

@@ -8,6 +8,7 @@ import numpy as np
 from fastlr._core.data import Floats
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
 from fastlr._inputs.penalty import PenaltyFactor, as_lasso_options
+from fastlr._interop.output import as_requested_sparse
 from fastlr._models.attributes import PER_TARGET, SCALAR, fitted
 from fastlr._models.keywords import LassoKeywords
 from fastlr._models.protocol import with_parameters
@@ -31,6 +32,12 @@ class _LassoFamily(MomentModel, LassoKeywords):
 
     n_iter_: Any = fitted(int, SCALAR, PER_TARGET, exported=True)
     dual_gap_: Any = fitted(float, SCALAR, PER_TARGET, exported=True)
+
+    @property
+    def sparse_coef_(self) -> Any:
+        """`coef_` in CSR form, with a row per target."""
+        self._check_fitted()
+        return as_requested_sparse(np.atleast_2d(self.coef_))
 
     def _solve_with(self, source: Source, names: list[str] | None, l1_ratio: float) -> Solution:
         options = as_lasso_options(self, l1_ratio, source.n_features, names)

@@ -4,6 +4,9 @@ from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastlr._core.data import Floats
 from fastlr._core.levels.coding import Coding
 from fastlr._core.levels.encoding import Encoding
@@ -179,6 +182,12 @@ class Ridge(MomentModel, RidgeKeywords):
     alpha: NonNegative = 1.0
     positive: Flag = False
     standardize: Flag = False
+
+    @property
+    def n_iter_(self) -> NDArray[np.intp]:
+        """1 for each target. scikit-learn expects it of any estimator that takes `max_iter`."""
+        self._check_fitted()
+        return np.ones(len(np.atleast_2d(self.coef_)), np.intp)
 
     def _solve(self, source: Source, names: list[str] | None) -> Solution:
         solve = solve_non_negative if self.positive else solve_least_squares
