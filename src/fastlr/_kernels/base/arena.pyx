@@ -16,17 +16,29 @@ cdef class Arena:
 
     The first small ones lie inside the arena itself, which saves allocating them. The others are NumPy arrays,
     which get huge pages if they are large. Under a sanitizer each is an allocation of exactly its own size.
+
+    The C API's arena hands out memory that its caller has `lent` instead, and then never needs the GIL.
     """
 
     cdef char[ARENA_BYTES + CACHE_LINE] space
     cdef size_t used
     cdef tuple arrays  # the newest, and the pair before it
+    cdef char* lent
+    cdef size_t room  # of that memory
 
-    cdef void* allocate(self, size_t size, bint zeroed) except NULL:
-        cdef char* buffer = cache_aligned(self.space) + self.used
-        if self.used + size <= ARENA_BYTES and not SANITIZED:  # Python has zeroed the whole object
-            self.used += (size + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
-            return buffer
+    cdef void* allocate(self, size_t size, bint zeroed) except NULL nogil:
+        cdef char* buffer = (self.lent if self.lent else cache_aligned(self.space)) + self.used
+        if self.used + size > (self.room if self.lent else ARENA_BYTES) or (SANITIZED and not self.lent):
+            with gil:
+                return self.new_array(size, zeroed)
+        self.used += (size + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
+        # Python has zeroed the arena's own space.
+        return memset(buffer, 0, size) if zeroed and self.lent else buffer
+
+    cdef void* new_array(self, size_t size, bint zeroed) except NULL:
+        if self.lent:
+            raise SystemError("A kernel needs more work space than fastlr's C API has asked for.")
+        cdef char* buffer
         cdef cnp.npy_intp length = size if SANITIZED else size + CACHE_LINE
         if zeroed:
             array = cnp.PyArray_ZEROS(1, &length, cnp.NPY_BYTE, 0)
@@ -36,25 +48,30 @@ cdef class Arena:
         buffer = cnp.PyArray_BYTES(array)
         return buffer if SANITIZED else cache_aligned(buffer)
 
-    cdef void* empty(self, Py_ssize_t count, size_t item_size) except NULL:
+    cdef void* empty(self, Py_ssize_t count, size_t item_size) except NULL nogil:
         return self.allocate(count * item_size, False)
 
-    cdef void* zeros(self, Py_ssize_t count, size_t item_size) except NULL:
+    cdef void* zeros(self, Py_ssize_t count, size_t item_size) except NULL nogil:
         return self.allocate(count * item_size, True)
 
-    cdef double* doubles(self, Py_ssize_t count) except NULL:
+    cdef double* doubles(self, Py_ssize_t count) except NULL nogil:
         """Zeroed, like `planes`."""
         return <double*>self.zeros(count, sizeof(double))
 
     cdef Planes planes(self, Py_ssize_t count) except *:
         return Planes(self.doubles(count), self.doubles(count))
 
+    cdef int take_planes(self, Planes* planes, Py_ssize_t count) except -1 nogil:
+        """`planes` for code without the GIL, which it would take to check a returned struct for errors."""
+        planes.hi, planes.lo = self.doubles(count), self.doubles(count)
+        return 0
+
 
 cdef inline Arena new_arena():
     return Arena.__new__(Arena)
 
 
-cdef inline char* cache_aligned(char* memory) noexcept:
+cdef inline char* cache_aligned(char* memory) noexcept nogil:
     return memory + (-<size_t>memory) % CACHE_LINE
 
 

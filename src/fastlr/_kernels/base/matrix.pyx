@@ -64,11 +64,17 @@ cdef inline double* cell(Panel panel, Py_ssize_t row, Py_ssize_t column) noexcep
     )
 
 
-cdef Panel new_panel(Arena arena, Py_ssize_t rows, Py_ssize_t width) except *:
+cdef int take_panel(Arena arena, Panel* panel, Py_ssize_t rows, Py_ssize_t width) except -1 nogil:
     """Strip after strip. A spare row in each keeps them from falling on the same cache sets."""
-    cdef Panel panel = Panel(<double*>arena.empty((rows + 1) * width, sizeof(double)), STRIP, (rows + 1) * STRIP)
+    panel[0] = Panel(<double*>arena.empty((rows + 1) * width, sizeof(double)), STRIP, (rows + 1) * STRIP)
     # Only the last strip has padding, which packing may leave alone.
-    memset(cell(panel, 0, width - STRIP), 0, rows * STRIP * sizeof(double))
+    memset(cell(panel[0], 0, width - STRIP), 0, rows * STRIP * sizeof(double))
+    return 0
+
+
+cdef Panel new_panel(Arena arena, Py_ssize_t rows, Py_ssize_t width) except *:
+    cdef Panel panel = Panel(NULL, 0, 0)
+    take_panel(arena, &panel, rows, width)
     return panel
 
 

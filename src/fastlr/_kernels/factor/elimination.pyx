@@ -36,16 +36,21 @@ cdef class Elimination:
     cdef double* settled_inverse_diagonal
     cdef double* scratch
 
-    def __cinit__(self, Py_ssize_t features, Py_ssize_t targets, Py_ssize_t settled=0):
+    def __init__(self, Py_ssize_t features, Py_ssize_t targets, Py_ssize_t settled=0):
+        self.arena, self.token = new_arena(), CancellationToken.__new__(CancellationToken)
+        self.lay_out(features, targets, settled)
+
+    cdef int lay_out(self, Py_ssize_t features, Py_ssize_t targets, Py_ssize_t settled) except -1 nogil:
+        """All the setting up that needs no Python object. The C API calls this in place of the constructor."""
         cdef Py_ssize_t open_columns = features - settled + targets
         self.features, self.targets, self.settled = features, targets, settled
         # Rounding errors are independent, so their sum stays below this many times their root sum of squares.
         self.margin = 4.0
-        self.arena, self.token = new_arena(), CancellationToken.__new__(CancellationToken)
         self.places = <Place*>self.arena.zeros(features + targets, sizeof(Place))
-        self.multipliers = self.arena.planes((features - settled) * open_columns)
-        self.coefs = self.arena.planes(open_columns * features)
+        self.arena.take_planes(&self.multipliers, (features - settled) * open_columns)
+        self.arena.take_planes(&self.coefs, open_columns * features)
         self.inverse_diagonal, self.scratch = self.arena.doubles(features), self.arena.doubles(features)
+        return 0
 
     def resume(
         self, const Py_ssize_t[::1] columns, double[:, :, ::1] coef, double[:, :, ::1] residuals,

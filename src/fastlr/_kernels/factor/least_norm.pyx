@@ -24,8 +24,10 @@ cdef class LeastNorm(Elimination):
     cdef double* metric
     cdef double* gradient
 
-    def __cinit__(self, Py_ssize_t features, Py_ssize_t targets, Py_ssize_t settled=0):
-        self.trial, self.gradient = self.arena.planes(features), self.arena.doubles(features)
+    cdef int lay_out(self, Py_ssize_t features, Py_ssize_t targets, Py_ssize_t settled) except -1 nogil:
+        Elimination.lay_out(self, features, targets, settled)
+        self.gradient = self.arena.doubles(features)
+        return self.arena.take_planes(&self.trial, features)
 
     def finish(self, cnp.ndarray units):
         """(coef, intercept, residual norm, whether every target passed). The norm is that of units·coef, or of coef."""
@@ -51,10 +53,11 @@ cdef class LeastNorm(Elimination):
         cdef Py_ssize_t j, t, p = self.features, unsolved = self.targets
         cdef int candidate = IN_USER_UNITS if self.rank < p else BASIC
         if self.rank < p and not self.metric:
-            with gil:
-                j = min(p - self.settled, p // 2) + 1
-                self.basis, self.lengths = self.arena.planes(j * p), self.arena.planes(j)
-                self.projected, self.metric = self.arena.planes(p), self.arena.doubles(p)
+            j = min(p - self.settled, p // 2) + 1
+            self.arena.take_planes(&self.basis, j * p)
+            self.arena.take_planes(&self.lengths, j)
+            self.arena.take_planes(&self.projected, p)
+            self.metric = self.arena.doubles(p)
         self.is_marginal = False
         for t in range(self.targets):
             objective[t] = UNSOLVED

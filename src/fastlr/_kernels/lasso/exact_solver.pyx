@@ -24,24 +24,36 @@ cdef class ExactSolver:
     cdef object owner
     cdef Term* terms
     cdef Py_ssize_t target, size, steps
-    cdef Py_ssize_t[::1] members
-    cdef double[::1] signs, noise
-    cdef unsigned char[::1] is_barred
+    cdef Py_ssize_t* members
+    cdef double* signs
+    cdef double* noise
+    cdef unsigned char* is_barred
     cdef Planes coef, centre, gradient, lower, pivots, step, gains
 
     def __init__(self, cnp.ndarray array, Py_ssize_t target, const double[::1] start, CancellationToken token):
-        self.owner, self.table, self.token = array, as_table(array), token
-        cdef Py_ssize_t j, p = self.table.features
-        self.target, self.arena = p + target, new_arena()
-        self.members, self.is_barred = np.empty(p, np.intp), np.empty(p, np.uint8)
-        self.signs, self.noise, self.terms = np.zeros(p), np.zeros(p), <Term*>self.arena.zeros(p, sizeof(Term))
-        self.coef, self.centre, self.gradient = self.arena.planes(p), self.arena.planes(p), self.arena.planes(p)
-        self.pivots, self.step, self.gains = self.arena.planes(p), self.arena.planes(p), self.arena.planes(p)
-        self.lower = self.arena.planes(p * (p - 1) // 2)
+        self.owner, self.token, self.arena = array, token, new_arena()
+        self.lay_out(as_table(array), target, &start[0])
+
+    cdef int lay_out(self, Table table, Py_ssize_t target, const double* start) except -1 nogil:
+        """All the setting up that needs no Python object. The C API calls this in place of the constructor."""
+        cdef Py_ssize_t j, p = table.features
+        self.table, self.target = table, p + target
+        self.members = <Py_ssize_t*>self.arena.empty(p, sizeof(Py_ssize_t))
+        self.is_barred = <unsigned char*>self.arena.empty(p, 1)
+        self.signs, self.noise = self.arena.doubles(p), self.arena.doubles(p)
+        self.terms = <Term*>self.arena.zeros(p, sizeof(Term))
+        self.arena.take_planes(&self.coef, p)
+        self.arena.take_planes(&self.centre, p)
+        self.arena.take_planes(&self.gradient, p)
+        self.arena.take_planes(&self.pivots, p)
+        self.arena.take_planes(&self.step, p)
+        self.arena.take_planes(&self.gains, p)
+        self.arena.take_planes(&self.lower, p * (p - 1) // 2)
         for j in range(p):
             self.noise[j] = column_noise(self.table, j, DBL_EPSILON)
             if start[j] != 0 and varies(self.table, j):
                 self.coef.hi[j], self.signs[j] = start[j], copysign(1.0, start[j])
+        return 0
 
     def solve(self, Penalty penalty, Py_ssize_t most_steps):
         """Minimises RSS/2 plus the penalty at alpha = 1.
@@ -51,25 +63,14 @@ cdef class ExactSolver:
         """
         cdef Py_ssize_t i, j, p = self.table.features
         cdef double smallest = 1.0, uncertainty
-        cdef int attempt
         results = np.empty((2, p))
         cdef double[:, ::1] out = results
         for j in range(p):
             if penalty.term(j, 1.0).l2 != self.terms[j].l2:  # the factor holds the L2 penalties
                 self.size = 0
         penalty.write_terms(1.0, self.terms)
-        self.steps = 0
         with nogil:
-            if not self.size:
-                for j in range(p):
-                    if self.signs[j]:
-                        self.append(j)
-            for attempt in range(PROXIMAL_ROUNDS):
-                for j in range(p):
-                    put(self.centre, j, get(self.coef, j) if attempt else widen(0.0))
-                self.descend(most_steps)
-                if self.moved() <= DBL_EPSILON * DBL_EPSILON * sqrt(squares(self.table).hi[self.target]):
-                    break
+            self.minimise(most_steps)
             uncertainty = 2 * self.moved()
             for j in range(p):
                 out[0, j] = self.coef.hi[j]
@@ -80,9 +81,26 @@ cdef class ExactSolver:
                 smallest = min(smallest, self.pivots.hi[i] / squares(self.table).hi[self.members[i]])
         return *results, squared_residuals(self.table, self.coef.hi, self.target, NULL), smallest, self.steps
 
+    cdef int minimise(self, Py_ssize_t most_steps) except -1 nogil:
+        """Under the penalty in `terms`. Only running out of `steps` ends it short of the optimality conditions."""
+        cdef Py_ssize_t j, p = self.table.features
+        cdef int attempt
+        self.steps = 0
+        if not self.size:
+            for j in range(p):
+                if self.signs[j]:
+                    self.append(j)
+        for attempt in range(PROXIMAL_ROUNDS):
+            for j in range(p):
+                put(self.centre, j, get(self.coef, j) if attempt else widen(0.0))
+            self.descend(most_steps)
+            if self.moved() <= DBL_EPSILON * DBL_EPSILON * sqrt(squares(self.table).hi[self.target]):
+                break
+        return 0
+
     cdef int descend(self, Py_ssize_t most_steps) except -1 nogil:
         cdef Py_ssize_t j
-        self.is_barred[:] = False
+        memset(self.is_barred, 0, self.table.features)
         self.newton()
         while self.steps < most_steps:
             j = self.worst_violator()

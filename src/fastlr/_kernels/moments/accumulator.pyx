@@ -46,11 +46,16 @@ cdef class Accumulator:
     def __cinit__(
         self, Matrix data, Matrix weights, Py_ssize_t features, bint exact, object index=None, Py_ssize_t n_slots=1
     ):
-        self.data, self.weights, self.features, self.exact, self.n_slots = data, weights, features, exact, n_slots
+        self.data, self.weights, self.arena = data, weights, new_arena()
         if index is not None and len(index):
             self.index = index
             self.index_start = &self.index[0]
-        self.width, self.height = padded(data.n_columns), padded(features + 1)
+        self.lay_out(self.arena, features, exact, n_slots)
+
+    cdef int lay_out(self, Arena arena, Py_ssize_t features, bint exact, Py_ssize_t n_slots) except -1 nogil:
+        """All the setting up that needs no Python object. The C API calls this in place of the constructor."""
+        self.features, self.exact, self.n_slots = features, exact, n_slots
+        self.width, self.height = padded(self.data.n_columns), padded(features + 1)
         if exact:
             self.block_rows = EXACT_BLOCK
         elif n_slots > 1:
@@ -59,12 +64,11 @@ cdef class Accumulator:
             self.block_rows = 128 if self.width > 64 else max(64, min(LONGEST_BLOCK, padded(2048 // self.width)))
         # Products of one target with another are never needed, so below the features only the diagonal is kept.
         self.n_sums = self.height * self.width + (self.width - self.height) * STRIP
-        if not exact and n_slots == 1 and data.n_rows > self.block_rows:
+        if not exact and n_slots == 1 and self.data.n_rows > self.block_rows:
             self.line_room = (self.block_rows + 1) * self.width // 4
 
-        self.arena = arena = new_arena()
         self.shift, self.zeros = arena.doubles(self.width), arena.doubles(self.width)
-        self.column_sums = arena.planes(self.width)
+        arena.take_planes(&self.column_sums, self.width)
         self.sums.hi = <double*>arena.empty(self.n_sums, sizeof(double))
         self.sums.lo = <double*>arena.empty(self.n_sums, sizeof(double)) if exact else self.sums.hi
         self.slots = <Slot*>arena.zeros(n_slots, sizeof(Slot))
@@ -73,14 +77,15 @@ cdef class Accumulator:
         cdef Py_ssize_t k
         for k in range(n_slots):
             slot = self.slots + k
-            slot.plain.hi = new_panel(arena, self.block_rows, self.width)
+            take_panel(arena, &slot.plain.hi, self.block_rows, self.width)
             if exact:
-                slot.plain.lo = new_panel(arena, self.block_rows, self.width)
+                take_panel(arena, &slot.plain.lo, self.block_rows, self.width)
                 slot.plain.norms = arena.doubles(self.width)
                 slot.weighted = slot.plain
-            if exact and weights is not None:
-                slot.weighted.hi = new_panel(arena, self.block_rows, self.width)
-                slot.weighted.lo = new_panel(arena, self.block_rows, self.width)
+            if exact and self.weights is not None:
+                take_panel(arena, &slot.weighted.hi, self.block_rows, self.width)
+                take_panel(arena, &slot.weighted.lo, self.block_rows, self.width)
+        return 0
 
     def summarise(self, Py_ssize_t start, Py_ssize_t stop):
         array = new_table(self.features, self.data.n_columns - 1)
