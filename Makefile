@@ -20,7 +20,7 @@ LOWER_TIERS := from fastlr._kernels import TIER, TIERS; print(*TIERS[: TIERS.ind
 AVX2_ONLY := FASTLR_SIMD=avx2 OPENBLAS_CORETYPE=Haswell MKL_ENABLE_INSTRUCTIONS=AVX2 \
 	NPY_DISABLE_CPU_FEATURES="X86_V4 AVX512_ICL AVX512_SPR"
 
-.PHONY: demo test test-tiers soak lint docs bench bench-tiny nist sweep scaling sanitize test-clang test-oldest \
+.PHONY: demo test test-tiers compat soak lint docs bench bench-tiny nist sweep scaling sanitize test-clang test-oldest \
 	cross-compile wheel-check install-check clean
 .NOTPARALLEL:
 .PRECIOUS: $(VENV)/%.group
@@ -40,6 +40,9 @@ test: $(VENV)/test.group $(VENV)/fastlr
 
 test-tiers: $(VENV)/test.group $(VENV)/fastlr
 	$(call on_lower_tiers,-m kernels)
+
+compat: $(VENV)/test.group $(VENV)/fastlr
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python scripts/compat.py $(ARGS)
 
 lint: $(VENV)/lint.group $(VENV)/fastlr
 	$(BIN)/ruff check
