@@ -99,11 +99,18 @@ def _pandas_columns(frame: Any, names: list[str] | None, argument: str) -> Featu
 
 def _pandas_single_block(frame: Any, cells: int) -> NDArray[Any] | None:
     """The one array behind a frame, if it has one. pandas hands out views read-only, and copies writable."""
+    if sys.modules["pandas"].__version__ < "3" and not _has_one_numpy_dtype(frame):
+        return None  # pandas 2 warns or fails when it joins sparse or Arrow columns to others.
     sample = (frame if cells <= _SMALL_CELLS else frame.iloc[:1]).to_numpy()
     if sample.flags.writeable or sample.dtype not in (np.float64, np.float32, np.int64):
         return None
     block: NDArray[Any] = sample if cells <= _SMALL_CELLS else frame.to_numpy()
     return block if block.flags.aligned else None
+
+
+def _has_one_numpy_dtype(frame: Any) -> bool:
+    first, *others = set(frame.dtypes.tolist())
+    return isinstance(first, np.dtype) and not others
 
 
 def _pandas_sparse(frame: Any, names: list[str] | None, argument: str) -> Features:
