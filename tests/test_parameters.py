@@ -71,3 +71,9 @@ def test_functions(real, count):
 )
 def test_integers_beyond_64_bits(make):
     assert_array_equal(line(make(10**20).fit(X, y)), line(make(1e20).fit(X, y)))
+
+
+@pytest.mark.parametrize(("entry", "fault"), [(-1, "== -1, must be >= 0"), (np.nan, "finite"), ("1", "not str")])
+def test_the_entry_that_spoils_a_grid_is_named(entry, fault):
+    with pytest.raises(ValueError, match=rf"alphas\[1\] .*{fault}"):
+        fastlr.LassoCV(alphas=[1.0, entry]).fit(X, y)

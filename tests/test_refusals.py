@@ -118,8 +118,8 @@ def test_a_target_is_never_a_factor(column):
         *((kind(y), ValueError, r"X.to_frame\(\)") for kind in (pd.Series, pl.Series)),
         *((kind(y), ValueError, r"asarray\(X\).reshape\(-1, 1\)") for kind in (list, pa.array)),
         (sp.coo_array(y), ValueError, r"X.reshape\(-1, 1\)"),
-        (X[..., None], ValueError, "it is 3-D"),
-        (3.0, ValueError, "it is 0-D"),
+        (X[..., None], ValueError, "got 3D array"),
+        (3.0, ValueError, "got 0D array"),
         ([[1, 2], [3]], ValueError, "rows of X must all be sequences of one length"),
         ([], ValueError, "no rows"),
         (X[:0], ValueError, "X has no rows"),
@@ -158,7 +158,7 @@ def test_bad_targets(values, match):
         ([1, -1, 1, 1], "a negative value .* in row 1"),
         ([1, 1, 1, np.inf], "an infinite value .* in row 3"),
         ([1, 1], "sample_weight has 2 rows"),
-        (np.ones((4, 1)), "must be 1-D"),
+        (np.ones((4, 1)), "must be 1D"),
     ],
 )
 def test_bad_weights(weights, match):

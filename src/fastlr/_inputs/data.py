@@ -99,7 +99,9 @@ def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False)
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.ndim != 1:
-        raise ValueError(f"sample_weight must be 1-D, with one weight per row; got shape {weights.shape}.")
+        raise ValueError(
+            f"Sample weights must be 1D array or scalar, but sample_weight has shape {weights.shape}. Pass one per row."
+        )
     if len(weights) != n_rows:
         raise length_error("sample_weight", len(weights), "the data", n_rows)
     lowest, highest = weights.min(initial=0), weights.max(initial=0)
@@ -169,8 +171,11 @@ def check_two_dimensions(X: Any, shape: tuple[float, ...]) -> None:
     if len(shape) < 2:
         as_column = "X.to_frame()" if hasattr(X, "to_frame") else f"{array}.reshape(-1, 1)"
         way_out = f"{as_column} if it is one feature, or {array}.reshape(1, -1) if it is one row"
-    cause = "it has no rows" if shape == (0,) else f"it is {len(shape)}-D, of shape {shape}"
-    raise ValueError(f"X must be 2-D, with a row per sample, but {cause}. Reshape your data with {way_out}.")
+    cause = "it has no rows" if shape == (0,) else f"its shape is {shape}"
+    raise ValueError(
+        f"Expected 2D array, got {len(shape)}D array instead: X needs a row per sample, but {cause}. "
+        f"Reshape your data with {way_out}."
+    )
 
 
 def _values(values: Any, argument: str) -> NDArray[Any]:

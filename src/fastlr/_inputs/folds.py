@@ -1,6 +1,7 @@
 """`cv` in any accepted form becomes checked folds, and `alphas` a checked grid."""
 
 from collections.abc import Iterable
+from numbers import Real
 from typing import Annotated, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from fastlr._core.folds import (
 )
 from fastlr._inputs.arrays import numeric
 from fastlr._inputs.groups import label_codes
-from fastlr._inputs.parameters import COUNT, NONE, Rule, is_integer, one_of
+from fastlr._inputs.parameters import COUNT, NONE, Rule, is_integer, is_number, one_of
 
 
 def is_grid(value: Any) -> bool:
@@ -33,13 +34,23 @@ def as_grid(value: Any) -> Floats:
     return np.asarray(numeric(np.asarray(value), "The grid"), dtype=np.float64)
 
 
+def _grid_fault(value: Any) -> str | None:
+    cells = value.tolist() if isinstance(value, np.ndarray) else value
+    for k, cell in enumerate(cells if isinstance(cells, list | tuple) else ()):
+        if not isinstance(cell, Real):
+            return f"[{k}] must be an instance of float, not {type(cell).__name__}."
+        if not is_number(cell) or cell < 0:
+            return f"[{k}] == {cell}, must be {'>= 0.0' if is_number(cell) else 'finite'}."
+    return None
+
+
 def _is_cv(value: Any) -> bool:
     if is_integer(value):
         return bool(value >= 2)
     return not isinstance(value, str | bytes) and (hasattr(value, "split") or isinstance(value, Iterable))
 
 
-GRID = COUNT | Rule(is_grid, "a 1-D array of one or more finite numbers of at least 0", as_grid)
+GRID = COUNT | Rule(is_grid, "a 1-D array of one or more finite numbers of at least 0", as_grid, _grid_fault)
 CV = Rule(_is_cv, "a fold count of at least 2, a splitter, or an iterable of (train, test) indices")
 
 Alphas = Annotated[Any, GRID]

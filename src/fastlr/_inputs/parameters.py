@@ -23,17 +23,22 @@ class InvalidParameterError(ValueError, TypeError):
 
 @dataclass(frozen=True, slots=True)
 class Rule:
-    """`expected` completes the sentence "alpha must be ...". `convert` gives the form that the solvers take."""
+    """`expected` completes the sentence "alpha must be ...". `convert` gives the form that the solvers take.
+
+    `fault` may point at the entry that spoils a list, as in "[1] == -1, must be >= 0.0."
+    """
 
     accepts: Callable[[Any], bool]
     expected: str
     convert: Callable[[Any], Any] = lambda value: value
+    fault: Callable[[Any], str | None] = lambda value: None
 
     def check(self, name: str, value: Any) -> Any:
         """The converted value."""
         plain = value if type(value) in (float, int, bool, str) else _plain(value)
         if not self.accepts(plain):
-            raise InvalidParameterError(f"{name} must be {self.expected}; got {value!r}.")
+            entry = f" {name}{fault}" if (fault := self.fault(plain)) else ""
+            raise InvalidParameterError(f"{name} must be {self.expected}; got {value!r}.{entry}")
         return self.convert(plain)
 
     def __or__(self, other: "Rule") -> "Rule":
@@ -41,6 +46,7 @@ class Rule:
             lambda v: self.accepts(v) or other.accepts(v),
             f"{self.expected}, or {other.expected}",
             lambda v: (self if self.accepts(v) else other).convert(v),
+            lambda v: self.fault(v) or other.fault(v),
         )
 
 
