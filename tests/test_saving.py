@@ -163,7 +163,8 @@ def test_a_fit_sets_only_declared_attributes_and_names_its_route(name):
     model = fitted(name)
     assert {attribute for attribute in vars(model) if attribute.endswith("_")} <= model._attributes.keys()
     assert type(model.solver_) is str
-    assert not any(hasattr(type(model)(), attribute) for attribute in model._attributes.keys() - {"encoding_"})
+    on_the_class = {"encoding_", "is_compact_"}
+    assert not any(hasattr(type(model)(), attribute) for attribute in model._attributes.keys() - on_the_class)
 
 
 def test_a_splitter_is_described_and_not_saved(tmp_path):

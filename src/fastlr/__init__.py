@@ -12,6 +12,7 @@ from fastlr._models.moments import Moments
 from fastlr._models.paths import enet_path, lasso_path
 from fastlr._models.ridge_cv import RidgeCV
 from fastlr._models.saving.saveable import load
+from fastlr._models.saving.state import Stateful as _Stateful
 from fastlr._models.saving.state import Unsaved, restore
 from fastlr._models.scaler import StandardScaler
 from fastlr._reports.collinearity import vif
@@ -28,7 +29,7 @@ from fastlr.exceptions import ConvergenceWarning, DataConversionWarning, Diverge
 
 __version__ = "0.1.0"
 
-# Pickles name these, so they must find them where they will stay.
+# Pickles and skops files name these, so they must find them where they will stay.
 for _pickled in (
     restore,
     Unsaved,
@@ -39,6 +40,7 @@ for _pickled in (
     Diagnostics,
     Table,
     WaldTest,
+    *(_kind for _kind in list(globals().values()) if isinstance(_kind, type) and _Stateful in _kind.__mro__[1:]),
 ):
     _pickled.__module__ = __name__
 # Version 1 pickles may look for `Unsaved`, `load` and `Moments` in the modules that once held them.

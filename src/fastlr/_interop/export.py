@@ -20,7 +20,7 @@ _PARAMETERS = {"fit_intercept", "positive", "alpha", "l1_ratio", "penalty", "cv"
 
 
 def equivalent(model: Any, parameters: dict[str, Any], attributes: set[str]) -> Any:
-    name = next(kind.__name__ for kind in type(model).__mro__ if kind.__module__.startswith("fastlr."))
+    name = next(kind.__name__ for kind in type(model).__mro__ if kind.__module__ == "fastlr")
     module = preprocessing if name == "StandardScaler" else linear_model
     twin = getattr(module, _RENAMED.get(name, name))()
     shared = _PARAMETERS & twin.get_params().keys()

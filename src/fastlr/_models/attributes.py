@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 
+from fastlr._core.levels.encoding import Effects
 from fastlr._inputs.parameters import COUNT
 
 # A named axis has the same length wherever it recurs. "n_targets" exists only if `coef_` is 2-D. With factors, the
@@ -21,6 +22,18 @@ PER_TARGET: Shape = ("n_targets",)
 _DECLARED: defaultdict[str, list["Attribute"]] = defaultdict(list)
 
 
+class _Absent:
+    """Says why an estimator lacks an attribute. A `__getattr__` would slow the reading of every other."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __get__(self, estimator: Any, owner: type) -> NoReturn:
+        is_compact = estimator is not None and estimator.is_compact_
+        reason = ": it is a compact() copy, which only predicts. Use the model that it came from" if is_compact else ""
+        raise AttributeError(f"{owner.__name__!r} object has no attribute {self.name!r}{reason}")
+
+
 class Attribute(NamedTuple):
     """What `fitted` declares."""
 
@@ -29,12 +42,22 @@ class Attribute(NamedTuple):
     or_none: bool
     optional: bool
     exported: bool
+    predicts: bool
 
     def __set_name__(self, owner: Any, name: str) -> None:
         """Moves from the class into its `_attributes`, since an estimator that is not fitted must lack it."""
         owner._attributes = owner._attributes | {name: self}
         _DECLARED[name].append(self)
-        delattr(owner, name)
+        if self.is_kept:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, _Absent(name))
+
+    @property
+    def is_kept(self) -> bool:
+        """By `compact`: what predictions need, and what takes no more than a number for each target."""
+        is_small = self.kind in (bool, int, float, str) and set(self.shapes) <= {SCALAR, PER_TARGET}
+        return self.predicts or is_small
 
     def has_shape(self, value: Any, lengths: dict[str, int]) -> bool:
         """Adds to `lengths` the axes that a match fixes."""
@@ -62,14 +85,15 @@ def fitted(
     or_none: bool = False,
     optional: bool = False,
     exported: bool = False,
+    predicts: bool = False,
     init: Literal[False] = False,
 ) -> Any:
     """Declares an attribute that holds values of type `kind`, in any one of these shapes.
 
-    A stored fit may lack an `optional` one, and `to_sklearn` copies the `exported` ones. `init` only tells type
-    checkers that this is not a parameter.
+    A stored fit may lack an `optional` one, `to_sklearn` copies the `exported` ones, and `compact` keeps each that
+    `predicts`. `init` only tells type checkers that this is not a parameter.
     """
-    return Attribute(kind, shapes, or_none, optional, exported)
+    return Attribute(kind, shapes, or_none, optional, exported, predicts)
 
 
 def check_shapes(attributes: Mapping[str, Attribute], values: dict[str, Any]) -> None:
@@ -84,8 +108,10 @@ def check_shapes(attributes: Mapping[str, Attribute], values: dict[str, Any]) ->
         lengths |= {"n_columns": n_columns, "n_features": n_features, "n_features + 1": n_features + 1}
     if encoding and encoding.coding.n_columns != lengths.get("n_columns"):
         raise ValueError("Its encoding_ does not match its columns.")
-    if encoding and encoding.absorbed and encoding.absorbed.within.n_targets != n_targets:
+    if encoding and encoding.absorbed and encoding.absorbed.effects.shape[1] != n_targets:
         raise ValueError("Its absorbed effects do not match its targets.")
+    if encoding and type(encoding.absorbed) is Effects and not values.get("is_compact_"):
+        raise ValueError("Its absorbed effects lack what inference needs.")
     for name, choices in _declarations(attributes, values).items():
         is_valid = any(attribute.has_shape(values[name], lengths) for attribute in choices)
         if not is_valid or (name == "intercept_" and np.size(values[name]) != n_targets):
@@ -100,7 +126,9 @@ def check_shapes(attributes: Mapping[str, Attribute], values: dict[str, Any]) ->
 
 def check_whole_fit(attributes: Mapping[str, Attribute], values: dict[str, Any]) -> None:
     """What a file must hold besides: all of a fit, in the declared types."""
-    if missing := {name for name, attribute in attributes.items() if not attribute.optional} - values.keys():
+    is_whole = not values.get("is_compact_")
+    required = {name for name, item in attributes.items() if not item.optional and (is_whole or item.is_kept)}
+    if missing := required - values.keys():
         raise ValueError(f"Its fitted attributes lack {', '.join(sorted(missing))}.")
     check_shapes(attributes, values)
     for name, choices in _declarations(attributes, values).items():

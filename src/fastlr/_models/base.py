@@ -42,11 +42,11 @@ class LinearModel(Estimator):
     n_jobs: Jobs = None
     categorical_features: Selection = None
 
-    coef_: Floats = fitted(float, PER_FEATURE, ("n_targets", "n_features"), exported=True)
-    intercept_: Any = fitted(float, SCALAR, (1,), PER_TARGET, exported=True)
-    target_labels_: NDArray[Any] = fitted(str, PER_TARGET, (0,), optional=True)
+    coef_: Floats = fitted(float, PER_FEATURE, ("n_targets", "n_features"), exported=True, predicts=True)
+    intercept_: Any = fitted(float, SCALAR, (1,), PER_TARGET, exported=True, predicts=True)
+    target_labels_: NDArray[Any] = fitted(str, PER_TARGET, (0,), optional=True, predicts=True)
     # Internal. Every fit sets it, since `predict_one` would notice the time that it takes to ask whether it is there.
-    encoding_: Encoding | None = fitted(Encoding, SCALAR, or_none=True, optional=True)
+    encoding_: Encoding | None = fitted(Encoding, SCALAR, or_none=True, optional=True, predicts=True)
 
     _multi_target: ClassVar[bool] = True
     # Whether y of shape (n, 1) gives 2-D coefficients and predictions, as it does in scikit-learn's class.

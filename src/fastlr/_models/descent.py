@@ -206,6 +206,7 @@ class SGDRegressor(_DescentModel, SGDKeywords):
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Takes one epoch over these rows, from the current coefficients, and returns the model."""
+        self._refuse_compact("partial_fit")
         solver = checked(self)
         rows = read_data(X, y, sample_weight, solver._listed_with_fit(X))
         flatten_target(rows)

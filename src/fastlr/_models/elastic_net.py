@@ -8,6 +8,7 @@ import numpy as np
 from fastlr._core.data import Floats
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
 from fastlr._inputs.penalty import PenaltyFactor, as_lasso_options
+from fastlr._interop.errors import not_fitted_error
 from fastlr._interop.output import as_requested_sparse
 from fastlr._models.attributes import PER_TARGET, SCALAR, fitted
 from fastlr._models.keywords import LassoKeywords
@@ -36,7 +37,8 @@ class _LassoFamily(MomentModel, LassoKeywords):
     @property
     def sparse_coef_(self) -> Any:
         """`coef_` in CSR form, with a row per target."""
-        self._check_fitted()
+        if not hasattr(self, "coef_"):
+            raise not_fitted_error(self)
         return as_requested_sparse(np.atleast_2d(self.coef_))
 
     def _solve_with(self, source: Source, names: list[str] | None, l1_ratio: float) -> Solution:

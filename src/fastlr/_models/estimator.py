@@ -42,9 +42,28 @@ class Estimator(Parameterised, Saveable):
     _attributes: ClassVar[dict[str, Attribute]] = {}
 
     n_features_in_: int = fitted(int, SCALAR, exported=True)
-    feature_names_in_: NDArray[Any] = fitted(str, PER_COLUMN, optional=True, exported=True)
-    feature_labels_: NDArray[Any] = fitted(str, PER_COLUMN, (0,), optional=True)
+    feature_names_in_: NDArray[Any] = fitted(str, PER_COLUMN, optional=True, exported=True, predicts=True)
+    feature_labels_: NDArray[Any] = fitted(str, PER_COLUMN, (0,), optional=True, predicts=True)
     solver_: str = fitted(str, SCALAR, optional=True)
+    is_compact_: bool = fitted(bool, SCALAR, optional=True)
+
+    def compact(self) -> Self:
+        """A copy that only predicts, or transforms, and whose pickle is about the size of `coef_`.
+
+        It leaves out the moments, the paths and whatever else inference, plots and `partial_fit` need, and so refuses
+        those. A parameter that may be large, such as a splitter, has to be set again before it is fitted afresh.
+        """
+        from fastlr._models.compact import compact_fit, compact_parameter
+
+        self._check_fitted()
+        state, parameters = vars(self).copy(), default_parameters(self.__class__)
+        twin = object.__new__(type(self))
+        twin.__dict__ = {
+            name: compact_parameter(value) if name in parameters else value
+            for name, value in state.items()
+            if name[-1] != "_"
+        } | compact_fit(self._attributes, {name: value for name, value in state.items() if _is_fitted_name(name)})
+        return twin
 
     def to_sklearn(self) -> Any:
         """The fitted scikit-learn estimator that gives the same results, which opens the way to ONNX.
@@ -61,6 +80,11 @@ class Estimator(Parameterised, Saveable):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
 
+    def _repr_html_(self) -> str | None:
+        from fastlr._reports.notebook import estimator_html
+
+        return estimator_html(self, self._parameter_texts())
+
     def _effective_parameters(self) -> dict[str, Any]:
         """The parameters, with the values that those left open stand for."""
         return self.get_params()
@@ -68,6 +92,12 @@ class Estimator(Parameterised, Saveable):
     def _check_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             raise not_fitted_error(self)
+
+    def _refuse_compact(self, caller: str) -> None:
+        if self.is_compact_:
+            raise ValueError(
+                f"{caller} cannot run: this is a compact() copy, which only predicts. Use the model that it came from."
+            )
 
     def _lock(self) -> RLock:
         """`partial_fit` holds this from reading the fit to replacing it, so that no thread undoes another's."""
@@ -160,3 +190,6 @@ class Estimator(Parameterised, Saveable):
         self._check_settings()
         if values := {name: value for name, value in vars(self).items() if _is_fitted_name(name)}:
             check_whole_fit(self._attributes, values)
+
+
+Estimator.is_compact_ = False

@@ -81,8 +81,9 @@ class Parameterised:
 
     def __repr__(self) -> str:
         defaults = default_parameters(self.__class__)
-        shown = {name: _brief(value) for name, value in sorted(self.get_params(deep=False).items())}
-        changed = [f"{name}={text}" for name, text in shown.items() if text != repr(defaults.get(name))]
+        changed = [
+            f"{name}={text}" for name, text in self._parameter_texts().items() if text != repr(defaults.get(name))
+        ]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
@@ -126,6 +127,9 @@ class Parameterised:
         if self._settings:
             twin._settings = self._settings
         return twin
+
+    def _parameter_texts(self) -> dict[str, str]:
+        return {name: _brief(value) for name, value in sorted(self.get_params(deep=False).items())}
 
     def _check_settings(self) -> None:
         for name, setting in self._settings.items():

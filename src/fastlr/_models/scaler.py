@@ -62,10 +62,10 @@ class StandardScaler(Estimator, ScalerKeywords):
     with_std: Flag = True
     n_jobs: Jobs = None
 
-    mean_: Any = fitted(float, PER_FEATURE, or_none=True, exported=True)
+    mean_: Any = fitted(float, PER_FEATURE, or_none=True, exported=True, predicts=True)
     mean_correction_: Any = fitted(float, PER_FEATURE, or_none=True)
     var_: Any = fitted(float, PER_FEATURE, or_none=True, exported=True)
-    scale_: Any = fitted(float, PER_FEATURE, or_none=True, exported=True)
+    scale_: Any = fitted(float, PER_FEATURE, or_none=True, exported=True, predicts=True)
     n_samples_seen_: Any = fitted(float, SCALAR, PER_FEATURE, exported=True)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -77,6 +77,7 @@ class StandardScaler(Estimator, ScalerKeywords):
         with self._lock():
             if not self.__sklearn_is_fitted__():
                 return self.fit(X, y, sample_weight)
+            self._refuse_compact("partial_fit")
             check_row_order(X=X, sample_weight=sample_weight)
             added = self._statistics(self._features(X), sample_weight, allow_all_zero=True)
             return self._adopt(self._seen() + added, self._fitted_names())

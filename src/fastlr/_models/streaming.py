@@ -96,6 +96,7 @@ class MomentModel(LinearModel):
 
     def _seen_moments(self) -> Moments | None:
         """None before any rows. Coefficients that were set by hand stand for none."""
+        self._refuse_compact("partial_fit")
         state = vars(self).copy()  # Another thread may be fitting.
         seen: Moments | None = state.get("moments_")
         if seen is None and "n_features_in_" in state:

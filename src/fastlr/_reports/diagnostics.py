@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._core.data import Dataset, Floats, Indices
-from fastlr._core.levels.encoding import Encoding
+from fastlr._core.levels.encoding import Absorbed, Encoding
 from fastlr._core.levels.rows import MixedData
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
@@ -137,6 +137,7 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
     is_numeric, is_absorbed = np.ones(data.n_features, bool), bool(encoding and encoding.absorbed)
     if isinstance(given, MixedData):
         if encoding and is_absorbed:
+            model._refuse_compact("diagnose")
             given = _without_singletons(encoding, given, residuals)
         own = _own_encoding(model, given)
         data, is_numeric = own.dataset(given), own.terms < own.coding.n_numeric
@@ -178,7 +179,7 @@ def _own_encoding(model: Any, data: MixedData) -> Encoding:
 
 def _without_singletons(encoding: Encoding, data: MixedData, residuals: Floats) -> MixedData:
     """The fit passes through them, which tells them from held-out rows of the same levels."""
-    assert encoding.absorbed
+    assert isinstance(encoding.absorbed, Absorbed)
     assert data.X.coding
     places, is_alone = encoding.find(data.X), np.zeros(len(residuals), bool)
     is_dropped = (places >= 0) & ~encoding.absorbed.is_kept[places]

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastlr._core.data import Dataset
 from fastlr._core.levels.coding import refuse_identifiers
-from fastlr._core.levels.encoding import Encoding
+from fastlr._core.levels.encoding import Absorbed, Encoding
 from fastlr._core.levels.rows import MixedData, table_terms
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import as_dataset, is_dask
@@ -74,6 +74,8 @@ def obstacle_to_inference(model: Any) -> str | None:
     """Why a fitted model has no standard errors, if it has none."""
     if not hasattr(model, "summary"):
         return f"its formulas hold for LinearRegression, and this is a {type(model).__name__}"
+    if model.is_compact_:
+        return "this is a compact() copy, which only predicts. Use the model that it came from"
     if model.positive:
         return "its formulas do not hold for coefficients that positive=True holds at 0. Fit without it"
     if (encoding := encoding_of(model)) and encoding.absorbed:
@@ -95,7 +97,7 @@ def _table_of(model: Any) -> Any:
     """The moments of the terms."""
     if not (encoding := encoding_of(model)):
         return model.moments_.table
-    if encoding.absorbed:
+    if isinstance(encoding.absorbed, Absorbed):
         return encoding.absorbed.within
     if encoding not in _TABLES:
         _TABLES[encoding] = model.moments_.source.table(with_a_term(encoding).terms)

@@ -185,6 +185,7 @@ def _largest(values: Floats) -> Indices:
 def _attribute(model: Any, name: str, caller: str, owners: str) -> Floats:
     require_fitted(model, caller)
     if not hasattr(model, name):
+        model._refuse_compact(caller)
         raise TypeError(f"{caller} needs {owners}, whose fit has {name}; got {type(model).__name__}.")
     return np.asarray(getattr(model, name))
 

@@ -14,17 +14,26 @@ from fastlr._kernels import add_effects
 
 
 @dataclass(slots=True, eq=False)
-class Absorbed:
-    """The factors that were fitted without coefficients, and what inference needs of that fit.
+class Effects:
+    """The factors that were fitted without coefficients.
 
-    `effects` has a row for every level of the coding, and a column for each target. `within` is the table of what the
-    effects leave of the terms and targets. `inner` holds the effects on each of those columns, for the levels of all
-    the absorbed factors but the largest. `is_kept` marks the levels that have rows left once the singletons are out;
-    `log_weight` and `total_norms`, which is each target's about its mean, are of those `n_kept` rows.
+    `effects` has a row for every level of the coding, and a column for each target.
     """
 
     columns: list[int]
     effects: Floats
+
+
+@dataclass(slots=True, eq=False)
+class Absorbed(Effects):
+    """With what inference needs of that fit.
+
+    `within` is the table of what the effects leave of the terms and targets. `inner` holds the effects on each of those
+    columns, for the levels of all the absorbed factors but the largest. `is_kept` marks the levels that have rows left
+    once the singletons are out; `log_weight` and `total_norms`, which is each target's about its mean, are of those
+    `n_kept` rows.
+    """
+
     within: MomentTable
     inner: Floats
     is_kept: np.ndarray
@@ -40,7 +49,7 @@ class Encoding:
     coding: Coding
     weights: Floats
     terms: Indices
-    absorbed: Absorbed | None = None
+    absorbed: Effects | None = None
 
     def extended(self, other: "Encoding") -> tuple["Encoding", Indices]:
         """With the rows of both, and the place there of each of these terms."""

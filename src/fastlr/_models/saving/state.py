@@ -26,11 +26,22 @@ class Unsaved:
 class Stateful:
     """Pickled as its state. A subclass turns itself into sections and back."""
 
-    __slots__ = ()
+    __slots__: tuple[str, ...] = ()
 
     def __reduce__(self) -> tuple[Any, ...]:
         is_ours = public_class(type(self).__name__) is type(self)
         return restore, (state_of(self),) if is_ours else (state_of(self), type(self))
+
+    def __getstate__(self) -> State:
+        """For skops, which does not follow `__reduce__`."""
+        return state_of(self)
+
+    def __setstate__(self, state: State) -> None:
+        restored = restore(state, type(self))
+        if hasattr(restored, "__dict__"):
+            vars(self).update(vars(restored))
+        for name in self.__slots__:
+            setattr(self, name, getattr(restored, name))
 
     def _sections(self) -> State:
         raise NotImplementedError

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._core.levels.coding import RENDERED_DTYPES, Coding, Levels
-from fastlr._core.levels.encoding import Absorbed, Encoding
+from fastlr._core.levels.encoding import Absorbed, Effects, Encoding
 from fastlr._core.levels.moments import LevelMoments, padded
 from fastlr._core.levels.pairs import regrouped
 from fastlr._core.moments.table import MomentTable
@@ -49,7 +49,9 @@ def encoding_fields(encoding: Encoding) -> State:
     fields: State = {"coding": _coding_fields(encoding.coding), "weights": encoding.weights}
     fields |= {"terms": encoding.terms.astype(np.int64), "absorbed": None}
     if absorbed := encoding.absorbed:
-        fields["absorbed"] = {name: getattr(absorbed, name) for name in Absorbed.__slots__}
+        fields["absorbed"] = {name: getattr(absorbed, name) for name in Effects.__slots__}
+    if isinstance(absorbed, Absorbed):
+        fields["absorbed"] |= {name: getattr(absorbed, name) for name in Absorbed.__slots__}
         fields["absorbed"]["within"] = table_fields(absorbed.within)
     return fields
 
@@ -67,11 +69,19 @@ def encoding_from(fields: Any) -> Encoding:
     return encoding
 
 
-def _absorbed_from(fields: Any, encoding: Encoding) -> Absorbed:
-    check_keys(fields, set(Absorbed.__slots__), "Its absorbed effects")
-    coding, columns, within = encoding.coding, fields["columns"], table_from(fields["within"])
+def _absorbed_from(fields: Any, encoding: Encoding) -> Effects:
+    """A compact model has the effects alone."""
+    check_keys(fields, set(Effects.__slots__), "Its absorbed effects", optional=set(Absorbed.__slots__))
+    coding, columns = encoding.coding, fields["columns"]
     is_valid = _are_positions(columns, coding.n_columns) and set(columns) <= coding.levels.keys()
-    require(is_valid and within.n_features == max(len(encoding.terms), 1), "Its absorbed columns are not valid.")
+    require(is_valid, "Its absorbed columns are not valid.")
+    if len(fields) == len(Effects.__slots__):
+        return Effects(
+            columns, _numbers(fields, "effects", (coding.n_levels, *(np.shape(fields["effects"])[1:2] or [1])))
+        )
+    check_keys(fields, {*Effects.__slots__, *Absorbed.__slots__}, "Its absorbed effects")
+    within = table_from(fields["within"])
+    require(within.n_features == max(len(encoding.terms), 1), "Its absorbed columns are not valid.")
     sizes, n_kept = sorted(len(coding.levels[column]) for column in columns), fields["n_kept"]
     is_valid = is_array(fields["is_kept"], np.bool_, coding.n_levels) and is_number(fields["log_weight"])
     require(is_valid and is_integer(n_kept) and 0 <= n_kept <= within.n_rows, "Its singletons are not valid.")

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import EPSILON, Features, Floats, Indices
-from fastlr._core.levels.encoding import Encoding, add_level_effects
+from fastlr._core.levels.encoding import Absorbed, Encoding, add_level_effects
 from fastlr._core.levels.moments import padded
 from fastlr._core.levels.rows import Codes, MixedData
 from fastlr._core.linalg import eigen, reciprocal
@@ -30,7 +30,7 @@ _CLEAR = 1e-8
 def with_effects(fit: Regression, encoding: Encoding, target: int) -> Regression:
     """`fit` is that of the within table. Rows that are alone in a level no longer count, and the levels do."""
     absorbed = encoding.absorbed
-    assert absorbed
+    assert isinstance(absorbed, Absorbed)
     spans = {column: encoding.coding.spans[column] for column in absorbed.columns}
     levels = {column: int(np.count_nonzero(absorbed.is_kept[at.start : at.stop])) for column, at in spans.items()}
     names = {column: encoding.coding.name(column) for column in levels}
@@ -57,7 +57,7 @@ class AbsorbedRows:
     """
 
     def __init__(self, fit: Regression, encoding: Encoding, data: MixedData) -> None:
-        assert encoding.absorbed
+        assert isinstance(encoding.absorbed, Absorbed)
         assert data.X.coding
         self.encoding, self.absorbed, self.n_jobs = encoding, encoding.absorbed, fit.basis.n_jobs
         X, found, self.fit = data.X, encoding.find(data.X), copy(fit)
