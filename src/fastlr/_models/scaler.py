@@ -12,7 +12,7 @@ from fastlr._core.precision import is_constant
 from fastlr._inputs.data import as_features, as_weights, labels_of
 from fastlr._inputs.names import Labels, frame_labels, name_array
 from fastlr._inputs.pairing import check_row_order
-from fastlr._inputs.parameters import Flag, Jobs, checked, one_of
+from fastlr._inputs.parameters import Flag, InvalidParameterError, Jobs, checked, one_of
 from fastlr._interop.output import as_requested_output, requested_output
 from fastlr._models.attributes import PER_FEATURE, SCALAR, fitted
 from fastlr._models.estimator import Estimator
@@ -200,7 +200,7 @@ class StandardScaler(Estimator, ScalerKeywords):
 
     def _refuse_centring_sparse(self, features: Features) -> None:
         if features.is_sparse and self.with_mean:
-            raise ValueError("Centring would make sparse X dense. Pass with_mean=False.")
+            raise InvalidParameterError("Centring would make sparse X dense. Pass with_mean=False.")
 
 
 def _result_type(features: Features) -> type:
