@@ -47,7 +47,8 @@ def _call(name: str, function: Any) -> str:
 def methods(cls: type) -> dict[str, Any]:
     """The public methods that fastlr defines, in alphabetical order."""
     members = inspect.getmembers(cls, lambda member: inspect.isfunction(member) or inspect.ismethod(member))
-    return {name: m for name, m in members if not name.startswith("_") and m.__module__.startswith("fastlr")}
+    own = {name: m for name, m in members if not name.startswith("_") and m.__module__.startswith("fastlr")}
+    return {name: m for name, m in own.items() if "." in m.__qualname__}  # `path` is a function, described by itself.
 
 
 def _description(owner: Any) -> list[str]:

@@ -5,7 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
 from sklearn.base import clone
 
 import fastlr
@@ -84,3 +85,9 @@ def test_attributes_that_go_with_them():
         assert model.sparse_coef_.nnz == np.count_nonzero(model.coef_) < model.coef_.size
     assert not hasattr(fastlr.Ridge(), "n_iter_")
     assert not hasattr(fastlr.Lasso(), "sparse_coef_")
+
+
+@pytest.mark.parametrize("name", ["Lasso", "ElasticNet", "LassoCV", "ElasticNetCV"])
+def test_the_path_of_an_estimator_is_scikit_learns(name):
+    ours, theirs = (getattr(library, name)().path(X, y, alphas=[0.5], tol=1e-14) for library in (fastlr, linear_model))
+    assert_allclose(ours[1], theirs[1], atol=1e-6)

@@ -12,7 +12,7 @@ import pyarrow.csv
 import pytest
 import scipy.sparse as sp
 
-from fastlr import LinearRegression, NotFittedError, Ridge, fit_grouped, fit_rolling
+from fastlr import LinearRegression, NotFittedError, Ridge, StandardScaler, fit_grouped, fit_rolling
 
 X = np.random.default_rng(0).normal(size=(4, 2))
 y = np.array([1.0, 2.0, 4.0, 3.0])
@@ -283,3 +283,9 @@ def test_the_advice_for_text_runs(kind, cells):
 def test_skipping_that_leaves_no_row(fit, data, cause):
     with pytest.raises(ValueError, match=f"leaves no row to fit. {cause}"):
         fit(*data)
+
+
+def test_an_arrow_dictionary_with_unsigned_indices_in_pandas_is_named():
+    codes = pa.DictionaryArray.from_arrays(pa.array([0, 1, 0, 1], pa.uint8()), ["a", "b"])
+    with pytest.raises(ValueError, match="Column 'bad' of X holds categories"):
+        StandardScaler().fit(pd.DataFrame({"good": X[:, 0], "bad": pd.arrays.ArrowExtensionArray(codes)}))

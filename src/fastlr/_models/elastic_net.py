@@ -12,6 +12,7 @@ from fastlr._interop.errors import not_fitted_error
 from fastlr._interop.output import as_requested_sparse
 from fastlr._models.attributes import PER_TARGET, SCALAR, fitted
 from fastlr._models.keywords import LassoKeywords
+from fastlr._models.paths import enet_path
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
 from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
@@ -33,6 +34,8 @@ class _LassoFamily(MomentModel, LassoKeywords):
 
     n_iter_: Any = fitted(int, SCALAR, PER_TARGET, exported=True)
     dual_gap_: Any = fitted(float, SCALAR, PER_TARGET, exported=True)
+
+    path = staticmethod(enet_path)  # For the lasso too, as in scikit-learn.
 
     @property
     def sparse_coef_(self) -> Any:

@@ -13,6 +13,7 @@ from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_lasso_options
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.cross_validated import CrossValidatedModel
 from fastlr._models.keywords import LassoCVKeywords
+from fastlr._models.paths import enet_path, lasso_path
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.lasso.selection import Search, select_on_data, select_on_moments
 from fastlr._solvers.solution import Solution
@@ -99,6 +100,8 @@ class LassoCV(_LassoFamilyCV):
     array([ 3.,  0., -1.,  0.])
     """
 
+    path = staticmethod(lasso_path)
+
 
 @with_parameters(kw_only=True)
 class ElasticNetCV(_LassoFamilyCV):
@@ -131,6 +134,8 @@ class ElasticNetCV(_LassoFamilyCV):
     """
 
     l1_ratio: Ratios = 0.5
+
+    path = staticmethod(enet_path)
 
     def _search(self) -> Search:
         return Search(np.atleast_1d(self.l1_ratio).tolist(), self.alphas, self.eps, self.rule)
