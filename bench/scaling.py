@@ -1,13 +1,11 @@
 """Times fastlr on 1, 2, 4, ... threads, beside the fastest correct peer on every core."""
 
 import argparse
-import os
 import re
-from unittest import mock
 
 from threadpoolctl import threadpool_limits
 
-from fastlr._core.parallel import thread_count
+from fastlr._core.cores import thread_count
 from suite import machine, text
 from suite.cases import CASES, Case
 from suite.measure import Referee, Result, Standing
@@ -20,7 +18,7 @@ USUAL_CASES = (
 
 
 def on_threads(case: Case, referee: Referee, threads: int) -> Result:
-    with mock.patch.dict(os.environ, OMP_NUM_THREADS=str(threads)), threadpool_limits(threads):
+    with threadpool_limits(threads):
         return referee.measure(case.workload, OURS)
 
 

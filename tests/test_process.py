@@ -24,7 +24,7 @@ from sklearn.model_selection import KFold, LeaveOneOut, PredefinedSplit, TimeSer
 import fastlr
 from estimators import CV_MODELS, MODELS, line
 from fastlr._core import parallel
-from fastlr._core.parallel import thread_count
+from fastlr._core.cores import thread_count
 from fastlr._kernels import TIER, TIERS
 from hard_inputs import base_problem
 from lasso_oracle import scattered

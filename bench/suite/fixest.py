@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 
-from fastlr._core.parallel import thread_count
+from fastlr._core.cores import thread_count
 from suite.child import Child
 from suite.workload import Entry
 

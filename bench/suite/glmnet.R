@@ -27,6 +27,6 @@ repeat {
     writeBin(as.vector(as.matrix(coef(fit))), path("coef"))
   } else {
     fit <- glmnet(X, y, weights = weights, lambda = alphas, intercept = settings[3] == 1, standardize = FALSE,
-                  thresh = as.numeric(line), maxit = 1e7)
+                  thresh = as.numeric(line), maxit = 1e7) |> suppressWarnings()
   }
 }

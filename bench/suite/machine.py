@@ -9,7 +9,7 @@ import numpy as np
 from cpuinfo import get_cpu_info
 from threadpoolctl import threadpool_info
 
-from fastlr._core.parallel import thread_count
+from fastlr._core.cores import thread_count
 from fastlr._kernels import TIER
 from suite import fixest, glmnet
 

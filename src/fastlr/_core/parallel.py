@@ -19,6 +19,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.cores import thread_count
+
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 Piece = tuple[int, int]
@@ -30,17 +32,6 @@ FLOP_COST = 1 / 16
 CELL_COST = 6  # writing one number to fresh memory, or to a scattered place
 _MOST_PIECES = 32
 _LONG_CALL = "fastlr-call"
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """The threads that `n_jobs` asks for. None and -1 mean all usable cores, -2 all but one, and so on."""
-    if n_jobs is not None and n_jobs > 0:
-        return int(n_jobs)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    if limit.isdecimal() and int(limit) > 0:
-        cores = min(cores, int(limit))
-    return max(1, cores + 1 + int(n_jobs or -1))
 
 
 def worthwhile_jobs(cost: float, n_jobs: int | None) -> int | None:

@@ -9,6 +9,7 @@ directives = [
   'cdivision=True',
   'auto_pickle=False',
   'binding=False',
+  'freethreading_compatible=True',
 ]
 
 # Double-double arithmetic needs every rounding to happen where the source says.
@@ -18,6 +19,10 @@ common_args += ['-DNPY_NO_DEPRECATED_API=NPY_1_22_API_VERSION', '-DSANITIZED=' +
 tier_args = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64' and cc.get_argument_syntax() == 'gcc'
   avx2 = ['-mavx2', '-mfma']
+  if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
+    # There GCC spills wide registers with aligned moves to a stack that it has not aligned (its bug 54412).
+    avx2 += '-Wa,-muse-unaligned-vector-move'
+  endif
   tier_args += {
     'avx2': avx2,
     'avx512': avx2 + ['-mavx512f', '-mavx512dq', '-mavx512vl', '-mavx512bw', '-mprefer-vector-width=512'],

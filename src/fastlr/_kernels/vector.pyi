@@ -11,8 +11,10 @@ _Codes = NDArray[np.int32]
 
 # base/
 
+VECTOR_LANES: int
+
 class CancellationToken:
-    cancelled: bool
+    def cancel(self) -> None: ...
 
 class Matrix:
     n_rows: int
@@ -61,6 +63,7 @@ SLOTS: int
 
 class SharedSums:
     n_steps: int
+    underflowed: bool
     def __init__(self, accumulator: Accumulator, start: int, stop: int, threads: int) -> None: ...
     def take_steps(self, count: int) -> None: ...
 

@@ -3,7 +3,7 @@
 import importlib
 import platform
 
-from fastlr._core.parallel import thread_count
+from fastlr._core.cores import thread_count
 from fastlr._kernels import TIER
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.cores import spinning_thread_count, thread_count
 from fastlr._core.data import Floats, Indices
 from fastlr._core.parallel import (
     CELL_COST,
@@ -18,7 +19,6 @@ from fastlr._core.parallel import (
     cut,
     interruptible,
     run_tasks,
-    thread_count,
     worthwhile_jobs,
 )
 from fastlr._kernels import (
@@ -108,7 +108,7 @@ class _OrderedTotal:
 
 def _sum_by_columns(rows: Pass, exact: bool) -> Sums:
     accumulator = Accumulator(rows.data, rows.weights, rows.n_features, exact, rows.index, SLOTS)
-    threads, cost = thread_count(rows.n_jobs), len(rows.span) * rows.row_cost(exact)
+    threads, cost = spinning_thread_count(rows.n_jobs), len(rows.span) * rows.row_cost(exact)
     for attempt in range(ATTEMPTS):
         accumulator.begin(rows.span.start, rows.span.stop, attempt > 0)
         shared = SharedSums(accumulator, rows.span.start, rows.span.stop, threads)
@@ -118,7 +118,7 @@ def _sum_by_columns(rows: Pass, exact: bool) -> Sums:
         cells, settled = accumulator.end()
         if settled:
             break
-    return cells, accumulator.n_rows, accumulator.underflowed
+    return cells, accumulator.n_rows, shared.underflowed
 
 
 def sparse_row_cost(X: Any, n_targets: int) -> float:

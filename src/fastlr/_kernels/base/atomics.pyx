@@ -6,12 +6,23 @@ cdef extern from "<stdatomic.h>" nogil:
     void atomic_store(Atomic* place, long long value)
     long long atomic_exchange(Atomic* place, long long value)
     long long atomic_fetch_add(Atomic* place, long long value)
+    enum: memory_order_relaxed
+    long long atomic_load_explicit(Atomic* place, int order)
+    void atomic_store_explicit(Atomic* place, long long value, int order)
 
 cdef extern from "pythread.h" nogil:
     void* PyThread_allocate_lock()
     int PyThread_acquire_lock_timed(void* lock, long long microseconds, int is_interruptible)
     void PyThread_release_lock(void* lock)
     void PyThread_free_lock(void* lock)
+
+
+cdef inline long long relaxed_load(Atomic* place) noexcept nogil:
+    return atomic_load_explicit(place, memory_order_relaxed)
+
+
+cdef inline void relaxed_store(Atomic* place, long long value) noexcept nogil:
+    atomic_store_explicit(place, value, memory_order_relaxed)
 
 
 cdef inline void wait_until(Atomic* counter, long long least, int spins) noexcept nogil:

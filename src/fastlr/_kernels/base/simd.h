@@ -10,7 +10,7 @@
 #define LANES 8
 #elif defined(__AVX2__)
 #define LANES 4
-#elif defined(__GNUC__)
+#elif defined(__GNUC__) || defined(__clang__) /* Clang for Windows does not claim to be GCC. */
 #define LANES 2
 #else
 #define LANES 1

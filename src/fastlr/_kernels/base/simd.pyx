@@ -92,3 +92,6 @@ cdef inline void axpy(double factor, const real* source, double* target, Py_ssiz
     while i < count:
         target[i] += factor * source[i]
         i += 1
+
+
+VECTOR_LANES = LANES

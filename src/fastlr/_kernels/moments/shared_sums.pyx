@@ -26,7 +26,7 @@ cdef class SharedSums:
     cdef Arena arena
     cdef Patch* patches
     cdef Py_ssize_t n_patches
-    cdef Atomic next_step
+    cdef Atomic next_step, any_underflow
     cdef Atomic[2 * BATCH_BLOCKS] batches_packed
 
     def __init__(self, Accumulator accumulator, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t threads):
@@ -39,6 +39,10 @@ cdef class SharedSums:
         cdef Py_ssize_t k
         for k, (top, bottom, left, right) in enumerate(regions):
             self.patches[k].region = Region(top, bottom, left, right, True)
+
+    @property
+    def underflowed(self):
+        return atomic_load(&self.any_underflow) != 0
 
     def take_steps(self, long long count):
         """Takes this many, if they are left. Nothing interrupts a step, so none is waited for in vain."""
@@ -76,7 +80,7 @@ cdef class SharedSums:
                 wait_until(&self.batches_packed[slot], batch + 1, STEP_SPINS)
                 self.accumulator.multiply_block(self.accumulator.slots + slot, patch.region, no_lookahead())
         if has_underflowed():
-            self.accumulator.underflowed = True
+            atomic_store(&self.any_underflow, True)
         atomic_store(&patch.batches_added, batch + 1)
 
 

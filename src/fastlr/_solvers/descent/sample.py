@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.columns import column_statistics
+from fastlr._core.cores import spinning_thread_count
 from fastlr._core.data import COLUMN_RUN, Dataset, Features, Floats
-from fastlr._core.parallel import CELL_COST, Piece, cut, interruptible, start, thread_count
+from fastlr._core.parallel import CELL_COST, Piece, cut, interruptible, start
 from fastlr._core.precision import SAFE_SIZE
 from fastlr._kernels import CachedGradient, Gradient, Matrix, SampleGradient, SharedGradient
 
@@ -92,7 +93,7 @@ class Sample:
         parts: list[Gradient] = [SampleGradient(self.matrix, scale, shift, *rows) for rows in self._cut()]
         if len(parts) == 1:
             return parts[0]
-        return SharedGradient(parts, self.cells / len(parts), thread_count(self.n_jobs), start)
+        return SharedGradient(parts, self.cells / len(parts), spinning_thread_count(self.n_jobs), start)
 
     def _cut(self) -> list[Piece]:
         # Each part returns a vector of sums, which must be small beside the cells that it read.

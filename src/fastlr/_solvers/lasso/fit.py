@@ -126,7 +126,7 @@ def run_cancellably(
     try:
         return run_tasks(lambda task: work(task, token), tasks, worthwhile_jobs(cost, n_jobs))
     finally:
-        token.cancelled = True
+        token.cancel()
 
 
 def convergence_warning(relative_gaps: Iterable[Floats], options: LassoOptions) -> str | None:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from fastlr._core.cores import thread_count
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.folds import Fold, choose_alpha, mean_and_standard_error
 from fastlr._core.moments.folds import FoldMoments, fold_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import thread_count
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.fit import (
