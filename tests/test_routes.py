@@ -2,6 +2,7 @@
 
 from functools import cache
 
+import array_api_strict
 import numpy as np
 import pytest
 from scipy import sparse
@@ -38,6 +39,10 @@ def least_squares(form=np.asarray, call="fit", tolerance=1e-8):
         return model.solver_
 
     return check
+
+
+def on_device(X):
+    return array_api_strict.asarray(X, device=array_api_strict.Device("device1"))
 
 
 @cache
@@ -109,6 +114,7 @@ CHECKS = {
     routes.EXACT_SUMS: (least_squares(), HARD),
     routes.SPARSE_SUMS: (least_squares(sparse.csr_array), HARD),
     routes.LEVEL_SUMS: (one_hot, HARD),
+    routes.DEVICE_SUMS: (least_squares(on_device), HARD),
     routes.LEVEL_ITERATION: (one_hot, HARD),
     routes.DENSE_SCHUR: (one_hot, HARD),
     routes.SPARSE_SCHUR: (one_hot, HARD),

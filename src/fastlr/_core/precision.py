@@ -39,6 +39,8 @@ REFINABLE = 1e12
 SMALLEST_PIVOT = 1e-4
 # what the features leave of a target, for 11 digits of the RSS,
 CLOSEST_FIT = 2e-5
+# the same where the residuals themselves are formed in float64,
+CLOSEST_FLOAT64_FIT = CLOSEST_FIT**2
 # and what one row leaves to the others, as 1 − leverage does.
 LEAST_SLACK = 1e-4
 

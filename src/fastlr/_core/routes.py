@@ -11,6 +11,7 @@ REPAIRED_SUMS: Final = "repaired-sums"
 EXACT_SUMS: Final = "exact-sums"
 SPARSE_SUMS: Final = "sparse-sums"
 LEVEL_SUMS: Final = "level-sums"
+DEVICE_SUMS: Final = "device-sums"
 # Least squares and ridge on a table
 ELIMINATION: Final = "elimination"
 CHOLESKY: Final = "cholesky"

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from fastlr._core.data import EPSILON
 from fastlr._inputs.refusals import column_error, missing_data_error, text_error
+from fastlr._inputs.tensors import is_tensor, on_host
 from fastlr._kernels import table_of
 
 # The relative spacing of float16, float32 and everything else, by NumPy's type code.
@@ -44,6 +45,8 @@ def as_array(values: Any, argument: str) -> NDArray[Any]:
         return np.asarray(values)
     if type(values) is list and (table := table_of(values)) is not None:
         return table
+    if is_tensor(values):
+        return on_host(values)
     if values is None or isinstance(values, str | bytes | Mapping | Set | Iterator):
         raise missing_data_error(argument, values)
     try:
@@ -61,7 +64,7 @@ def numeric(array: NDArray[Any], argument: str, column: Any = None, library: str
     dtype = array.dtype
     if dtype.char in _READABLE:
         return array.astype(dtype.newbyteorder("="))
-    if dtype.char == "e":
+    if dtype.char == "e" or dtype.name == "bfloat16":
         return array.astype(np.float32)
     if dtype.kind == "f":
         with np.errstate(over="ignore", under="ignore"):

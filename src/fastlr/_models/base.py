@@ -17,6 +17,7 @@ from fastlr._inputs.names import check_targets, name_array, target_names
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Flag, Jobs, checked
 from fastlr._inputs.penalty import for_terms
+from fastlr._inputs.tensors import is_on_device, is_tensor, like, on_host
 from fastlr._interop.errors import warn_column_target, warn_unconverged
 from fastlr._kernels import predict_row, predict_small
 from fastlr._models.attributes import PER_FEATURE, PER_TARGET, SCALAR, fitted
@@ -72,8 +73,11 @@ class LinearModel(Estimator):
         check_input : bool, default=True
             Has no effect: the input is always checked.
         """
-        if type(X) is not ndarray and is_dask(X):
-            return self._fit_dask(X, y, sample_weight)
+        if type(X) is not ndarray:
+            if is_dask(X):
+                return self._fit_dask(X, y, sample_weight)
+            if is_on_device(X) and self._fit_device(X, y, sample_weight):
+                return self
         solver = checked(self)
         listed = None if solver is self else solver._listed()  # A list of columns is always converted.
         if sample_weight is None and not listed and (plain := plain_dataset(X, y)):
@@ -87,7 +91,10 @@ class LinearModel(Estimator):
         return self._adopt(solution, names, is_flat, None if is_flat else target_names(y))
 
     def predict(self, X: Any) -> Floats:
-        """The predictions for the rows of X, with a column per target if `coef_` is 2-D. Lazy for Dask X."""
+        """The predictions for the rows of X, with a column per target if `coef_` is 2-D.
+
+        They are lazy for Dask X, and in the library and on the device of a PyTorch, CuPy or JAX array.
+        """
         try:
             predictions = predict_small(X, self.coef_, self.intercept_) if self.encoding_ is None else None
         except AttributeError:
@@ -96,6 +103,8 @@ class LinearModel(Estimator):
             return predictions
         if is_dask(X):
             return self._dask_for(X).dask_predict(X, self._predictor())
+        if is_tensor(X):
+            return self._predict_tensor(X)
         features = self._columns(X)
         return self._predictor()(features, self.n_jobs)
 
@@ -176,6 +185,20 @@ class LinearModel(Estimator):
             f"{type(self).__name__} reads its rows again and again, so it cannot fit a Dask collection. "
             "Use LinearRegression, Ridge, Lasso or ElasticNet, which need one pass, or call X.compute() first."
         )
+
+    def _fit_device(self, X: Any, y: Any, sample_weight: Any) -> Self | None:
+        """None if the rows have to come to the host."""
+        return None
+
+    def _predict_tensor(self, X: Any) -> Any:
+        self._check_fitted()
+        if is_on_device(X) and not self.encoding_ and X.ndim == 2 and all(X.shape):
+            from fastlr._interop import device
+
+            self._check_columns(X.shape[1], None)
+            if (predictions := device.predict(X, self.coef_, self.intercept_)) is not None:
+                return predictions
+        return like(X, self.predict(on_host(X)))
 
     def _adopt(
         self, solution: Solution, names: list[str] | None, flat_target: bool, targets: list[str] | None = None

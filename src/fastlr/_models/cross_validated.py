@@ -21,7 +21,7 @@ from fastlr._inputs.parameters import checked, is_integer
 from fastlr._inputs.penalty import for_terms
 from fastlr._models.attributes import PER_FEATURE, SCALAR, fitted
 from fastlr._models.base import LinearModel, flatten_target
-from fastlr._models.moments import Moments, dask_moments
+from fastlr._models.moments import Moments, dask_moments, device_moments
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.plan import level_folds_have_tables
 from fastlr._solvers.solution import Solution
@@ -55,6 +55,9 @@ class CrossValidatedModel(LinearModel):
             check_groups(None, groups, 0)
             return self._fit_dask(X, y, sample_weight)
         solver = checked(self)
+        is_plain = is_integer(solver.cv) and groups is None
+        if is_plain and (folds := device_moments(X, y, sample_weight, solver._listed(), solver.cv)):
+            return self._fit_partition(solver, folds)
         data = read_data(X, y, sample_weight, solver._listed())
         if not self._multi_target:
             flatten_target(data)
@@ -111,7 +114,9 @@ class CrossValidatedModel(LinearModel):
                 "A Dask collection is read once, which allows neither leave-one-out nor a splitter. "
                 f"Pass a fold count such as cv=5; got cv={self.cv!r}."
             )
-        folds = dask_moments(X, y, sample_weight, solver._listed(), solver.cv)
+        return self._fit_partition(solver, dask_moments(X, y, sample_weight, solver._listed(), solver.cv))
+
+    def _fit_partition(self, solver: Self, folds: list[Moments]) -> Self:
         first = folds[0]
         if first.n_targets > 1 and not self._multi_target:
             raise ValueError(f"y has {first.n_targets} columns, but {type(self).__name__} takes one target.")

@@ -10,10 +10,11 @@ from fastlr._core.levels.rows import MixedData
 from fastlr._core.moments.kept_rows import copy_of, stacked
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._inputs.data import is_dask, labels_of
+from fastlr._inputs.data import as_targets, is_dask, labels_of
 from fastlr._inputs.factors import SELECTION, Listed, read_data
 from fastlr._inputs.names import Labels, check_added_targets, check_columns, check_targets, name_array, target_names
 from fastlr._inputs.parameters import FLAG, JOBS
+from fastlr._inputs.tensors import is_on_device, is_tensor
 from fastlr._models.saving.saveable import Saveable
 from fastlr._models.saving.state import State, check_keys
 from fastlr._models.saving.stored_levels import level_fields, levels_from
@@ -87,6 +88,8 @@ class Moments(Saveable):
         n_jobs = JOBS.check("n_jobs", n_jobs)
         if is_dask(X):
             return dask_moments(X, y, sample_weight, listed, 1)[0]
+        if folds := device_moments(X, y, sample_weight, listed, 1):
+            return folds[0]
         return moments_of(read_data(X, y, sample_weight, listed, allow_all_zero=True), y, n_jobs)
 
     @property
@@ -218,6 +221,18 @@ def dask_moments(X: Any, y: Any, sample_weight: Any, listed: Listed | None, n_fo
 
     folds = dask_fold_tables(X, y, sample_weight, listed, n_folds)
     return [Moments(fold.table, fold.names, fold.flat_target, target_names(y)) for fold in folds]
+
+
+def device_moments(X: Any, y: Any, sample_weight: Any, listed: Listed | None, n_folds: int) -> list[Moments] | None:
+    """The same of a tall array of numbers on a device. None for any other input."""
+    if listed or not is_on_device(X) or X.ndim != 2 or not 0 < n_folds * X.shape[1] < X.shape[0]:
+        return None
+    from fastlr._interop.device import fold_tables
+
+    if is_wide(*X.shape) or not (tables := fold_tables(X, y, sample_weight, n_folds)):
+        return None
+    is_flat = (y if is_tensor(y) else as_targets(y)).ndim == 1
+    return [Moments(table, None, is_flat, None if is_flat else target_names(y)) for table in tables]
 
 
 def moments_of(data: Dataset | MixedData, y: Any, n_jobs: int | None) -> Moments:

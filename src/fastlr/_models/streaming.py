@@ -13,7 +13,7 @@ from fastlr._inputs.parameters import checked
 from fastlr._inputs.penalty import for_terms
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel
-from fastlr._models.moments import Moments, dask_moments, moments_of
+from fastlr._models.moments import Moments, dask_moments, device_moments, moments_of
 from fastlr._models.protocol import with_parameters
 from fastlr._solvers.plan import is_wide
 from fastlr._solvers.solution import Solution
@@ -43,6 +43,8 @@ class MomentModel(LinearModel):
         listed = solver._listed_with_fit(X)
         if is_dask(X):
             added = dask_moments(X, y, sample_weight, listed, 1)[0]
+        elif folds := device_moments(X, y, sample_weight, listed, 1):
+            added = folds[0]
         else:
             data = read_data(X, y, sample_weight, listed, allow_all_zero=True)
             if seen is not None:
@@ -59,6 +61,11 @@ class MomentModel(LinearModel):
     def _fit_dask(self, X: Any, y: Any, sample_weight: Any) -> Self:
         solver = checked(self)
         return self._fit_moments(solver, dask_moments(X, y, sample_weight, solver._listed(), 1)[0])
+
+    def _fit_device(self, X: Any, y: Any, sample_weight: Any) -> Self | None:
+        solver = checked(self)
+        folds = device_moments(X, y, sample_weight, solver._listed(), 1)
+        return self._fit_moments(solver, folds[0]) if folds else None
 
     def _solve_mixed(self, data: MixedData) -> Solution:
         if is_wide(data.X.n_rows, data.X.numeric.n_columns):

@@ -11,6 +11,7 @@ from fastlr._core.levels.rows import MixedData
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.precision import RESIDUAL_ROUNDING
+from fastlr._inputs.arrays import as_array
 from fastlr._inputs.pairing import first_index
 from fastlr._reports.fitted import (
     PERFECT_FIT,
@@ -125,7 +126,7 @@ def diagnose(model: Any, X: Any, y: Any, *, sample_weight: Any = None, target: i
         raise TypeError(f"diagnose needs a fitted model with a predict method; got {type(model).__name__}.")
     given = rows_in_memory(model, X, y, sample_weight, "diagnose")
     data, encoding = given if isinstance(given, Dataset) else given.numeric, encoding_of(model)
-    predictions = np.asarray(model.predict(X), dtype=np.float64).reshape(data.X.n_rows, -1)
+    predictions = as_array(model.predict(X), "y").astype(np.float64, copy=False).reshape(data.X.n_rows, -1)
     check_target_count(data, predictions.shape[1])
     target = choose_target(target, data.n_targets)
     fitted, observed = predictions[:, target], data.targets()[:, target]

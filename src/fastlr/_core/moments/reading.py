@@ -190,7 +190,7 @@ class _Reader:
         is_dearer = row_cost * len(rows.span) + _REPAIR_OVERHEAD > rows.row_cost(exact=True) * len(rows.span)
         if is_dearer and routes.REPAIRED_SUMS not in routes.forced:
             return False
-        directions = _residual_directions(table, factor, columns)
+        directions = residual_directions(table, factor, columns)
         kernel = residuals_vanish if only_if_exact else residual_products
         parts = run_tasks(
             lambda piece: kernel(rows.data, rows.weights, directions, *piece, rows.index),
@@ -205,7 +205,7 @@ class _Reader:
         return True
 
 
-def _residual_directions(table: MomentTable, factor: TableFactor, columns: Indices) -> Floats:
+def residual_directions(table: MomentTable, factor: TableFactor, columns: Indices) -> Floats:
     """For each column, the v that makes [X, 1, Y]·v its residual on the kept features.
 
     Any nearby v serves as well, so v is rounded to 36 bits: a dependency such as a + b − 1 then comes out

@@ -76,6 +76,19 @@ class MomentTable:
         return cls(cells, np.full(len(gram), EPSILON), 1)
 
     @classmethod
+    def of_sums(
+        cls, products: Floats, y_squares: Floats, sums: Floats, weight: float, log_weight: float, rounding: Floats
+    ) -> "MomentTable":
+        """From weighted float64 sums over rows whose means are near zero. The caller sets `n_rows`."""
+        p, means = len(products), sums / weight
+        cells = np.zeros((2, p + 2, len(sums) + 1))
+        cells[0, :-2, :-1] = products - np.outer(sums[:p], means)
+        squares = np.append(cells[0, :p, :p].diagonal(), y_squares - sums[p:] * means[p:])
+        cells[0, -2], cells[0, -1] = np.append(means, weight), np.append(np.maximum(squares, 0), log_weight)
+        mirror_table(cells)
+        return cls(cells, rounding, 0)
+
+    @classmethod
     def unpacked(
         cls, products: Floats, means: Floats, squares: Floats, rounding: Floats, n_rows: int, exponents: Any
     ) -> "MomentTable":

@@ -209,10 +209,10 @@ cdef void scale_weights(Table table, double factor) noexcept nogil:
 
 
 def translate_means(cnp.ndarray array, const double[::1] shift):
-    """Adds `shift` to the features' means, in place."""
+    """Adds `shift` to the means of the first columns, in place."""
     cdef Table table = as_table(array)
     cdef Py_ssize_t j
-    for j in range(table.features):
+    for j in range(min(shift.shape[0], table.columns)):
         put(means(table), j, add(get(means(table), j), widen(shift[j])))
 
 
