@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from suite import machine, text
-from suite.calls import CALLS, NOT_LIBRARIES, Call, slightly_larger
+from suite.calls import CALLS, GIVEN_OWN_LAYOUT, NOT_LIBRARIES, Call, slightly_larger
 from suite.measure import Referee, Result, Standing, limit
 from suite.workload import OURS, Workload
 
@@ -47,6 +47,7 @@ def race(draw: Draw, referee: Referee, without: list[str]) -> Standing:
     except Exception as error:
         results = [Result(OURS, f"failed with {error!r}")]
     left_out = OURS, *NOT_LIBRARIES, *draw.call.without, *without
+    left_out += GIVEN_OWN_LAYOUT if draw.workload.problem.form == "list" else ()
     results += [referee.measure(draw.workload, name) for name in draw.workload.contenders() if name not in left_out]
     return Standing({result.name: result for result in results if result}, limit(draw.workload))
 

@@ -15,6 +15,8 @@ MOST_ROWS, MOST_COLUMNS, MOST_TARGETS, MOST_LEVELS, MOST_LIST_CELLS = 10_000_000
 FLOATS, WHOLE_NUMBERS = ["float64"] * 5 + ["float32"] * 2, ["int64", "int32", "bool"]
 # Contenders that check no input and guard no accuracy, or are fastlr itself.
 NOT_LIBRARIES = ("NumPy", streams.IN_MEMORY)
+# These are handed arrays or frames of their own, and so would be spared the reading of a list.
+GIVEN_OWN_LAYOUT = ("adelie", "glmnet", "statsmodels", "polars-ols", "polars-ds")
 PEERS_GAP = 1e-8
 
 
