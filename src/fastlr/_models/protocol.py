@@ -58,7 +58,8 @@ def _constructor(cls: Any) -> Callable[..., None]:
     def store(estimator: Any, keywords: dict[str, Any]) -> None:
         refuse_unknown(keywords, ignored_keywords(cls), cls.__name__)
         for name, value in keywords.items():
-            setattr(estimator, name, value)
+            if value is not getattr(estimator, name):  # `clone` spells out every default.
+                setattr(estimator, name, value)
 
     scope: dict[str, Any] = {"__name__": cls.__module__, "declared": declared, "store": store}
     exec("\n    ".join(lines), scope)
