@@ -44,7 +44,7 @@ def test_coordinate_descent_takes_the_textbook_steps(sweeps):
     X *= np.arange(1, 12)
     scale = X.std(axis=0)
     columns, target = (X - X.mean(axis=0)) / scale / 40**0.5, (y - y.mean()) / 40**0.5
-    penalty, zeros = Penalty(1 / scale, np.zeros(11), False), np.zeros(11)
+    penalty, zeros = Penalty(1 / scale, np.zeros(11), None), np.zeros(11)
     solver = ResidualSolver(
         columns.ravel("F"), None, 40 * np.arange(12), zeros, np.ones(40), target, penalty, CancellationToken()
     )

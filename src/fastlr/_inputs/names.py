@@ -107,6 +107,33 @@ def in_order_of(values: Any, count: int, names: list[str] | None, argument: str)
     )
 
 
+def spread_over(values: Any, count: int, names: list[str] | None, argument: str) -> Any:
+    """As `in_order_of`, but labelled values may leave columns out, which get None."""
+    if (items := labelled_items(values)) is None:
+        return in_order_of(values, count, names, argument)
+    columns, by_label = list(names or _positions(count)), dict(items)
+    if [label for label, _ in items] == columns:
+        return [value for _, value in items]
+    if unknown := sorted(by_label.keys() - set(columns)):
+        known = f"its columns are {reprlib.repr(columns)}" if names else f"use positions from 0 to {count - 1}"
+        raise ValueError(f"{argument} names {reprlib.repr(unknown)}, which X does not have: {known}.")
+    if len(by_label) < len(items):
+        labels = [label for label, _ in items]
+        raise ValueError(f"{argument} names column {max(labels, key=labels.count)!r} twice. Give it one value.")
+    return [by_label.get(name) for name in columns]
+
+
+def column_title(column: int, names: list[str] | None) -> str:
+    return repr(names[column]) if names else str(column)
+
+
+def check_one_per_column(length: int, count: int, names: list[str] | None, argument: str) -> None:
+    if length != count:
+        title = column_title(min(length, count - 1), names)
+        place = f"column {title} has none" if length < count else f"the last is column {title}"
+        raise ValueError(f"{argument} has {length} values, but X has {count} columns: {place}. Give one per column.")
+
+
 def _positions(count: int) -> list[str]:
     return list(map(str, range(count)))
 

@@ -6,10 +6,15 @@ import numpy as np
 
 from fastlr._core.data import Floats
 from fastlr._core.levels.encoding import Encoding
+from fastlr._core.levels.rows import table_terms
+from fastlr._inputs.bounds import as_bounds
 from fastlr._inputs.folds import as_grid, is_grid
-from fastlr._inputs.names import in_order_of, labelled_items
+from fastlr._inputs.names import check_one_per_column, in_order_of, labelled_items
 from fastlr._inputs.parameters import FRACTION, NONE, Owner, Rule, is_number, with_value
 from fastlr._solvers.lasso.problem import LassoOptions
+
+# The parameters that may hold a value for each column, by name.
+BY_COLUMN = "penalty_factor", "lower_bounds", "upper_bounds"
 
 
 def _is_factor(value: Any) -> bool:
@@ -29,20 +34,24 @@ Ratios = Annotated[Any, FRACTION | _FRACTIONS]
 def by_column(factor: Any, n_columns: int, names: list[str] | None) -> Floats:
     """A checked `penalty_factor` as an array in the order of these columns."""
     values = as_grid(in_order_of(factor, n_columns, names, "penalty_factor"))
-    if len(values) != n_columns:
-        raise ValueError(
-            f"penalty_factor has {len(values)} values, but X has {n_columns} columns. Give one per column."
-        )
+    check_one_per_column(len(values), n_columns, names, "penalty_factor")
     return values
 
 
 def for_terms(parameters: Owner, encoding: Encoding) -> Owner:
-    """The parameters, in a copy where each column's `penalty_factor` has to be repeated for all its levels."""
-    if (factor := getattr(parameters, "penalty_factor", None)) is None:
+    """The parameters, in a copy if any that go by column have to be repeated for all the levels of a factor."""
+    if all(getattr(parameters, name, None) is None for name in BY_COLUMN):
         return parameters
     coding = encoding.coding
-    by_term = by_column(factor, coding.n_columns, coding.names)[coding.columns_of(encoding.terms)]
-    return with_value(parameters, "penalty_factor", by_term)
+    columns, by_term = coding.columns_of(table_terms(encoding.terms)), dict[str, Any]()
+    if (factor := getattr(parameters, "penalty_factor", None)) is not None:
+        by_term["penalty_factor"] = by_column(factor, coding.n_columns, coding.names)[columns]
+    if hasattr(parameters, "positive"):
+        bounds = as_bounds(parameters, coding.n_columns, coding.names)
+        by_term["lower_bounds"], by_term["upper_bounds"] = (None, None) if bounds is None else bounds[:, columns]
+    for name, value in by_term.items():
+        parameters = with_value(parameters, name, value)
+    return parameters
 
 
 def as_lasso_options(parameters: Any, l1_ratio: float, n_columns: int, names: list[str] | None) -> LassoOptions:
@@ -51,7 +60,7 @@ def as_lasso_options(parameters: Any, l1_ratio: float, n_columns: int, names: li
     return LassoOptions(
         l1_ratio=l1_ratio,
         fit_intercept=parameters.fit_intercept,
-        positive=parameters.positive,
+        bounds=as_bounds(parameters, n_columns, names),
         standardize=parameters.standardize,
         penalty_factor=factor,
         tol=parameters.tol,

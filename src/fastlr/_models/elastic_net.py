@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._core.data import Floats
+from fastlr._inputs.bounds import LowerBounds, UpperBounds
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
 from fastlr._inputs.penalty import PenaltyFactor, as_lasso_options
 from fastlr._interop.errors import not_fitted_error
@@ -15,8 +16,8 @@ from fastlr._models.keywords import LassoKeywords
 from fastlr._models.paths import enet_path
 from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
+from fastlr._solvers.lasso.bounded import total_weight
 from fastlr._solvers.lasso.fit import fit_attributes, solve_elastic_net
-from fastlr._solvers.lasso.non_negative import total_weight
 from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.sources import Source
@@ -26,6 +27,8 @@ from fastlr._solvers.sources import Source
 class _LassoFamily(MomentModel, LassoKeywords):
     alpha: NonNegative = field(default=1.0, kw_only=False)
     positive: Flag = False
+    lower_bounds: LowerBounds = None
+    upper_bounds: UpperBounds = None
     standardize: Flag = False
     penalty_factor: PenaltyFactor = None
     tol: NonNegative = 1e-10
@@ -47,7 +50,7 @@ class _LassoFamily(MomentModel, LassoKeywords):
     def _solve_with(self, source: Source, names: list[str] | None, l1_ratio: float) -> Solution:
         options = as_lasso_options(self, l1_ratio, source.n_features, names)
         is_ridge = self.alpha == 0 or (l1_ratio == 0 and self.penalty_factor is None)
-        if self.positive or not is_ridge:
+        if options.bounds is not None or not is_ridge:
             return solve_elastic_net(source, self.alpha, options, self._start((source.n_targets, source.n_features)))
         alpha = self.alpha and self.alpha * total_weight(source)
         solution = solve_least_squares(source, alpha, self.standardize, self.fit_intercept, self.n_jobs)
@@ -72,6 +75,8 @@ class Lasso(_LassoFamily):
     alpha : float, default=1.0
     positive : bool, default=False
         Keep the coefficients at or above zero.
+    lower_bounds, upper_bounds : float, array of shape (n_features,), dict or pandas Series, default=None
+        Limits on the coefficients, in the units of X: one for all, one for each column, or some by name.
     standardize : bool, default=False
         Penalise the coefficients as if every column had unit variance. `coef_` stays in the units of X.
     penalty_factor : array of shape (n_features,), dict or pandas Series, default=None
@@ -124,8 +129,10 @@ class ElasticNet(_LassoFamily):
     alpha : float, default=1.0
     l1_ratio : float, default=0.5
         ρ: 1 is the lasso, and 0 is ridge regression.
-    positive, standardize, penalty_factor, tol, max_iter, warm_start, fit_intercept, n_jobs, categorical_features
+    positive, lower_bounds, upper_bounds, standardize, penalty_factor
         As for `Lasso`. `penalty_factor` multiplies both penalties.
+    tol, max_iter, warm_start, fit_intercept, n_jobs, categorical_features
+        As for `Lasso`.
 
     Attributes
     ----------

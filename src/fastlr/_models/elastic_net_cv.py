@@ -7,6 +7,7 @@ import numpy as np
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.moments.folds import FoldMoments
+from fastlr._inputs.bounds import LowerBounds, UpperBounds
 from fastlr._inputs.folds import Alphas, ChoiceRule, Splits
 from fastlr._inputs.parameters import Count, Flag, NonNegative
 from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_lasso_options
@@ -26,6 +27,8 @@ class _LassoFamilyCV(CrossValidatedModel, LassoCVKeywords):
     cv: Splits = 5
     rule: ChoiceRule = "min"
     positive: Flag = False
+    lower_bounds: LowerBounds = None
+    upper_bounds: UpperBounds = None
     standardize: Flag = False
     penalty_factor: PenaltyFactor = None
     tol: NonNegative = 1e-10
@@ -68,8 +71,10 @@ class LassoCV(_LassoFamilyCV):
         A count gives contiguous, unshuffled folds. None means 5.
     rule : {"min", "1se"}, default="min"
         "1se" takes the largest alpha whose error is within one standard error of the lowest.
-    positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs, categorical_features
+    positive, lower_bounds, upper_bounds, standardize, penalty_factor
         As for `Lasso`. `standardize` scales by each training fold alone.
+    tol, max_iter, fit_intercept, n_jobs, categorical_features
+        As for `Lasso`.
 
     Attributes
     ----------
@@ -111,9 +116,9 @@ class ElasticNetCV(_LassoFamilyCV):
     ----------
     l1_ratio : float or list of floats, default=0.5
         With a list, the ratio with the lowest error wins, and `rule` then chooses among its alphas.
-    alphas, eps, cv, rule, positive, standardize, penalty_factor, tol, max_iter, fit_intercept, n_jobs
+    alphas, eps, cv, rule, standardize
         As for `LassoCV`. With eps=None the grid also goes on until the L2 penalty hardly shrinks any column.
-    categorical_features
+    positive, lower_bounds, upper_bounds, penalty_factor, tol, max_iter, fit_intercept, n_jobs, categorical_features
         As for `Lasso`.
 
     Attributes

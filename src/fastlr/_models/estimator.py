@@ -12,6 +12,7 @@ from fastlr._core.data import Features
 from fastlr._inputs.data import as_features, labels_of
 from fastlr._inputs.names import Labels, check_columns, labelled_items, name_array
 from fastlr._inputs.parameters import parameter_rules
+from fastlr._inputs.penalty import BY_COLUMN
 from fastlr._interop.errors import not_fitted_error
 from fastlr._models.attributes import PER_COLUMN, SCALAR, Attribute, check_shapes, check_whole_fit, fitted
 from fastlr._models.keywords import ignored_keywords
@@ -167,8 +168,9 @@ class Estimator(Parameterised, Saveable):
         for name, value in sections["fitted"].items():
             if isinstance(value, np.ndarray) and not value.flags.aligned:  # As it may be in a network buffer.
                 sections["fitted"][name] = value.copy()
-        if _are_items(factors := sections["parameters"].get("penalty_factor")):
-            sections["parameters"]["penalty_factor"] = dict(factors)
+        for name in BY_COLUMN:
+            if _are_items(items := sections["parameters"].get(name)):
+                sections["parameters"][name] = dict(items)
         defaults = {name: value for name, value in defaults.items() if name not in ignored_keywords(cls)}
         estimator = cls.__new__(cls)
         estimator.__dict__ = sections.get("other", {}) | defaults | sections["parameters"] | sections["fitted"]
@@ -179,8 +181,12 @@ class Estimator(Parameterised, Saveable):
     def _file_state(self) -> State:
         state = super()._file_state()
         # A file's arrays have no labels, and its mappings reserve the key "type".
-        if items := labelled_items(state["parameters"].get("penalty_factor")):
-            state["parameters"]["penalty_factor"] = items
+        for name in BY_COLUMN:
+            value = state["parameters"].get(name)
+            if items := labelled_items(value):
+                state["parameters"][name] = items
+            elif hasattr(value, "__array__") and np.asarray(value).dtype == object:  # It may hold None.
+                state["parameters"][name] = np.asarray(value).tolist()
         return state
 
     def _check_complete(self) -> None:

@@ -1,6 +1,6 @@
 """Ordinary least squares and ridge regression."""
 
-from dataclasses import replace
+from dataclasses import field, replace
 from functools import partial
 from typing import ClassVar
 
@@ -13,8 +13,10 @@ from fastlr._core.levels.encoding import Encoding
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData
+from fastlr._inputs.bounds import LowerBounds, UpperBounds, as_bounds
 from fastlr._inputs.factors import SELECTION, Listed, Selection, positions_of
 from fastlr._inputs.parameters import Flag, NonNegative, with_value
+from fastlr._inputs.penalty import for_terms
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.inference import InferenceMixin
 from fastlr._models.keywords import LeastSquaresKeywords, RidgeKeywords
@@ -23,7 +25,7 @@ from fastlr._models.protocol import with_parameters
 from fastlr._models.streaming import MomentModel
 from fastlr._reports.effects import effect_tables
 from fastlr._reports.table import Table
-from fastlr._solvers.lasso.non_negative import solve_non_negative
+from fastlr._solvers.lasso.bounded import solve_bounded
 from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.least_squares.levels.absorb import solve_absorbed
 from fastlr._solvers.solution import Solution
@@ -41,6 +43,8 @@ class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
     ----------
     positive : bool, default=False
         Keep the coefficients at or above zero.
+    lower_bounds, upper_bounds : float, array of shape (n_features,), dict or pandas Series, default=None
+        Limits on the coefficients, in the units of X: one for all, one for each column, or some by name.
     absorb : list of str or int, default=None
         Columns of X, by name or position, whose levels are fitted exactly but left out of `coef_`: fixed effects.
         They may have any dtype and any number of levels. A column that they explain gets a coefficient of 0.
@@ -61,7 +65,7 @@ class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
     rank_ : int or None
         The number of independent columns, not counting the intercept. Columns that are dependent up to
         their own rounding count as dependent, unless what sets them apart explains y.
-        None with `positive`, and for very large X that is sparse or has many dependent levels.
+        None with `positive` or bounds, and for very large X that is sparse or has many dependent levels.
     moments_ : Moments
         The summary of the rows seen, unless X was wide or very large and sparse.
     terms_ : ndarray of str
@@ -78,6 +82,8 @@ class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
     """
 
     positive: Flag = False
+    lower_bounds: LowerBounds = None
+    upper_bounds: UpperBounds = None
     absorb: Selection = None
 
     rank_: int | None = fitted(int, SCALAR, or_none=True, exported=True)
@@ -85,10 +91,10 @@ class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
     _keeps_one_column: ClassVar[bool] = True
 
     def _solve(self, source: Source, names: list[str] | None) -> Solution:
-        if self.positive:
-            solution = solve_non_negative(
-                source, alpha=0.0, standardize=False, fit_intercept=self.fit_intercept, n_jobs=self.n_jobs
-            )
+        # Small fits would notice a call.
+        is_free = not self.positive and self.lower_bounds is None and self.upper_bounds is None
+        if not is_free and (bounds := as_bounds(self, source.n_features, names)) is not None:
+            solution = solve_bounded(source, 0.0, False, self.fit_intercept, self.n_jobs, bounds)
             solution.attributes["rank_"] = None
             return solution
         return solve_least_squares(source, 0.0, False, self.fit_intercept, self.n_jobs)
@@ -127,7 +133,7 @@ class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
         if not (columns := self._absorbed(moments.coding)):
             return super()._solve_levels(moments, has_rows)
         encoding = self._encode(moments.coding, moments.level_weights())
-        solve = partial(with_value(self, "fit_intercept", True)._solve, names=None)
+        solve = partial(with_value(for_terms(self, encoding), "fit_intercept", True)._solve, names=None)
         solution, encoding.absorbed = solve_absorbed(
             replace(moments, terms=encoding.terms), columns, solve, self.fit_intercept, self.n_jobs
         )
@@ -152,6 +158,8 @@ class Ridge(MomentModel, RidgeKeywords):
     alpha : float, default=1.0
     positive : bool, default=False
         Keep the coefficients at or above zero.
+    lower_bounds, upper_bounds : float, array of shape (n_features,), dict or pandas Series, default=None
+        Limits on the coefficients, in the units of X: one for all, one for each column, or some by name.
     standardize : bool, default=False
         Penalise the coefficients as if every column had unit variance. `coef_` stays in the units of X.
     fit_intercept : bool, default=True
@@ -182,6 +190,8 @@ class Ridge(MomentModel, RidgeKeywords):
     alpha: NonNegative = 1.0
     positive: Flag = False
     standardize: Flag = False
+    lower_bounds: LowerBounds = field(default=None, kw_only=True)
+    upper_bounds: UpperBounds = field(default=None, kw_only=True)
 
     @property
     def n_iter_(self) -> NDArray[np.intp]:
@@ -190,7 +200,8 @@ class Ridge(MomentModel, RidgeKeywords):
         return np.ones(len(np.atleast_2d(self.coef_)), np.intp)
 
     def _solve(self, source: Source, names: list[str] | None) -> Solution:
-        solve = solve_non_negative if self.positive else solve_least_squares
+        bounds = as_bounds(self, source.n_features, names)
+        solve = solve_least_squares if bounds is None else partial(solve_bounded, bounds=bounds)
         solution = solve(
             source,
             alpha=self.alpha,

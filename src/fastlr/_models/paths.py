@@ -8,6 +8,7 @@ import numpy as np
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.levels.encoding import Encoding
 from fastlr._core.levels.reading import level_moments
+from fastlr._inputs.bounds import LowerBounds, UpperBounds
 from fastlr._inputs.data import labels_of
 from fastlr._inputs.factors import Selection, read_data
 from fastlr._inputs.folds import Alphas
@@ -26,6 +27,8 @@ class _PathParameters:
     alphas: Alphas
     eps: Eps
     positive: Flag
+    lower_bounds: LowerBounds
+    upper_bounds: UpperBounds
     standardize: Flag
     penalty_factor: PenaltyFactor
     tol: NonNegative
@@ -33,6 +36,10 @@ class _PathParameters:
     n_jobs: Jobs
     categorical_features: Selection
     fit_intercept: bool = False
+
+    @classmethod
+    def among(cls, arguments: dict[str, Any]) -> "_PathParameters":
+        return cls(**{name: value for name, value in arguments.items() if name in cls.__dataclass_fields__})
 
 
 @with_path_keywords
@@ -45,6 +52,8 @@ def enet_path(
     eps: float | None = 1e-3,
     sample_weight: Any = None,
     positive: bool = False,
+    lower_bounds: Any = None,
+    upper_bounds: Any = None,
     standardize: bool = False,
     penalty_factor: Any = None,
     tol: float = 1e-10,
@@ -67,8 +76,10 @@ def enet_path(
     n_alphas : int, optional
         scikit-learn's older name for a count of `alphas`, read only if those are not given.
     sample_weight : array of shape (n_rows,), optional
-    l1_ratio, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
+    l1_ratio, positive, lower_bounds, upper_bounds, standardize, penalty_factor
         As for `ElasticNet`.
+    tol, max_iter, n_jobs, categorical_features
+        As for `Lasso`.
 
     Returns
     -------
@@ -84,10 +95,7 @@ def enet_path(
     >>> enet_path([[1.0], [-1.0]], [2.0, -2.0], alphas=[4.0, 1.0])[1]
     array([[0., 1.]])
     """
-    parameters = _PathParameters(
-        l1_ratio, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
-    )
-    return _solve(X, y, sample_weight, parameters)
+    return _solve(X, y, sample_weight, _PathParameters.among(locals()))
 
 
 @with_path_keywords
@@ -99,6 +107,8 @@ def lasso_path(
     eps: float | None = 1e-3,
     sample_weight: Any = None,
     positive: bool = False,
+    lower_bounds: Any = None,
+    upper_bounds: Any = None,
     standardize: bool = False,
     penalty_factor: Any = None,
     tol: float = 1e-10,
@@ -111,8 +121,10 @@ def lasso_path(
 
     Parameters
     ----------
-    X, y, alphas, eps, sample_weight, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
+    X, y, alphas, eps, sample_weight, positive, lower_bounds, upper_bounds, standardize, penalty_factor
         As for `enet_path`.
+    tol, max_iter, n_jobs, categorical_features
+        As for `Lasso`.
     n_alphas
         As for `enet_path`.
 
@@ -128,10 +140,7 @@ def lasso_path(
     >>> alphas, coefs
     (array([2. , 1. , 0.5]), array([[0. , 1. , 1.5]]))
     """
-    parameters = _PathParameters(
-        1.0, alphas, eps, positive, standardize, penalty_factor, tol, max_iter, n_jobs, categorical_features
-    )
-    return _solve(X, y, sample_weight, parameters)
+    return _solve(X, y, sample_weight, _PathParameters.among(locals() | {"l1_ratio": 1.0}))
 
 
 class _StandardisedPath(tuple[Floats, Floats, Floats]):

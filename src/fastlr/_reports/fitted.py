@@ -78,6 +78,8 @@ def obstacle_to_inference(model: Any) -> str | None:
         return "this is a compact() copy, which only predicts. Use the model that it came from"
     if model.positive:
         return "its formulas do not hold for coefficients that positive=True holds at 0. Fit without it"
+    if model.lower_bounds is not None or model.upper_bounds is not None:
+        return "its formulas do not hold for coefficients within bounds. Fit without lower_bounds and upper_bounds"
     if (encoding := encoding_of(model)) and encoding.absorbed:
         return None
     if not hasattr(model, "moments_"):

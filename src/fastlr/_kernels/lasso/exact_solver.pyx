@@ -1,7 +1,7 @@
 """The elastic net on a table of moments in double-double arithmetic, for columns that float64 cannot tell apart.
 
 An active-set method: the worst violator joins the support, and Newton steps on the support follow, each stopping
-at the first coefficient that reaches zero. Every step lowers the objective.
+at the first coefficient that reaches zero or a bound. Every step lowers the objective.
 
 Each column's rounding noise enters as a proximal term, Σ noise²·(w - centre)²/2. It makes every support positive
 definite, and holds back coefficients that float64 could not evaluate. Moving the centre to the solution, a few
@@ -27,6 +27,7 @@ cdef class ExactSolver:
     cdef Py_ssize_t* members
     cdef double* signs
     cdef double* noise
+    cdef unsigned char* is_member
     cdef unsigned char* is_barred
     cdef Planes coef, centre, gradient, lower, pivots, step, gains
 
@@ -39,6 +40,7 @@ cdef class ExactSolver:
         cdef Py_ssize_t j, p = table.features
         self.table, self.target = table, p + target
         self.members = <Py_ssize_t*>self.arena.empty(p, sizeof(Py_ssize_t))
+        self.is_member = <unsigned char*>self.arena.empty(p, 1)
         self.is_barred = <unsigned char*>self.arena.empty(p, 1)
         self.signs, self.noise = self.arena.doubles(p), self.arena.doubles(p)
         self.terms = <Term*>self.arena.zeros(p, sizeof(Term))
@@ -62,7 +64,7 @@ cdef class ExactSolver:
         as a share of its column, and the steps taken.
         """
         cdef Py_ssize_t i, j, p = self.table.features
-        cdef double smallest = 1.0, uncertainty
+        cdef double smallest = 1.0, uncertainty, lack, doubt
         results = np.empty((2, p))
         cdef double[:, ::1] out = results
         for j in range(p):
@@ -75,8 +77,9 @@ cdef class ExactSolver:
             for j in range(p):
                 out[0, j] = self.coef.hi[j]
                 out[1, j] = self.gradient.hi[j] - self.proximal_pull(j).hi if varies(self.table, j) else 0.0
-                if not self.signs[j]:
-                    out[1, j] = copysign(max(fabs(out[1, j]) - uncertainty * self.noise[j], 0.0), out[1, j])
+                if not self.is_member[j]:
+                    lack, doubt = self.imbalance(j).hi, uncertainty * self.noise[j]
+                    out[1, j] -= min(max(lack, -doubt), doubt) if varies(self.table, j) else 0.0
             for i in range(self.size):
                 smallest = min(smallest, self.pivots.hi[i] / squares(self.table).hi[self.members[i]])
         return *results, squared_residuals(self.table, self.coef.hi, self.target, NULL), smallest, self.steps
@@ -88,7 +91,10 @@ cdef class ExactSolver:
         self.steps = 0
         if not self.size:
             for j in range(p):
-                if self.signs[j]:
+                self.is_member[j] = False
+                if is_held(self.terms[j], self.coef.hi[j]):
+                    self.hold(j, self.coef.hi[j])
+                else:
                     self.append(j)
         for attempt in range(PROXIMAL_ROUNDS):
             for j in range(p):
@@ -100,16 +106,18 @@ cdef class ExactSolver:
 
     cdef int descend(self, Py_ssize_t most_steps) except -1 nogil:
         cdef Py_ssize_t j
+        cdef double held
         memset(self.is_barred, 0, self.table.features)
         self.newton()
         while self.steps < most_steps:
             j = self.worst_violator()
             if j < 0:
                 break
-            self.signs[j] = copysign(1.0, self.imbalance(j).hi)
+            held = self.coef.hi[j]
+            self.signs[j] = copysign(1.0, held or self.imbalance(j).hi)
             self.append(j)
             self.newton()
-            self.is_barred[j] = not self.signs[j]  # only rounding can turn it away at once
+            self.is_barred[j] = not self.is_member[j] and self.coef.hi[j] == held  # Only rounding turns it back.
             self.steps += 1
         return 0
 
@@ -122,37 +130,42 @@ cdef class ExactSolver:
         for j in range(self.table.features):
             size += fabs(self.coef.hi[j]) * sqrt(squares(self.table).hi[j])
         for j in range(self.table.features):
-            if not (self.signs[j] or self.is_barred[j]) and varies(self.table, j):
+            if not (self.is_member[j] or self.is_barred[j]) and varies(self.table, j):
                 slope, norm = self.imbalance(j), sqrt(squares(self.table).hi[j])
-                excess = violation(self.terms[j], slope.hi, 0.0) + copysign(1.0, slope.hi) * slope.lo
+                if self.signs[j]:
+                    excess = unblocked(self.terms[j], self.coef.hi[j], slope.hi)
+                else:
+                    excess = violation(self.terms[j], slope.hi, 0.0) + copysign(1.0, slope.hi) * slope.lo
                 excess = (excess - uncertainty * self.noise[j]) / norm - GRADIENT_ROUNDING * size
                 if excess > most:
                     worst, most = j, excess
         return worst
 
     cdef int newton(self) except -1 nogil:
-        """Steps to the minimum over the support with its signs, dropping each coefficient that reaches zero."""
+        """Steps to the minimum over the support with its signs, dropping each coefficient that meets a breakpoint."""
         cdef Py_ssize_t i, j, blocking
+        cdef double ahead, stop = 0.0
+        cdef Term piece
         cdef dd reach, distance
         self.compute_gradient()
         while self.size:
             for i in range(self.size):
-                put(self.step, i, subtract(self.imbalance(self.members[i]), inner(self.row(i), self.step, i)))
-            for i in range(self.size):
-                put(self.step, i, divide(get(self.step, i), get(self.pivots, i)))
-            for i in range(self.size - 1, 0, -1):
-                add_multiple(negated(get(self.step, i)), self.row(i), self.step, i)
+                put(self.step, i, self.imbalance(self.members[i]))
+            self.substitute()
             reach, blocking = widen(1.0), -1
             for i in range(self.size):
                 j = self.members[i]
-                if self.step.hi[i] != 0 and reaches_breakpoint(self.terms[j], self.signs[j], self.step.hi[i]):
-                    distance = negated(divide(get(self.coef, j), get(self.step, i)))
+                piece = piece_of(self.terms[j], self.signs[j])
+                ahead = piece.upper if self.step.hi[i] > 0 else piece.lower
+                if self.step.hi[i] != 0 and fabs(ahead - self.coef.hi[j]) <= 2 * fabs(self.step.hi[i]):
+                    distance = divide(subtract(widen(ahead), get(self.coef, j)), get(self.step, i))
                     if subtract(distance, reach).hi <= 0:
-                        reach, blocking = distance, i
+                        reach, blocking, stop = distance, i, ahead
             for i in range(self.size):
                 j = self.members[i]
                 put(self.coef, j, multiply_add(reach, get(self.step, i), get(self.coef, j)))
             if blocking >= 0:
+                self.hold(self.members[blocking], stop)
                 self.remove(blocking)
             self.compute_gradient()
             if blocking < 0:
@@ -160,19 +173,24 @@ cdef class ExactSolver:
         return 0
 
     cdef int compute_gradient(self) except -1 nogil:
-        cdef Py_ssize_t i, j, p = self.table.features
+        cdef Py_ssize_t j, count = 1, p = self.table.features
         for j in range(p):
             put(self.gradient, j, get(products(self.table, j), self.target))
-        for i in range(self.size):
-            j = self.members[i]
-            add_multiple(negated(get(self.coef, j)), products(self.table, j), self.gradient, p)
-        return self.token.check(4.0 * (self.size + 1) * p)
+        for j in range(p):
+            if self.signs[j]:
+                add_multiple(negated(get(self.coef, j)), products(self.table, j), self.gradient, p)
+                count += 1
+        return self.token.check(4.0 * count * p)
+
+    cdef inline void hold(self, Py_ssize_t j, double value) noexcept nogil:
+        put(self.coef, j, widen(value))
+        self.signs[j], self.is_member[j] = copysign(1.0, value) if value else 0.0, False
 
     cdef inline dd proximal_pull(self, Py_ssize_t j) noexcept nogil:
         return multiply(widen(self.noise[j] * self.noise[j]), subtract(get(self.coef, j), get(self.centre, j)))
 
     cdef inline dd imbalance(self, Py_ssize_t j) noexcept nogil:
-        """The downhill slope of the whole objective along a column, without the L1 part off the support."""
+        """The downhill slope of the whole objective along a column, without the L1 part at zero."""
         cdef dd slope = subtract(get(self.gradient, j), self.proximal_pull(j))
         slope = add(slope, widen(-self.signs[j] * self.terms[j].l1))
         return multiply_add(widen(-self.terms[j].l2), get(self.coef, j), slope)
@@ -191,6 +209,16 @@ cdef class ExactSolver:
         """A row of L, without its unit diagonal."""
         return advanced(self.lower, position * (position - 1) // 2)
 
+    cdef void substitute(self) noexcept nogil:
+        """step = (L·D·Lᵀ)⁻¹·step."""
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            put(self.step, i, subtract(get(self.step, i), inner(self.row(i), self.step, i)))
+        for i in range(self.size):
+            put(self.step, i, divide(get(self.step, i), get(self.pivots, i)))
+        for i in range(self.size - 1, 0, -1):
+            add_multiple(negated(get(self.step, i)), self.row(i), self.step, i)
+
     cdef int append(self, Py_ssize_t j) except -1 nogil:
         cdef Py_ssize_t i, size = self.size
         cdef Planes row = self.row(size), source = products(self.table, j)
@@ -200,16 +228,14 @@ cdef class ExactSolver:
             put(row, i, divide(get(self.step, i), get(self.pivots, i)))
         cdef dd leftover = subtract(get(squares(self.table), j), inner(row, self.step, size))
         put(self.pivots, size, add(leftover, widen(added)) if leftover.hi > 0 else widen(added))
-        self.members[size], self.size = j, size + 1
+        self.members[size], self.is_member[j], self.size = j, True, size + 1
         return self.token.check(<double>size * size)
 
     cdef void remove(self, Py_ssize_t position) noexcept nogil:
         """The later rows absorb the dropped one's share by a rank-one update (Gill, Golub, Murray and Saunders)."""
-        cdef Py_ssize_t i, t, j = self.members[position]
+        cdef Py_ssize_t i, t
         cdef dd share = get(self.pivots, position), carry, pivot
         cdef Planes source, target
-        put(self.coef, j, widen(0.0))
-        self.signs[j] = 0.0
         for i in range(position + 1, self.size):
             source, target = self.row(i), self.row(i - 1)
             carry = get(source, position)

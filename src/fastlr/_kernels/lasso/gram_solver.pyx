@@ -2,7 +2,7 @@
 
 With the support and its signs fixed the problem is linear. So each round lets coordinate descent bring in the
 columns that violate their optimality condition, adds them to a factor of the active block, and takes the
-Newton step, stopping to drop each coefficient that reaches zero on the way. The objective falls at every
+Newton step, stopping to drop each coefficient that reaches zero or a bound. The objective falls at every
 step, and the last round ends at the exact solution however correlated the columns are. See Osborne, Presnell
 and Turlach, "A new approach to variable selection in least squares problems" (2000).
 """
@@ -64,7 +64,8 @@ cdef class GramSolver:
             for j in range(size):
                 self.coef[j] = start[j]
                 self.has_l2 |= penalty.l2_rates[j] != 0
-            self.drop_zeros()
+            penalty.write_terms(self.factored_alpha, self.terms)
+            self.drop_held()
             self.compute_gradient()
 
     def follow(self, const double[::1] alphas, Py_ssize_t max_iter, double least_pivot):
@@ -132,7 +133,7 @@ cdef class GramSolver:
         """Minimises over one coefficient. Returns the change in its own gradient, penalty included."""
         cdef const double* row = self.gram + j * self.stride
         cdef double updated = prox(self.terms[j], self.gradient[j] + row[j] * self.coef[j], row[j])
-        if row[j] == 0 or (updated == 0 and self.coef[j] == 0):
+        if row[j] == 0 or updated == self.coef[j]:
             return 0.0
         cdef double change = updated - self.coef[j]
         self.coef[j] = updated
@@ -149,15 +150,15 @@ cdef class GramSolver:
         return largest
 
     cdef bint propose(self, const double* forecast) noexcept nogil:
-        """Updates the zero coefficients that both the gradient and its forecast pull away from zero."""
+        """Updates the held coefficients that both the gradient and its forecast pull away."""
         cdef bint moved = False
-        cdef double margin = 2 * self.rounding
+        cdef double coef, margin = 2 * self.rounding
         cdef Py_ssize_t j
         cdef Term term
         for j in range(self.size):
-            term = self.terms[j]
-            if min(violation(term, forecast[j], margin), violation(term, self.gradient[j], margin)) > 0:
-                moved |= self.coef[j] == 0 and self.update(j) > 0
+            term, coef = self.terms[j], self.coef[j]
+            if is_held(term, coef) and violation_at(term, coef, self.gradient[j], margin) > 0:
+                moved |= violation_at(term, coef, forecast[j], margin) > 0 and self.update(j) > 0
         return moved
 
     cdef int sweep_while_cheaper(self, Py_ssize_t* iterations, Py_ssize_t max_iter) except -1 nogil:
@@ -165,12 +166,12 @@ cdef class GramSolver:
         cdef Py_ssize_t j, support = 0, sweeps = 0, flips = MOST_NEW_ROWS
         cdef double largest, previous = INFINITY, budget, remaining = 0.0
         for j in range(self.size):
-            support += self.coef[j] != 0
+            support += self.is_free(j)
         budget = (cube(support) - cube(self.factor.size)) / (6.0 * FACTOR_SPEED * max(support, 1) * self.size)
         # Each sign that is still wrong costs the finish about a sweep.
         while budget >= 2 and (remaining < budget - sweeps or flips > 2):
             if iterations[0] >= max_iter:
-                self.drop_zeros()
+                self.drop_held()
                 return True
             memcpy(self.step, self.coef, self.size * sizeof(double))
             largest = self.sweep()
@@ -178,31 +179,30 @@ cdef class GramSolver:
             sweeps += 1
             self.rounding = gradient_rounding(self.coef, self.size)
             if largest <= self.rounding:
-                self.drop_zeros()
+                self.drop_held()
                 return True
             flips = 0
             if sweeps < 8 * budget:
                 for j in range(self.size):
-                    flips += (self.step[j] == 0) != (self.coef[j] == 0)
+                    flips += is_held(self.terms[j], self.step[j]) == self.is_free(j)
             remaining = log(self.rounding / largest) / log(largest / previous) if largest < previous else INFINITY
             previous = largest
         if sweeps:
-            self.drop_zeros()
+            self.drop_held()
         return False
 
     cdef double objective(self) noexcept nogil:
         cdef double total = 0.0
-        cdef Py_ssize_t i, j
-        for i in range(self.factor.size):
-            j = self.members[i]
-            total += penalty_change(self.terms[j], 0.0, self.coef[j])
+        cdef Py_ssize_t j
+        for j in range(self.size):
+            total += penalty_change(self.terms[j], clipped(self.terms[j], 0.0), self.coef[j])
             total -= self.coef[j] * (self.xy[j] + self.gradient[j]) / 2
         return total
 
     # The gradient
 
     cdef inline double imbalance(self, Py_ssize_t j) noexcept nogil:
-        """What the optimality condition of a non-zero coefficient lacks."""
+        """What the optimality condition of a free coefficient lacks."""
         return self.gradient[j] - penalty_slope(self.terms[j], self.coef[j])
 
     cdef void compute_gradient(self) noexcept nogil:
@@ -247,6 +247,9 @@ cdef class GramSolver:
 
     # The factor's membership
 
+    cdef inline bint is_free(self, Py_ssize_t j) noexcept nogil:
+        return not is_held(self.terms[j], self.coef[j])
+
     cdef void forget_factor(self) noexcept nogil:
         while self.factor.size:
             self.factor.size -= 1
@@ -259,10 +262,10 @@ cdef class GramSolver:
             &self.members[position], &self.members[position + 1], (self.factor.size - position) * sizeof(Py_ssize_t)
         )
 
-    cdef int drop_zeros(self) except -1 nogil:
+    cdef int drop_held(self) except -1 nogil:
         cdef Py_ssize_t i
         for i in range(self.factor.size - 1, -1, -1):
-            if self.coef[self.members[i]] == 0:
+            if not self.is_free(self.members[i]):
                 self.drop(i, NULL)
                 self.token.check(<double>self.factor.size * (self.factor.size - i))
         return 0
@@ -278,13 +281,13 @@ cdef class GramSolver:
         row[position] = source[j] + self.terms[j].l2
 
     cdef int admit(self) except -1 nogil:
-        """Makes every non-zero coefficient a member, and leaves L⁻¹·imbalance in `solved`."""
+        """Makes every free coefficient a member, and leaves L⁻¹·imbalance in `solved`."""
         cdef Py_ssize_t i, old, count, accepted, most = MOST_NEW_ROWS, j = 0
         cdef bint last = False
         while not last:
             old, count = self.factor.size, 0
             while j < self.size and count < most:
-                if self.coef[j] != 0 and not self.is_member[j]:
+                if not self.is_member[j] and self.is_free(j):
                     self.stage(j, old + count)
                     count += 1
                 j += 1
@@ -306,7 +309,7 @@ cdef class GramSolver:
         """Deals with a column that the members nearly span, whose row stands after the factor's last.
 
         If they span it up to rounding, trading it against them leaves the fit alone. That trade goes on, in
-        the direction that lowers the penalty, until some coefficient is zero.
+        the direction that lowers the penalty, until some coefficient is held.
         """
         cdef Py_ssize_t i, blocking, size = self.factor.size
         cdef const double* row = row_of(self.factor, size)
@@ -331,7 +334,7 @@ cdef class GramSolver:
             self.compute_gradient()
             self.token.check(<double>size * self.size)
             if blocking >= 0:
-                return self.drop_zeros()
+                return self.drop_held()
         self.factor.accept(max(row[size], noise))
         self.is_member[j] = True
         return 0
@@ -341,22 +344,23 @@ cdef class GramSolver:
     cdef Py_ssize_t advance(self, Py_ssize_t count, double* reach) noexcept nogil:
         """Moves `count` members by up to reach·step, but none across a breakpoint of its penalty.
 
-        Sets `reach` to the distance gone. Returns the position of a member that stopped at zero, or -1.
+        Sets `reach` to the distance gone. Returns the position of a member that stopped at one, or -1.
         """
         cdef Py_ssize_t i, j, blocking = -1
-        cdef double moved
+        cdef double moved, stop = 0.0
+        cdef Term piece
         for i in range(count):
             j = self.members[i]
-            if self.crosses(j, self.coef[j] + reach[0] * self.step[i]):
-                reach[0], blocking = min(reach[0], -self.coef[j] / self.step[i]), i
+            piece, moved = piece_of(self.terms[j], self.coef[j]), self.coef[j] + reach[0] * self.step[i]
+            if (moved <= piece.lower) | (moved >= piece.upper):
+                stop = clipped(piece, moved)
+                reach[0], blocking = min(reach[0], (stop - self.coef[j]) / self.step[i]), i
         for i in range(count):
             j = self.members[i]
-            moved = self.coef[j] + reach[0] * self.step[i]
-            self.coef[j] = 0.0 if i == blocking or self.crosses(j, moved) else moved
+            self.coef[j] = clipped(piece_of(self.terms[j], self.coef[j]), self.coef[j] + reach[0] * self.step[i])
+        if blocking >= 0:
+            self.coef[self.members[blocking]] = stop
         return blocking
-
-    cdef inline bint crosses(self, Py_ssize_t j, double moved) noexcept nogil:
-        return reaches_breakpoint(self.terms[j], copysign(1.0, self.coef[j]), moved)
 
     cdef int newton(self) except -1 nogil:
         cdef Py_ssize_t i
@@ -371,10 +375,10 @@ cdef class GramSolver:
             for i in range(self.factor.size):
                 self.solved[i] *= 1 - reach
             for i in range(self.factor.size - 1, -1, -1):
-                if self.coef[self.members[i]] == 0:
+                if not self.is_free(self.members[i]):
                     self.drop(i, self.solved)
         self.refresh_gradient()
-        self.drop_zeros()
+        self.drop_held()
         self.rounding = gradient_rounding(self.coef, self.size)
         return 0
 

@@ -4,8 +4,8 @@ All lasso kernels see columns x_j and a target y of unit norm, and minimise
 
     ‖y - Xu‖² / 2 + alpha·Σ (l1_rates[j]·|u_j| + l2_rates[j]·u_j² / 2).
 
-Their "gradient" is Xᵀ(y - Xu). The solvers learn the penalty's shape, its kink at zero and its constraint, only from
-the functions of a `Term`: `prox`, `violation`, `reaches_breakpoint`, `penalty_slope` and `penalty_change`.
+Their "gradient" is Xᵀ(y - Xu). The solvers learn the penalty's shape, its kink at zero and its bounds, only from the
+functions of a `Term`. A coefficient at zero or at a bound is *held*, and any other is *free*.
 """
 
 # The certificate allows a few times the rounding at which the solvers stop.
@@ -20,9 +20,8 @@ cdef double BARELY_IN = 1e3
 cdef Py_ssize_t MOST_DOUBTED = 2048
 
 cdef struct Term:
-    # One coefficient's penalty at one alpha: l1·|w| + l2·w²/2, and infinity below zero if `positive`.
-    double l1, l2
-    bint positive
+    # One coefficient's penalty at one alpha: l1·|w| + l2·w²/2, and infinity outside its bounds.
+    double l1, l2, lower, upper
 
 
 cdef inline double soft_threshold(double value, double threshold) noexcept nogil:
@@ -35,23 +34,48 @@ cdef inline double strength(double alpha, double rate) noexcept nogil:
     return min(alpha * rate, 1e300)
 
 
+cdef inline double clipped(Term term, double coef) noexcept nogil:
+    """NaN stays NaN."""
+    return min(max(coef, term.lower), term.upper)
+
+
+cdef inline bint is_held(Term term, double coef) noexcept nogil:
+    return (coef == 0) | (coef == term.lower) | (coef == term.upper)
+
+
+cdef inline double unblocked(Term term, double coef, double pull) noexcept nogil:
+    """The size of a pull on a coefficient: negative if it presses against a bound, and -inf if both bounds hold it."""
+    return max(pull if coef < term.upper else -INFINITY, -pull if coef > term.lower else -INFINITY)
+
+
 cdef inline double violation(Term term, double gradient, double margin) noexcept nogil:
     """How far the gradient at a zero coefficient passes what the penalty, widened by `margin`, can hold there."""
-    return (gradient if term.positive else fabs(gradient)) - (term.l1 + margin)
+    return unblocked(term, 0.0, gradient) - (term.l1 + margin)
+
+
+cdef inline double violation_at(Term term, double coef, double gradient, double margin) noexcept nogil:
+    """The same for any coefficient."""
+    if coef == 0:
+        return violation(term, gradient, margin)
+    return unblocked(term, coef, gradient - penalty_slope(term, coef)) - margin
 
 
 cdef inline double prox(Term term, double value, double curvature) noexcept nogil:
     """The minimiser of curvature·w²/2 - value·w + penalty(w)."""
-    cdef double excess = violation(term, value, 0.0)
+    cdef double excess = fabs(value) - term.l1
     if not excess > 0:
-        return 0.0
+        return clipped(term, 0.0)
     # Without L2, a constant curvature of 1 then costs no division.
-    return copysign(excess, value) / (curvature + term.l2) if term.l2 else copysign(excess, value) / curvature
+    excess = copysign(excess, value)
+    return clipped(term, excess / (curvature + term.l2) if term.l2 else excess / curvature)
 
 
-cdef inline bint reaches_breakpoint(Term term, double side, double moved) noexcept nogil:
-    """Whether a coefficient with the sign of `side` meets, on its way to `moved`, a kink or a bound at zero."""
-    return side * moved <= 0 and (term.positive or term.l1 > 0)
+cdef inline Term piece_of(Term term, double side) noexcept nogil:
+    """The term between the two breakpoints around a free coefficient with the sign of `side`. It is smooth there."""
+    cdef bint has_kink = term.l1 > 0
+    term.lower = max(term.lower, 0.0 if has_kink & (side > 0) else -INFINITY)
+    term.upper = min(term.upper, 0.0 if has_kink & (side < 0) else INFINITY)
+    return term
 
 
 cdef inline double penalty_slope(Term term, double coef) noexcept nogil:
@@ -83,20 +107,33 @@ cdef inline double allowance_for(const double* coef, Py_ssize_t size) noexcept n
     return min(ALLOWANCE * gradient_rounding(coef, size), LARGEST_ALLOWANCE)
 
 
+cdef inline bint is_barely_held(Term term, double coef, double gradient, double error) noexcept nogil:
+    """Whether a coefficient is as good as held, by a margin that an `error` in its gradient could overturn."""
+    cdef double held
+    for held in (0.0, term.lower, term.upper):
+        if fabs(coef - held) <= BARELY_IN * error and violation_at(term, held, gradient, -error) > 0:
+            return term.lower <= held <= term.upper
+    return False
+
+
 @cython.final
 cdef class Penalty:
     """Each coefficient's penalty per unit of alpha. It never changes, so threads can share it."""
 
     cdef readonly Py_ssize_t size
-    cdef bint positive
     cdef const double[::1] l1_rates, l2_rates
+    cdef const double[:, ::1] bounds  # the lower and the upper ones, or None
+    cdef bint is_bounded
 
-    def __init__(self, const double[::1] l1_rates, const double[::1] l2_rates, bint positive):
-        self.l1_rates, self.l2_rates, self.positive = l1_rates, l2_rates, positive
+    def __init__(self, const double[::1] l1_rates, const double[::1] l2_rates, const double[:, ::1] bounds):
+        self.l1_rates, self.l2_rates, self.bounds, self.is_bounded = l1_rates, l2_rates, bounds, bounds is not None
         self.size = l1_rates.shape[0]
 
     cdef inline Term term(self, Py_ssize_t j, double alpha) noexcept nogil:
-        return Term(strength(alpha, self.l1_rates[j]), strength(alpha, self.l2_rates[j]), self.positive)
+        cdef Term term = Term(strength(alpha, self.l1_rates[j]), strength(alpha, self.l2_rates[j]), -INFINITY, INFINITY)
+        if self.is_bounded:
+            term.lower, term.upper = self.bounds[0, j], self.bounds[1, j]
+        return term
 
     cdef void write_terms(self, double alpha, Term* terms) noexcept nogil:
         cdef Py_ssize_t j
@@ -132,7 +169,7 @@ cdef class Penalty:
     ):
         """For each solution, given as for `gaps`, whether a gap in float64 proves nothing about it.
 
-        That is so if its coefficients cancel, or if a column with next to no penalty stays out by no more than
+        That is so if its coefficients cancel, or if a column with next to no penalty is held by no more than
         rounding: where that column is nearly dependent on the others, it may have much to give.
         """
         doubts = np.zeros(alphas.shape[0], bool)
@@ -152,8 +189,7 @@ cdef class Penalty:
                 for j in range(self.size if alphas[a] * weakest < WEAK_L1 and support <= MOST_DOUBTED else 0):
                     term = self.term(j, alphas[a])
                     if term.l1 < WEAK_L1 and term.l2 < WEAK_L2 and varies[j]:
-                        if fabs(coef[j]) <= BARELY_IN * error:
-                            result[a] |= violation(term, gradients[a, j], -error) > 0
+                        result[a] |= is_barely_held(term, coef[j], gradients[a, j], error)
                 result[a] |= is_beyond_float64(&coefs[a, 0], coefs.shape[1])
         return doubts
 
@@ -166,12 +202,15 @@ cdef class Penalty:
         cdef const double* rates = &self.l1_rates[0]
         cdef const double* gradient
         cdef double alpha
-        cdef bint positive = self.positive
         with nogil:
             for a in range(alphas.shape[0]):
                 alpha, gradient = alphas[a], &gradients[a, 0]
-                for j in range(self.size):
-                    most[j] = max(most[j], violation(Term(strength(alpha, rates[j]), 0.0, positive), gradient[j], 0.0))
+                if self.is_bounded:
+                    for j in range(self.size):
+                        most[j] = max(most[j], violation(self.term(j, alpha), gradient[j], 0.0))
+                else:
+                    for j in range(self.size):
+                        most[j] = max(most[j], fabs(gradient[j]) - strength(alpha, rates[j]))
         return excess
 
     cdef double gap(self, double alpha, const double* coef, const double* gradient, double rss) noexcept nogil:
@@ -179,7 +218,7 @@ cdef class Penalty:
 
         A column without an L1 penalty has no room for such a point, so there the result is at least the
         violation of its optimality condition. Each column is first forgiven its rounding: for a column in
-        large units, that can be more than its whole penalty.
+        large units, that can be more than its whole penalty. A bound counts only where a coefficient presses on it.
         """
         cdef double shrink = 1.0, unpenalised = 0.0, l1_sum = 0.0, slack = 0.0
         cdef double error, total, allowance = allowance_for(coef, self.size)
@@ -196,12 +235,16 @@ cdef class Penalty:
                 if error != error:
                     return error
                 error = soft_threshold(error, allowance)
+                if self.is_bounded and unblocked(term, coef[j], copysign(1.0, coef[j]) * error) < 0:
+                    error = 0.0
                 rss += term.l2 * coef[j] * coef[j]
                 l1_sum += term.l1 * fabs(coef[j])
                 slack -= error * fabs(coef[j])
             if term.l1 == 0:
                 unpenalised = max(unpenalised, fabs(error))
-            elif violation(term, term.l1 + error, 0.0) > 0:
+            elif fabs(term.l1 + error) > term.l1:
                 shrink = min(shrink, term.l1 / fabs(term.l1 + error))
-        total = (1 - shrink) * (1 - shrink) * rss / 2 + (1 - shrink) * l1_sum + shrink * slack
+        total = shrink * slack
+        if shrink < 1:  # The penalty of a coefficient that its bounds keep from zero may have overflowed.
+            total += (1 - shrink) * (1 - shrink) * rss / 2 + (1 - shrink) * l1_sum
         return max(total, unpenalised)

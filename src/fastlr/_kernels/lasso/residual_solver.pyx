@@ -144,9 +144,9 @@ cdef class ResidualSolver:
         memset(shift.values, 0, self.n_rows * sizeof(double))
         # The objective's change is summed from differences: near the end it is far below its rounding.
         for j in range(self.size):
-            old, new = self.coef[j], self.trial[j]
-            if reaches_breakpoint(self.terms[j], old, new):
-                self.trial[j] = new = 0.0
+            old = self.coef[j]
+            new = old if is_held(self.terms[j], old) else clipped(piece_of(self.terms[j], old), self.trial[j])
+            self.trial[j] = new
             if new != old:
                 self.subtract(j, new - old, &shift)
                 increase += penalty_change(self.terms[j], old, new)

@@ -19,7 +19,7 @@ def follow_path(
     problem: Problem, alphas: Floats, token: CancellationToken, start: Floats | None = None
 ) -> Iterator[Solved]:
     """Solves for each of the decreasing alphas, to the tolerance or until the iterations run out."""
-    done = 0
+    done, start = 0, problem.rest if start is None else start
     while done < len(alphas):
         done, start = yield from _in_float64(problem, alphas, done, start, token)
         if start is not None:

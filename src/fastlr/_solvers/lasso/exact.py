@@ -8,6 +8,7 @@ from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
 from fastlr._core.precision import INVERTIBLE
 from fastlr._kernels import CancellationToken, ExactSolver, Penalty
+from fastlr._solvers.lasso.box import Box
 from fastlr._solvers.lasso.problem import Problem, Solved, gradient_error
 
 _FEWEST_CANDIDATES = 200
@@ -20,7 +21,7 @@ def solve_exactly(
     problem: Problem, alphas: Floats, first: int, start: Floats, token: CancellationToken
 ) -> Iterator[Solved]:
     """Solves from alphas[first] on, until it reaches a solution that float64 could have found."""
-    coef = start if np.isfinite(start).all() else np.zeros_like(start)
+    coef = start if np.isfinite(start).all() else problem.within_bounds(np.zeros_like(start))
     subset = _Subset(problem, np.flatnonzero(coef), coef, token)
     for position in range(first, len(alphas)):
         alpha, iterations = alphas[position : position + 1], 0
@@ -65,13 +66,17 @@ class _Subset:
         norms, p = table.norms(), table.n_features
         self.x_norms, self.y_norm = np.where(norms[:p] > 0, norms[:p], 1.0), norms[p + problem.target] or 1.0
         start = start[self.columns] * self.y_norm / self.x_norms
-        self.solver = ExactSolver(table.cells, problem.target, start, token)
+        self.box = problem.box and Box(problem.box.inner[:, self.columns], self.y_norm, self.x_norms, norms[:p] > 0)
+        self.solver = ExactSolver(table.cells, problem.target, self.box.clip(start) if self.box else start, token)
 
     def solve(self, alpha: float) -> tuple[Floats, Floats, float, float, int]:
         """Coefficients, gradient and RSS; the smallest pivot; and the iterations, at one for a step per column."""
         x_norms, y_norm, cycle = self.x_norms, self.y_norm, len(self.columns) + 10
-        l1, l2 = np.minimum(self.problem.strengths(alpha, self.columns), _LARGEST_STRENGTHS)
+        reach = 1.0 if self.problem.rest is None else 1 + np.abs(self.problem.rest).sum()  # of the gradient
+        l1, l2 = np.minimum(self.problem.strengths(alpha, self.columns), _LARGEST_STRENGTHS * [[reach], [1.0]])
         most_steps = cycle * min(self.problem.options.max_iter, _MOST_CYCLES)
-        penalty = Penalty(l1 * x_norms * y_norm, l2 * x_norms**2, self.problem.options.positive)
+        penalty = Penalty(l1 * x_norms * y_norm, l2 * x_norms**2, self.box.inner if self.box else None)
         coef, gradient, rss, pivot, steps = self.solver.solve(penalty, most_steps)
-        return coef * x_norms / y_norm, gradient / x_norms / y_norm, rss / y_norm / y_norm, pivot, 1 + steps // cycle
+        unit = coef * x_norms / y_norm
+        unit = self.box.restored(unit, coef) if self.box else unit
+        return unit, gradient / x_norms / y_norm, rss / y_norm / y_norm, pivot, 1 + steps // cycle

@@ -37,9 +37,7 @@ def _span(problem: Problem, eps: float | None) -> tuple[float, float]:
     penalised = problem.design.varies & (problem.l1_rates > 0)
     if not penalised.any():
         return 0.0, 0.0
-    gradient = _gradient_of_unpenalised_fit(problem, penalised)[penalised]
-    pulls = np.maximum(gradient, 0.0) if problem.options.positive else np.abs(gradient)
-    rates = problem.l1_rates[penalised]
+    pulls, rates = problem.entry_thresholds(_gradient_of_unpenalised_fit(problem, penalised), penalised)
     with np.errstate(over="ignore", divide="ignore"):
         top = min(float((pulls / rates).max()), _LARGEST)
         if eps is not None:
@@ -50,7 +48,7 @@ def _span(problem: Problem, eps: float | None) -> tuple[float, float]:
 
 
 def _gradient_of_unpenalised_fit(problem: Problem, penalised: Mask) -> Floats:
-    if (penalised == problem.design.varies).all():
+    if problem.rest is None and (penalised == problem.design.varies).all():
         return problem.xy
     token = CancellationToken()
     (fit,) = follow_path(problem, np.array([_LARGEST]), token)

@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 from fastlr._core.data import EPSILON, Floats, Indices
 from fastlr._core.moments.table import MomentTable, Scaled
 from fastlr._kernels import CancellationToken, Penalty
+from fastlr._solvers.lasso.box import Box
 
 Mask = NDArray[np.bool_]
 
 LARGEST_RATE = 1e300
+_LARGEST_REST = 1e100  # whose square, times a penalty, is finite
 
 
 @dataclass(slots=True, eq=False)
@@ -38,8 +40,8 @@ class LassoOptions:
 
     l1_ratio: float
     fit_intercept: bool
-    positive: bool
     standardize: bool
+    bounds: Floats | None = None  # the lower ones, then the upper
     penalty_factor: Floats | None = None
     tol: float = 1e-10
     max_iter: int = 100_000
@@ -86,7 +88,10 @@ class Design(Protocol):
 
 
 class Problem:
-    """One target of a design, with its penalty per unit of alpha."""
+    """One target of a design, with its penalty per unit of alpha.
+
+    `rest` is the solution at an infinite penalty, if bounds keep that from being zero.
+    """
 
     def __init__(self, design: Design, target: int, options: LassoOptions) -> None:
         scales = design.scales
@@ -101,16 +106,37 @@ class Problem:
             unit = np.minimum((1.0 if self.x_std is None else self.x_std) / self.x_scale, LARGEST_RATE)
             self.l1_rates = np.minimum(options.l1_ratio * factor * unit / self.y_scale, LARGEST_RATE)
             self.l2_rates = np.minimum((1 - options.l1_ratio) * factor * unit * unit, LARGEST_RATE)
-        self.can_enter = design.varies if scales.y_scale[target] else np.zeros(len(self.xy), bool)
-        self.penalty = Penalty(self.l1_rates, self.l2_rates, options.positive)
+        self.box = None if options.bounds is None else Box(options.bounds, self.x_scale, self.y_scale, design.varies)
+        self.rest = self.box.rest if self.box and self.box.rest.any() else None
+        if self.rest is not None and np.abs(self.rest).max() > _LARGEST_REST:
+            raise ValueError(
+                f"The bounds of coefficient {np.abs(self.rest).argmax()} make its term over {_LARGEST_REST:g} times as "
+                "large as y. Give the bounds in the units of coef_."
+            )
+        can_move = scales.y_scale[target] or self.rest is not None
+        self.can_enter = design.varies if can_move else np.zeros(len(self.xy), bool)
+        self.penalty = Penalty(self.l1_rates, self.l2_rates, self.box.inner if self.box else None)
 
     def penalty_of(self, columns: Indices) -> Penalty:
-        return Penalty(self.l1_rates[columns], self.l2_rates[columns], self.options.positive)
+        bounds = self.box.inner.take(columns, axis=1) if self.box else None
+        return Penalty(self.l1_rates[columns], self.l2_rates[columns], bounds)
+
+    def within_bounds(self, coef: Floats) -> Floats:
+        return self.box.clip(coef) if self.box else coef
 
     def strengths(self, alpha: float, columns: Indices) -> Floats:
         """The L1 and the L2 penalty of each of the columns."""
         with np.errstate(over="ignore"):
             return np.minimum(alpha * np.array([self.l1_rates[columns], self.l2_rates[columns]]), LARGEST_RATE)
+
+    def entry_thresholds(self, gradient: Floats, penalised: Mask) -> tuple[Floats, Floats]:
+        """How hard the gradient pulls each penalised column from its rest, and how hard an alpha of 1 holds it."""
+        pulls, rates = np.abs(gradient), self.l1_rates
+        if box := self.box:
+            is_free = np.where(gradient > 0, box.inner[1] > np.abs(box.rest), box.inner[0] < -np.abs(box.rest))
+            with np.errstate(over="ignore"):
+                pulls, rates = pulls * is_free, np.minimum(rates + self.l2_rates * np.abs(box.rest), LARGEST_RATE)
+        return pulls[penalised], rates[penalised]
 
     def gradient_at(self, coef: Floats, token: CancellationToken) -> Floats:
         """Over all columns, for unit coefficients over all columns."""
@@ -124,14 +150,14 @@ class Problem:
         """A starting point from coefficients in the user's units, or zeros if those fit worse than none."""
         with np.errstate(over="ignore", invalid="ignore", under="ignore"):
             start = np.where(self.design.varies, coef * self.x_scale / self.y_scale, 0.0)
-        if not np.abs(start).max() < 1e3:
-            return np.zeros_like(start)
-        return np.maximum(start, 0.0) if self.options.positive else start
+        return self.within_bounds(start if np.abs(start).max() < 1e3 else np.zeros_like(start))
 
     def to_user(self, columns: Indices, coefs: Floats) -> tuple[Floats, Floats]:
         """Coefficients over `columns` and intercepts, in the user's units."""
         scales = self.design.scales
-        coefs = coefs * self.y_scale / self.x_scale[columns]
+        unit, coefs = coefs, coefs * self.y_scale / self.x_scale[columns]
+        if self.box:
+            coefs = self.box.restored(coefs, unit, columns)
         if not self.options.fit_intercept:
             return coefs, np.zeros(len(coefs))
         return coefs, scales.y_mean[self.target] - np.einsum("aj,j->a", coefs, scales.x_mean[columns])

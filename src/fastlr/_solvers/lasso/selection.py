@@ -13,6 +13,7 @@ from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.folds import Fold, choose_alpha, mean_and_standard_error
 from fastlr._core.moments.folds import FoldMoments, fold_moments
 from fastlr._core.moments.table import MomentTable
+from fastlr._core.prediction import predict
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.fit import (
@@ -75,6 +76,13 @@ def _column_fold(data: Dataset, fold: Fold, options: LassoOptions) -> tuple[Desi
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] / np.float64(data.weights.max())
     rows, shares = rows[weights > 0], weights[weights > 0] / weights.sum()
     target = data.targets()[rows, 0] - design.scales.y_mean[0] * options.fit_intercept
+
+    if options.bounds is not None:
+        # A column that is constant in training keeps the bound nearest zero, and may still vary in these rows.
+        rest = np.clip(0.0, options.bounds[0], options.bounds[1]) * ~design.varies
+        if len(held := np.flatnonzero(rest)):
+            offset = -float(rest @ design.scales.x_mean) * options.fit_intercept
+            target = target - predict(data.X.select(held), rest[held], offset, 1)[rows]
 
     def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
         used = np.flatnonzero(coefs.any(axis=0))

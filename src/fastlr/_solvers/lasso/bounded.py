@@ -1,8 +1,8 @@
-"""Least squares and ridge with coefficients of at least zero: the elastic net without its L1 part."""
+"""Least squares and ridge with bounds on the coefficients: the elastic net without its L1 part."""
 
 import numpy as np
 
-from fastlr._core.data import Dataset
+from fastlr._core.data import Dataset, Floats
 from fastlr._solvers.lasso.fit import solve_elastic_net
 from fastlr._solvers.lasso.problem import LassoOptions
 from fastlr._solvers.solution import Solution
@@ -16,12 +16,12 @@ def total_weight(source: Source) -> float:
     return float(source.X.n_rows if source.weights is None else source.weights.sum(dtype=np.float64))
 
 
-def solve_non_negative(
-    source: Source, *, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+def solve_bounded(
+    source: Source, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None, bounds: Floats
 ) -> Solution:
-    """Minimises RSS + alpha·‖coef‖² over coef ≥ 0."""
+    """Minimises RSS + alpha·‖coef‖² over bounds[0] ≤ coef ≤ bounds[1]."""
     options = LassoOptions(
-        l1_ratio=0.0, fit_intercept=fit_intercept, positive=True, standardize=standardize, n_jobs=n_jobs
+        l1_ratio=0.0, fit_intercept=fit_intercept, bounds=bounds, standardize=standardize, n_jobs=n_jobs
     )
     solution = solve_elastic_net(source, alpha and alpha / total_weight(source), options)
     solution.attributes.clear()

@@ -1,0 +1,62 @@
+"""`positive`, `lower_bounds` and `upper_bounds` become one checked pair of bounds for each column."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from fastlr._core.data import Floats
+from fastlr._inputs.names import check_one_per_column, column_title, labelled_items, spread_over
+from fastlr._inputs.parameters import NONE, Rule
+
+
+def _as_numbers(values: Any, missing: float) -> Floats:
+    """None stands for no bound."""
+    array = np.asarray(values)
+    if array.dtype.kind == "O":
+        array = np.array([missing if value is None else value for value in array.flat]).reshape(array.shape)
+    if array.dtype.kind not in "fiu":
+        raise TypeError
+    return array.astype(np.float64)
+
+
+def _rule(missing: float) -> Rule:
+    def accepts(value: Any) -> bool:
+        items = labelled_items(value)
+        try:
+            numbers = _as_numbers(value if items is None else [bound for _, bound in items], missing)
+        except (TypeError, ValueError):
+            return False
+        return numbers.ndim <= 1 and bool((np.isfinite(numbers) | (numbers == missing)).all())
+
+    return NONE | Rule(accepts, f"a number, an array or a dict of them by column, with {missing} for no bound")
+
+
+LowerBounds = Annotated[Any, _rule(-np.inf)]
+UpperBounds = Annotated[Any, _rule(np.inf)]
+
+
+def is_bounded(parameters: Any) -> bool:
+    return bool(parameters.positive or parameters.lower_bounds is not None or parameters.upper_bounds is not None)
+
+
+def as_bounds(parameters: Any, n_columns: int, names: list[str] | None) -> Floats | None:
+    """The lower bounds and the upper ones, from checked parameters. None if they bound nothing."""
+    if not is_bounded(parameters):
+        return None
+    bounds = np.empty((2, n_columns))
+    for row, argument, missing in zip(bounds, ("lower_bounds", "upper_bounds"), (-np.inf, np.inf), strict=True):
+        values = _as_numbers(spread_over(getattr(parameters, argument), n_columns, names, argument), missing)
+        if values.ndim:
+            check_one_per_column(len(values), n_columns, names, argument)
+        row[:] = values + 0.0  # A bound of -0.0 would give coefficients of -0.0.
+    lower, upper = bounds
+    if parameters.positive:
+        np.maximum(lower, 0.0, out=lower)
+    if len(crossed := np.flatnonzero(lower > upper)):
+        j = crossed[0]
+        below = "positive=True keeps it at 0 or above" if parameters.positive and not lower[j] else None
+        raise ValueError(
+            f"The bounds of column {column_title(j, names)} cross: {below or f'its lower bound is {lower[j]}'}, and "
+            f"its upper bound is {upper[j]}. Give no column a lower bound above its upper one."
+        )
+    return bounds if np.isfinite(bounds).any() else None
