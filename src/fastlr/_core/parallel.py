@@ -13,13 +13,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, wait
 from functools import cache
 from itertools import pairwise
-from math import inf
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._core.cores import thread_count
+from fastlr._core.cores import spinning_thread_count, thread_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -39,17 +38,17 @@ def worthwhile_jobs(cost: float, n_jobs: int | None) -> int | None:
     return n_jobs if cost > 10 * SHORTEST_TASK else 1
 
 
-def cut(span: range, cost: float, fewest: float = 1, multiple: int = 1, most: float = inf) -> list[Piece]:
+def cut(span: range, cost: float, fewest: float = 1, multiple: int = 1) -> list[Piece]:
     """Nearly equal pieces of items that each have this cost: a power of two of them, unless that makes them too long.
 
-    A piece repays its own set-up from `fewest` items on, has at most `most`, and starts at a `multiple`.
+    A piece repays its own set-up from `fewest` items on, and starts at a `multiple`.
     """
     n, total = len(span), len(span) * cost
     wanted = int(min(total / SHORTEST_TASK, n / fewest, _MOST_PIECES))
     # The second piece puts a whole thread to work, so it pays sooner than any further one.
     if wanted < 2 and total > 4 * SHORTEST_TASK and 5 * n > fewest:
         wanted = 2
-    count = max(1 << max(wanted.bit_length() - 1, 0), int(max(total / LONGEST_TASK, n / most)) + 1)
+    count = max(1 << max(wanted.bit_length() - 1, 0), int(total / LONGEST_TASK) + 1)
     if count == 1:
         return [(span.start, span.stop)]
     edges = dict.fromkeys(span.start + n * piece // count // multiple * multiple for piece in range(count))
@@ -123,6 +122,24 @@ def run_tasks(work: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int
             if errors:
                 raise errors.pop()
     return results
+
+
+class Steps(Protocol):
+    """Work that threads draw step by step, inside a kernel."""
+
+    n_steps: int
+
+    def take_steps(self, count: int) -> None: ...
+
+
+def run_steps(work: Steps, cost: float, n_jobs: int | None) -> None:
+    """`cost` is that of all the steps."""
+    if n_jobs == 1 and cost < LONGEST_TASK:
+        work.take_steps(work.n_steps)
+        return
+    threads, each = spinning_thread_count(n_jobs), 1 + int(work.n_steps * LONGEST_TASK / (1 + cost))
+    # The spare tasks keep every thread at work until the steps run out.
+    run_tasks(work.take_steps, [each] * (work.n_steps // each + threads), threads)
 
 
 def start(work: Callable[[Task], None], task: Task) -> None:

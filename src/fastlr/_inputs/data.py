@@ -15,6 +15,7 @@ from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.sparse import is_sparse, sparse_features
 
 _FLOAT64 = np.dtype(np.float64)
+_INFINITE_BITS = np.float64(np.inf).view(np.uint64)
 
 
 def as_dataset(
@@ -104,6 +105,9 @@ def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False)
         )
     if len(weights) != n_rows:
         raise length_error("sample_weight", len(weights), "the data", n_rows)
+    # As whole numbers, the bits of a negative or missing weight exceed those of infinity, so one pass finds them all.
+    if weights.dtype is _FLOAT64 and 0 < weights.view(np.uint64).max(initial=0) < _INFINITE_BITS:
+        return weights
     lowest, highest = weights.min(initial=0), weights.max(initial=0)
     if not (lowest >= 0 and highest < np.inf):
         raise _weight_error(weights)

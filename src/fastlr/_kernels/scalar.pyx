@@ -8,6 +8,7 @@ import numpy as np
 include "base/lists.pyx"
 
 include "scalar/cpu.pyx"
+include "scalar/fitted_state.pyx"
 include "scalar/lists.pyx"
 include "scalar/orders.pyx"
 include "scalar/codes.pyx"

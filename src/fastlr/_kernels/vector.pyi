@@ -43,6 +43,8 @@ def mean_squared_errors(array: _Floats, coef: _Floats, point: _Floats, target: i
 
 ATTEMPTS: int
 
+WIDEST_NARROW: int
+
 class Accumulator:
     n_rows: int
     underflowed: bool
@@ -58,6 +60,7 @@ class Accumulator:
     def summarise(self, start: int, stop: int) -> _Floats: ...
     def begin(self, start: int, stop: int, again: bool) -> None: ...
     def end(self) -> tuple[_Floats, bool]: ...
+    def fill(self, array: _Floats, start: int, stop: int) -> None: ...
 
 SLOTS: int
 
@@ -115,10 +118,11 @@ class CholeskyFactor:
     condition: float
     closest_fit: float
     aside: list[int]
+    n_steps: int
     def __init__(self, array: _Floats, smallest_pivot: float) -> None: ...
-    def factor_rows(self, start: int, stop: int) -> None: ...
-    def eliminate(self, start: int, stop: int, left: int) -> None: ...
+    def take_steps(self, count: int) -> None: ...
     def substitute(self, out: _Floats, inverts: bool, left: int) -> None: ...
+    def doubtful(self) -> list[int]: ...
     def stands_clear_of(self, rounding: _Floats | None) -> bool: ...
     def assess(self) -> None: ...
 
@@ -132,6 +136,7 @@ def is_signal(
 def is_marginal(terms: float, noise: float, total: float) -> bool: ...
 
 class Elimination:
+    settled: int
     rank: int
     margin: float
     def __init__(self, features: int, targets: int, settled: int = 0) -> None: ...
@@ -146,6 +151,23 @@ def normal_residuals(
 class LeastNorm(Elimination):
     is_marginal: bool
     def finish(self, units: _Floats | None) -> tuple[_Floats, _Floats, _Floats, bool]: ...
+
+def quick_solver(
+    system: _Floats, rounding: _Floats | None, freedom: int, factor: CholeskyFactor | None
+) -> LeastNorm: ...
+def settles_all(factor: CholeskyFactor, rounding: _Floats | None) -> bool: ...
+def fit_small(
+    blocks: list[Any],
+    weights: NDArray[Any] | None,
+    rounding: _Floats | None,
+    features: int,
+    exact: bool,
+    penalty: float,
+    fit_intercept: bool,
+    smallest_pivot: float,
+    worst_condition: float,
+    closest_fit: float,
+) -> tuple[_Floats, _Floats, int, _Floats, _Floats, int, bool] | None: ...
 
 class ConjugateGradients:
     @property

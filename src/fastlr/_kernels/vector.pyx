@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.mem cimport PyMem_Free, PyMem_Malloc
+from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, M_LN2, NAN, copysign, exp2, fabs, fma, frexp, isfinite, isinf, ldexp, log, pow, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -25,16 +25,19 @@ include "base/line_products.pyx"
 include "base/column_products.pyx"
 
 include "moments/table.pyx"
+include "moments/narrow_sums.pyx"
 include "moments/accumulator.pyx"
 include "moments/shared_sums.pyx"
 include "moments/sparse_sums.pyx"
 include "moments/repair.pyx"
 include "moments/column_sums.pyx"
 
+include "factor/triangles.pyx"
 include "factor/cholesky.pyx"
 include "factor/gate.pyx"
 include "factor/elimination.pyx"
 include "factor/least_norm.pyx"
+include "factor/small_fit.pyx"
 include "factor/conjugate_gradients.pyx"
 
 include "levels/arrays.pyx"

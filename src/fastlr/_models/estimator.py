@@ -14,6 +14,7 @@ from fastlr._inputs.names import Labels, check_columns, labelled_items, name_arr
 from fastlr._inputs.parameters import parameter_rules
 from fastlr._inputs.penalty import BY_COLUMN
 from fastlr._interop.errors import not_fitted_error
+from fastlr._kernels import with_fit
 from fastlr._models.attributes import PER_COLUMN, SCALAR, Attribute, check_shapes, check_whole_fit, fitted
 from fastlr._models.keywords import ignored_keywords
 from fastlr._models.protocol import Parameterised, default_parameters
@@ -134,7 +135,7 @@ class Estimator(Parameterised, Saveable):
             values["feature_labels_" if type(names) is Labels else "feature_names_in_"] = name_array(names)
         state = self.__dict__
         if "n_features_in_" in state:
-            self.__dict__ = {name: value for name, value in state.items() if name[-1] != "_"} | values
+            self.__dict__ = with_fit(state, values)
         else:
             self.__dict__ = {**state, **values}  # Python reads attributes faster from a plain dict.
 

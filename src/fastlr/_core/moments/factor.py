@@ -7,11 +7,10 @@ import numpy as np
 from fastlr._core.data import Floats, Indices
 from fastlr._core.linalg import refine
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import CELL_COST, FLOP_COST, interruptible, run_pieces, run_tasks, worthwhile_jobs
+from fastlr._core.parallel import CELL_COST, FLOP_COST, run_pieces, run_steps, run_tasks, worthwhile_jobs
 from fastlr._core.precision import SMALLEST_PIVOT
 from fastlr._kernels import GROUP_COLUMNS, CholeskyFactor, cholesky_solve, estimate_inverse_diagonal, normal_residuals
 
-_BLOCK = 128
 _MANY_VECTORS = 6  # from which solving them side by side is faster
 
 
@@ -25,18 +24,10 @@ class TableFactor(CholeskyFactor):
     __slots__ = ("moments", "n_jobs")
 
     def __init__(self, table: MomentTable, n_jobs: int | None, smallest_pivot: float = SMALLEST_PIVOT) -> None:
-        interruptible(partial(super().__init__, table.cells, smallest_pivot), CELL_COST * table.cells.size)
-        self.moments, self.n_jobs, p = table, n_jobs, table.n_features
-        for start in range(0, p, _BLOCK):
-            stop = min(start + _BLOCK, p)
-            self.factor_rows(start, stop)
-            if stop < p:
-                groups = range(stop, p, GROUP_COLUMNS)[::-1]
-                run_tasks(
-                    partial(self.eliminate, start, stop),
-                    groups,
-                    worthwhile_jobs(2 * FLOP_COST * _BLOCK * (p - stop) ** 2, n_jobs),
-                )
+        super().__init__(table.cells, smallest_pivot)
+        self.moments, self.n_jobs = table, n_jobs
+        cost = FLOP_COST * table.n_features**3 / 3 + CELL_COST * table.n_features**2
+        run_steps(self, cost, worthwhile_jobs(cost, n_jobs))
         self.assess()
 
     def solve(self, products: Floats) -> Floats:

@@ -16,7 +16,7 @@ from fastlr._core import routes
 from fastlr._core.data import EPSILON, Dataset, Floats, Indices, shift_columns
 from fastlr._core.memory import refuse_huge_square
 from fastlr._core.moments.factor import TableFactor
-from fastlr._core.moments.summation import Pass, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
+from fastlr._core.moments.summation import Pass, is_tiny, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import LONGEST_TASK, run_tasks, worthwhile_jobs
 from fastlr._core.precision import CLOSEST_FIT, INVERTIBLE, WELL_CONDITIONED
@@ -24,7 +24,6 @@ from fastlr._kernels import Matrix, is_in_range, rebuild_columns, residual_produ
 
 RowSet = range | Indices | None
 
-_TINY = 150_000  # rows × columns², below which double-double costs less than checking float64
 _REPAIR_OVERHEAD = 1e5  # cycles
 # The two planes of a table, its sums or a penalised copy, and a factor.
 TABLE_COPIES = 5
@@ -88,16 +87,16 @@ class _Reader:
 
     def accurate(self) -> tuple[MomentTable, TableFactor | None]:
         rows = self.rows
-        n, columns = len(rows.span), rows.data.n_columns
-        is_tiny = n * columns * (columns + 4) < _TINY
+        n = len(rows.span)
+        begins_exact = is_tiny(n, rows.data.n_columns)
         if routes.forced:
             route = routes.choose("", routes.EXACT_SUMS, routes.FLOAT64_SUMS, routes.REPAIRED_SUMS, routes.SPARSE_SUMS)
-            is_tiny = route == routes.EXACT_SUMS if route else is_tiny
-        if is_tiny:
+            begins_exact = route == routes.EXACT_SUMS if route else begins_exact
+        if begins_exact:
             cells, n_rows, underflowed = sum_piece(rows, True, (rows.span.start, rows.span.stop))
             if is_in_range(cells, underflowed):
                 return MomentTable(cells, self.rounding, n_rows, None, routes.EXACT_SUMS), None
-        if is_tiny or (n <= rows.n_features and not self.dataset.X.is_sparse):
+        if begins_exact or (n <= rows.n_features and not self.dataset.X.is_sparse):
             return self.dense(exact=True), None
         table, is_exact = self.fast()
         if is_exact or not table.n_rows:
@@ -170,8 +169,7 @@ class _Reader:
 
     def _repair(self, table: MomentTable, factor: TableFactor) -> bool:
         """Repairs, in place, the columns that need it. False if double-double throughout would cost less."""
-        squares = table.squares
-        aside = [column for column in factor.aside if squares[column] > 0]
+        squares, aside = table.squares, factor.doubtful()
         if factor.closest_fit > CLOSEST_FIT and factor.condition < WELL_CONDITIONED:
             if not aside:
                 return True

@@ -14,16 +14,17 @@ from fastlr._core.cores import spinning_thread_count, thread_count
 from fastlr._core.data import Floats, Indices
 from fastlr._core.parallel import (
     CELL_COST,
-    LONGEST_TASK,
     Piece,
     cut,
     interruptible,
+    run_steps,
     run_tasks,
     worthwhile_jobs,
 )
 from fastlr._kernels import (
     ATTEMPTS,
     SLOTS,
+    WIDEST_NARROW,
     Accumulator,
     Matrix,
     SharedSums,
@@ -34,7 +35,7 @@ from fastlr._kernels import (
 )
 
 _EXACT_COST = 6
-_MOST_ROWS = 65_536  # bounds the rounding of a float64 sum
+_TINY = 40_000  # rows × columns², below which double-double costs less than checking float64
 _FEWEST_ROWS = 2_500  # repay centring and merging a table
 _WIDE = 512  # columns beyond which a table for each thread costs too much memory
 
@@ -51,12 +52,21 @@ class Pass:
     n_jobs: int | None
 
     def row_cost(self, exact: bool) -> float:
-        columns = self.data.n_columns
-        products = (self.n_features + 8) * (2 * columns - self.n_features) / 32
-        return 4 + columns + products * (_EXACT_COST if exact else 1)
+        return row_cost(self.n_features, self.data.n_columns, exact)
 
     def cut(self, row_cost: float) -> list[Piece]:
-        return cut(self.span, row_cost, _FEWEST_ROWS, most=_MOST_ROWS)
+        return cut(self.span, row_cost, _FEWEST_ROWS)
+
+
+def row_cost(n_features: int, n_columns: int, exact: bool) -> float:
+    if not exact and n_columns <= WIDEST_NARROW + 1:
+        return n_columns * (n_columns + 16) / 32
+    products = (n_features + 8) * (2 * n_columns - n_features) / 32
+    return 4 + n_columns + products * (_EXACT_COST if exact else 1)
+
+
+def is_tiny(n_rows: int, n_columns: int) -> bool:
+    return n_rows * n_columns * (n_columns + 4) < _TINY
 
 
 # The cells of a table, the number of rows of positive weight, and whether any product underflowed.
@@ -112,12 +122,12 @@ def _sum_by_columns(rows: Pass, exact: bool) -> Sums:
     for attempt in range(ATTEMPTS):
         accumulator.begin(rows.span.start, rows.span.stop, attempt > 0)
         shared = SharedSums(accumulator, rows.span.start, rows.span.stop, threads)
-        steps = 1 + int(shared.n_steps * LONGEST_TASK / (1 + cost))
-        # The spare tasks keep every thread at work until the steps run out.
-        run_tasks(shared.take_steps, [steps] * (shared.n_steps // steps + threads), threads)
+        run_steps(shared, cost, threads)
         cells, settled = accumulator.end()
         if settled:
             break
+    bands = cut(range(rows.n_features), CELL_COST * rows.data.n_columns, multiple=32)
+    run_tasks(lambda band: accumulator.fill(cells, *band), bands[::-1], threads)
     return cells, accumulator.n_rows, shared.underflowed
 
 

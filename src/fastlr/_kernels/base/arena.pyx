@@ -6,6 +6,7 @@ cdef extern from *:
 cdef enum:
     CACHE_LINE = 64  # bytes
     ARENA_BYTES = 2048  # enough for the buffers of a small fit
+    LARGE_BYTES = 1 << 17  # from which the system may supply fresh pages, which are already zero
 
 
 @cython.final
@@ -14,8 +15,8 @@ cdef enum:
 cdef class Arena:
     """Hands out buffers that start on a cache line, and that live as long as it does.
 
-    The first small ones lie inside the arena itself, which saves allocating them. The others are NumPy arrays,
-    which get huge pages if they are large. Under a sanitizer each is an allocation of exactly its own size.
+    The first small ones lie inside the arena itself, which saves allocating them. Large ones are NumPy arrays,
+    which get huge pages. Under a sanitizer each is an allocation of exactly its own size.
 
     The C API's arena hands out memory that its caller has `lent` instead, and then never needs the GIL.
     """
@@ -23,17 +24,37 @@ cdef class Arena:
     cdef char[ARENA_BYTES + CACHE_LINE] space
     cdef size_t used
     cdef tuple arrays  # the newest, and the pair before it
+    cdef void** blocks  # the newest of the other buffers, which begins with the address of the one before
     cdef char* lent
     cdef size_t room  # of that memory
+
+    def __dealloc__(self):
+        cdef void** block
+        while self.blocks:
+            block, self.blocks = self.blocks, <void**>self.blocks[0]
+            PyMem_RawFree(block)
 
     cdef void* allocate(self, size_t size, bint zeroed) except NULL nogil:
         cdef char* buffer = (self.lent if self.lent else cache_aligned(self.space)) + self.used
         if self.used + size > (self.room if self.lent else ARENA_BYTES) or (SANITIZED and not self.lent):
+            if size < LARGE_BYTES and not (SANITIZED or self.lent):
+                buffer = self.new_block(size)
+                if buffer:
+                    return memset(buffer, 0, size) if zeroed else buffer
             with gil:
                 return self.new_array(size, zeroed)
         self.used += (size + CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
         # Python has zeroed the arena's own space.
         return memset(buffer, 0, size) if zeroed and self.lent else buffer
+
+    cdef char* new_block(self, size_t size) noexcept nogil:
+        """NULL if memory has run out."""
+        cdef void** block = <void**>PyMem_RawMalloc(sizeof(void*) + CACHE_LINE + size)
+        if not block:
+            return NULL
+        block[0] = self.blocks
+        self.blocks = block
+        return cache_aligned(<char*>(block + 1))
 
     cdef void* new_array(self, size_t size, bint zeroed) except NULL:
         if self.lent:

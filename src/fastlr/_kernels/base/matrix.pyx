@@ -157,7 +157,7 @@ cdef class Matrix:
     def __dealloc__(self):
         PyMem_Free(self.columns)
 
-    def leading_rounding(self, Py_ssize_t count):
+    cpdef leading_rounding(self, Py_ssize_t count):
         """The relative spacing of the values in each of the first columns, as its dtype stores them."""
         cdef Py_ssize_t j
         spacing = new_vector(count)

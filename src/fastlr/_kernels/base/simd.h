@@ -103,6 +103,12 @@ SIMD void store_short(double *to, vec v) { _mm256_storeu_pd(to, _mm512_castpd512
 #define store_short store
 #endif
 
+#if LANES == 8
+SIMD void store_first(double *to, vec v, int n) { _mm512_mask_storeu_pd(to, (1u << n) - 1, v); }
+#else
+SIMD void store_first(double *to, vec v, int n) { EACH_LANE if (i < n) to[i] = LANE(v, i); }
+#endif
+
 SIMD vec vabs(vec a) { return vmax(a, -a); }
 
 /* `value` in the lanes where a >= b, and 0 in the others and where either is NaN. */

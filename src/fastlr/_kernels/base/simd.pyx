@@ -16,6 +16,7 @@ cdef extern from "base/simd.h" nogil:
     vec load_first(const double* source, int count)  # the other lanes are zero
     vec load_first_floats(const float* source, int count)
     void store(double* target, vec v)
+    void store_first(double* target, vec v, int count)
     vec load_short(const double* source)  # at most four lanes
     void store_short(double* target, vec v)
     vec fmadd(vec a, vec b, vec c)  # a·b + c, with one rounding if HAS_FMA
@@ -50,6 +51,13 @@ cdef inline vec load_first_real(const real* source, int count) noexcept nogil:
 
 cdef inline vec load_some(const real* source, int lanes) noexcept nogil:
     return load_real(source) if lanes == LANES else load_first_real(source, lanes)
+
+
+cdef inline void store_some(double* target, vec values, int lanes) noexcept nogil:
+    if lanes == LANES:
+        store(target, values)
+    else:
+        store_first(target, values, lanes)
 
 
 cdef inline void transpose_square(

@@ -7,74 +7,99 @@ zeros beside it, so every solve gives it a coefficient of zero.
 # A feature is set aside if float64's rounding is more than this share of its spread.
 cdef double COARSEST = 1e-3
 
-cdef struct Triangle:
-    double* data
-    Py_ssize_t size
-    Py_ssize_t stride
-
 
 cdef class CholeskyFactor:
     """The factor of a table's cross-products, scaled to a unit diagonal.
 
-    Call `factor_rows` on successive blocks of rows, each followed by `eliminate` on all the later groups of
-    columns, which threads can share; then `assess`. A feature is set aside if the earlier ones explain all but
-    the share `smallest_pivot` of it.
+    Take all `n_steps` steps, on any threads, and then `assess`. Each step finishes one square of GROUP_COLUMNS rows
+    and columns, and waits only for the earlier squares that it reads. A feature is set aside if the earlier ones
+    explain all but the share `smallest_pivot` of it.
     """
 
-    cdef readonly cnp.ndarray upper, pivots, inverse_norms
+    cdef readonly cnp.ndarray pivots, inverse_norms
     cdef readonly double condition, closest_fit
     cdef readonly list aside
+    cdef readonly long long n_steps
     cdef Triangle factor
     cdef Table table
-    cdef object owner, packed
-    cdef Panel panel
+    cdef object owner
+    cdef Arena arena
     cdef double* pivot
     cdef double* scale
     cdef double smallest_pivot
+    cdef Py_ssize_t n_groups
+    cdef Atomic next_step
+    cdef Atomic* finished  # squares in each group of columns
 
     def __init__(self, cnp.ndarray array, double smallest_pivot):
+        self.prepare(array, smallest_pivot)
+
+    cdef int prepare(self, cnp.ndarray array, double smallest_pivot) except -1:
         self.owner, self.table, self.smallest_pivot = array, as_table(array), smallest_pivot
-        cdef Py_ssize_t i, j, p = self.table.features
+        cdef Py_ssize_t j, p = self.table.features
         # An odd number of strips spreads the rows over the cache.
-        cdef cnp.npy_intp[2] shape = [padded(p), padded(p) | STRIP]
+        cdef Py_ssize_t stride = padded(p) | STRIP
         cdef double norm, noise
-        self.upper = cnp.PyArray_ZEROS(2, shape, cnp.NPY_DOUBLE, 0)
-        self.pivots, self.inverse_norms = new_vector(p), new_vector(p)
+        self.pivots, self.inverse_norms, self.arena = new_vector(p), new_vector(p), new_arena()
         self.pivot, self.scale = data_of(self.pivots), data_of(self.inverse_norms)
-        self.factor = Triangle(data_of(self.upper), p, shape[1])
-        with nogil:
-            for j in range(p):
-                norm, noise = sqrt(squares(self.table).hi[j]), column_noise(self.table, j, DBL_EPSILON)
-                self.scale[j] = 1.0 / norm if norm * COARSEST > noise else 0.0
-            for i in range(p):
-                for j in range(i, p):
-                    upper_row(self.factor, i)[j] = products(self.table, i).hi[j] * self.scale[i] * self.scale[j]
+        self.factor = Triangle(self.arena.doubles(padded(p) * stride), p, stride)
+        self.n_groups = (p + GROUP_COLUMNS - 1) // GROUP_COLUMNS
+        self.n_steps = self.n_groups * (self.n_groups + 1) // 2
+        self.finished = <Atomic*>self.arena.zeros(self.n_groups, sizeof(Atomic))
+        for j in range(p):
+            norm, noise = sqrt(squares(self.table).hi[j]), column_noise(self.table, j, DBL_EPSILON)
+            self.scale[j] = 1.0 / norm if norm * COARSEST > noise else 0.0
+        return 0
 
-    def factor_rows(self, Py_ssize_t start, Py_ssize_t stop):
-        """Turns these rows into rows of R, and packs them for `eliminate`."""
-        cdef Py_ssize_t i, strip, size = self.factor.size
-        cdef double[::1] packed
-        if stop < size:
-            self.packed = packed = np.empty((stop - start + 1) * padded(size))
-            self.panel = Panel(&packed[0], STRIP, (stop - start + 1) * STRIP)
-        with nogil:
-            factor_rows(self.factor, start, stop, self.pivot, self.smallest_pivot)
-            for i in range(start, stop):
-                for strip in range(padded(stop) // STRIP, padded(size) // STRIP):
-                    memcpy(
-                        cell(self.panel, i - start, strip * STRIP),
-                        upper_row(self.factor, i) + strip * STRIP,
-                        STRIP * sizeof(double),
-                    )
+    @property
+    def upper(self):
+        """R, padded. An array of NumPy's own would not begin on a cache line."""
+        cdef cnp.npy_intp[2] shape = [padded(self.factor.size), self.factor.stride]
+        array = cnp.PyArray_SimpleNewFromData(2, shape, cnp.NPY_DOUBLE, self.factor.data)
+        cnp.set_array_base(array, self.arena)
+        return array
 
-    def eliminate(self, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t left):
-        """Takes rows start to stop out of the later rows, in GROUP_COLUMNS columns from `left` on."""
-        cdef Py_ssize_t right = min(left + GROUP_COLUMNS, self.factor.size)
+    cpdef take_steps(self, long long count):
+        """Takes this many, if they are left. They go along each row of squares in turn."""
+        cdef long long step, _
+        cdef Py_ssize_t row
         with nogil:
+            for _ in range(count):
+                step, row = atomic_fetch_add(&self.next_step, 1), 0
+                if step >= self.n_steps:
+                    break
+                while step >= self.n_groups - row:
+                    step, row = step - (self.n_groups - row), row + 1
+                self.finish_square(row, row + step)
+
+    cdef void finish_square(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+        cdef Py_ssize_t i, j, k, size = self.factor.size, top = row * GROUP_COLUMNS, left = column * GROUP_COLUMNS
+        cdef Region square = Region(top, min(top + GROUP_COLUMNS, size), left, min(left + GROUP_COLUMNS, size), True)
+        cdef Panel above
+        for i in range(top, square.bottom):
+            for j in range(max(left, i - i % STRIP), square.right):
+                upper_row(self.factor, i)[j] = products(self.table, i).hi[j] * self.scale[i] * self.scale[j]
+        for k in range(row):
+            wait_until(self.finished + row, k + 1, STEP_SPINS)
+            wait_until(self.finished + column, k + 1, STEP_SPINS)
+            above = Panel(upper_row(self.factor, k * GROUP_COLUMNS), self.factor.stride, STRIP)
             add_products(
-                self.panel, self.panel, stop - start, Region(stop, right, left, right, True), -1.0,
-                self.factor.data, self.factor.stride, no_lookahead(),
+                above, above, GROUP_COLUMNS, square, -1.0, self.factor.data, self.factor.stride, no_lookahead()
             )
+        if column > row:
+            wait_until(self.finished + row, row + 1, STEP_SPINS)
+        factor_square(self.factor, square, self.pivot, self.smallest_pivot)
+        atomic_store(self.finished + column, row + 1)
+
+    cdef void solve_into(self, const double* right, double* x) noexcept nogil:
+        """x = G⁻¹·right, in the table's units."""
+        cdef Py_ssize_t j
+        for j in range(self.factor.size):
+            x[j] = right[j] * self.scale[j]
+        forward_substitute(self.factor, x)
+        back_substitute(self.factor, x)
+        for j in range(self.factor.size):
+            x[j] *= self.scale[j]
 
     def substitute(self, double[:, ::1] out, bint inverts, Py_ssize_t left):
         """Replaces GROUP_COLUMNS columns of `out`, from `left` on, by G⁻¹ times them. Its shape is padded.
@@ -115,20 +140,25 @@ cdef class CholeskyFactor:
                         axpy(-upper_row(self.factor, i)[k], &out[k, left], &out[i, left], right - left)
                     divide_row(&out[i, left], upper_row(self.factor, i)[i], right - left)
 
-    def stands_clear_of(self, const double[::1] rounding):
+    cpdef list doubtful(self):
+        """The features that are set aside though they vary."""
+        cdef Py_ssize_t j
+        return [j for j in self.aside if squares(self.table).hi[j] > 0]
+
+    cpdef bint stands_clear_of(self, cnp.ndarray rounding) except -1:
         """Whether every combination of the kept features is well above `rounding`, or float64's if that is None."""
         cdef Py_ssize_t j
+        cdef const double* spacing = spacing_of(rounding, self.factor.size)
         cdef double noise, total = 0.0, largest = 0.0
         for j in range(self.factor.size):
-            noise = column_noise(self.table, j, DBL_EPSILON if rounding is None else rounding[j]) * self.scale[j]
+            noise = column_noise(self.table, j, spacing[j] if spacing else DBL_EPSILON) * self.scale[j]
             total, largest = total + noise * noise, max(largest, noise * noise)
         return 4 * self.condition * min(total, 16 * largest) < 1
 
-    def assess(self):
+    cpdef assess(self):
         """Works out how far the factor, and the table behind it, can be trusted."""
         cdef Py_ssize_t j, target, p = self.factor.size
-        arena = new_arena()
-        cdef double* x = arena.doubles(p)
+        cdef double* x = self.arena.doubles(p)
         cdef double total, leftover
         self.aside = [j for j in range(p) if not self.pivot[j] > self.smallest_pivot]
         with nogil:
@@ -145,8 +175,14 @@ cdef class CholeskyFactor:
                     self.closest_fit = min(self.closest_fit, leftover / (total + dot(x, x, p)))
 
 
-cdef inline double* upper_row(Triangle factor, Py_ssize_t i) noexcept nogil:
-    return factor.data + i * factor.stride
+cdef const double* spacing_of(cnp.ndarray rounding, Py_ssize_t features) except? NULL:
+    """Each feature's relative spacing, or NULL for None."""
+    if rounding is None:
+        return NULL
+    is_plain = cnp.PyArray_TYPE(rounding) == cnp.NPY_DOUBLE and cnp.PyArray_ISCARRAY_RO(rounding)
+    if not is_plain or cnp.PyArray_SIZE(rounding) < features:
+        raise ValueError("Every feature needs its rounding, in a contiguous float64 array.")
+    return data_of(rounding)
 
 
 cdef inline void divide_row(double* values, double pivot, Py_ssize_t count) noexcept nogil:
@@ -155,100 +191,56 @@ cdef inline void divide_row(double* values, double pivot, Py_ssize_t count) noex
         values[k] /= pivot
 
 
-cdef Triangle triangle_of(const double[:, ::1] factor, Py_ssize_t size) noexcept:
-    return Triangle(<double*>&factor[0, 0], size, factor.shape[1])
+cdef void factor_square(Triangle factor, Region square, double* pivots, double smallest) noexcept nogil:
+    """Turns a square into part of R, once the rows above it are taken out. Left-looking, a strip of rows at a time."""
+    cdef Panel done = Panel(upper_row(factor, square.top), factor.stride, STRIP)
+    cdef Region strip = square
+    cdef Py_ssize_t left
+    while strip.top < square.bottom:
+        strip.bottom, left = min(strip.top + STRIP, square.bottom), max(square.left, strip.top)
+        if strip.top > square.top:
+            add_products(done, done, strip.top - square.top, strip, -1.0, factor.data, factor.stride, no_lookahead())
+        if left == strip.top:
+            factor_corner(factor, strip.top, strip.bottom, pivots, smallest)
+            left += STRIP
+        if left < square.right:
+            solve_strip(factor, strip.top, left, square.right)
+        strip.top += STRIP
 
 
-cdef void factor_rows(
-    Triangle factor, Py_ssize_t start, Py_ssize_t stop, double* pivots, double smallest
+cdef inline void factor_corner(
+    Triangle factor, Py_ssize_t top, Py_ssize_t bottom, double* pivots, double smallest
 ) noexcept nogil:
-    """Left-looking within the block, a strip of rows at a time."""
-    cdef Py_ssize_t i, k, bottom, top = start, size = factor.size
-    cdef Panel done = Panel(upper_row(factor, start), factor.stride, STRIP)
-    cdef double* current
-    cdef double scale
-    while top < stop:
-        bottom = min(top + STRIP, stop)
-        if top > start:
-            add_products(
-                done, done, top - start, Region(top, bottom, top, size, True), -1.0,
-                factor.data, factor.stride, no_lookahead(),
-            )
-        for i in range(top, bottom):
-            current = upper_row(factor, i)
-            for k in range(top, i):
-                axpy(-upper_row(factor, k)[i], upper_row(factor, k) + top, current + top, padded(size) - top)
-            pivots[i] = current[i]
-            scale = 1.0 / sqrt(pivots[i]) if pivots[i] > smallest else 0.0
-            for k in range(top, size):
-                current[k] = current[k] * scale if k > i else 0.0
-        top = bottom
-    for i in range(start, stop):
-        upper_row(factor, i)[i] = sqrt(pivots[i]) if pivots[i] > smallest else INFINITY
+    """The part of a strip that lies on the diagonal."""
+    cdef Py_ssize_t i, k
+    cdef double* row
+    cdef double root, scale
+    for i in range(top, bottom):
+        row = upper_row(factor, i)
+        pivots[i] = row[i]
+        if pivots[i] > smallest:
+            scale = -1.0 / pivots[i]
+            for k in range(i + 1, bottom):
+                axpy(row[k] * scale, row + top, upper_row(factor, k) + top, STRIP)
+        root = sqrt(pivots[i]) if pivots[i] > smallest else INFINITY
+        scale = 1.0 / root
+        for k in range(STRIP):
+            row[top + k] = row[top + k] * scale if top + k > i else 0.0
+        row[i] = root
 
 
-cdef void forward_substitute(Triangle factor, double* x) noexcept nogil:
-    """x = R⁻ᵀ·x."""
-    cdef Py_ssize_t i
-    for i in range(factor.size):
-        x[i] /= upper_row(factor, i)[i]
-        axpy(-x[i], upper_row(factor, i) + i + 1, x + i + 1, factor.size - i - 1)
-
-
-cdef void back_substitute(Triangle factor, double* x) noexcept nogil:
-    """x = R⁻¹·x."""
-    cdef Py_ssize_t i
-    for i in range(factor.size - 1, -1, -1):
-        x[i] = (x[i] - dot(upper_row(factor, i) + i + 1, x + i + 1, factor.size - i - 1)) / upper_row(factor, i)[i]
-
-
-def cholesky_solve(const double[:, ::1] factor, double[:, ::1] vectors):
-    """Replaces each row b of `vectors` by G⁻¹b."""
-    cdef Triangle triangle = triangle_of(factor, vectors.shape[1])
-    cdef Py_ssize_t k
-    with nogil:
-        for k in range(vectors.shape[0]):
-            forward_substitute(triangle, &vectors[k, 0])
-            back_substitute(triangle, &vectors[k, 0])
-
-
-cdef void fill_with_noise(double* x, Py_ssize_t size, uint64_t seed) noexcept nogil:
-    """Fixed pseudo-random numbers of unit variance, which no structure in the data is orthogonal to."""
-    cdef Py_ssize_t i
-    for i in range(size):
-        seed = (seed ^ (seed >> 29)) * 6364136223846793005ULL + 1442695040888963407ULL
-        x[i] = (<double>(seed >> 11) * 2.0 ** -52 - 1.0) * sqrt(3.0)
-
-
-cdef double inverse_norm(Triangle factor, double* x) noexcept nogil:
-    cdef double before = 0.0
-    cdef int _
-    fill_with_noise(x, factor.size, 1)
-    back_substitute(factor, x)
-    for _ in range(2):
-        before = dot(x, x, factor.size)
-        forward_substitute(factor, x)
-        back_substitute(factor, x)
-    return sqrt(dot(x, x, factor.size) / before) if before != 0 else 1.0
-
-
-def estimate_inverse_norm(const double[:, ::1] factor, Py_ssize_t size):
-    """‖G⁻¹‖₂ over the columns that were kept, from below, by inverse iteration."""
-    cdef double[::1] x = np.empty(size)
-    return inverse_norm(triangle_of(factor, size), &x[0])
-
-
-def estimate_inverse_diagonal(const double[:, ::1] factor, Py_ssize_t size):
-    """The diagonal of G⁻¹ to within a small factor, as the variance of R⁻¹ times noise."""
-    cdef double[::1] x = np.empty(size)
-    result = np.zeros(size)
-    cdef double[::1] diagonal = result
-    cdef Py_ssize_t i, probe
-    cdef Triangle triangle = triangle_of(factor, size)
-    with nogil:
-        for probe in range(8):
-            fill_with_noise(&x[0], size, probe + 1)
-            back_substitute(triangle, &x[0])
-            for i in range(size):
-                diagonal[i] += x[i] * x[i] / 8
-    return result
+cdef inline void solve_strip(Triangle factor, Py_ssize_t top, Py_ssize_t left, Py_ssize_t right) noexcept nogil:
+    """Forward substitution with a strip's corner, in its columns from left to right."""
+    cdef vec[STRIP] rows
+    cdef double[STRIP] scales
+    cdef int i, k
+    for i in range(STRIP):
+        scales[i] = 1.0 / upper_row(factor, top + i)[top + i]
+    while left < right:
+        for i in range(STRIP):
+            rows[i] = load(upper_row(factor, top + i) + left)
+            for k in range(i):
+                rows[i] = fmadd(splat(-upper_row(factor, top + k)[top + i]), rows[k], rows[i])
+            rows[i] = rows[i] * splat(scales[i])
+            store(upper_row(factor, top + i) + left, rows[i])
+        left += LANES

@@ -23,9 +23,9 @@ cdef double FAINTEST = 1e-9
 cdef class Elimination:
     """Work space for tables of one shape, in which a float64 factor has `settled` some features as basic."""
 
-    cdef readonly Py_ssize_t rank
+    cdef readonly Py_ssize_t rank, settled
     cdef public double margin
-    cdef Py_ssize_t features, targets, settled
+    cdef Py_ssize_t features, targets
     cdef Table table
     cdef Arena arena
     cdef CancellationToken token
@@ -71,18 +71,13 @@ cdef class Elimination:
         self.settled_products = Planes(&residuals[0, 0, 0], &residuals[1, 0, 0])
         self.settled_inverse_diagonal = &diagonal[0]
 
-    def run(self, cnp.ndarray array, cnp.ndarray rounding, Py_ssize_t freedom):
+    cpdef run(self, cnp.ndarray array, cnp.ndarray rounding, Py_ssize_t freedom):
         """Decides every feature of a table whose rows have `freedom` degrees of freedom.
 
         `rounding` is the relative spacing of each feature's input, or None to take all as float64.
         """
         cdef Table table = as_table(array)
-        cdef const double* spacing = NULL
-        if rounding is not None:
-            rounding = cnp.PyArray_FROM_OTF(rounding, cnp.NPY_DOUBLE, cnp.NPY_ARRAY_IN_ARRAY)
-            if cnp.PyArray_SIZE(rounding) < table.features:
-                raise ValueError("Every feature needs its rounding.")
-            spacing = data_of(rounding)
+        cdef const double* spacing = spacing_of(rounding, table.features)
         self.owners = self.owners, array
         with nogil:
             self.decide(table, spacing, freedom)
@@ -327,6 +322,4 @@ def normal_residuals(
             for j in range(p):
                 put(fit, j, add(get(fit, j), widen(correction[u, j])))
                 put(rest, j, get(products(table, j), columns[u]))
-            for j in range(p):
-                if fit.hi[j] != 0:
-                    add_multiple(negated(get(fit, j)), products(table, j), rest, p)
+            subtract_products(table, fit, rest)

@@ -29,7 +29,35 @@ cdef class LeastNorm(Elimination):
         self.gradient = self.arena.doubles(features)
         return self.arena.take_planes(&self.trial, features)
 
-    def finish(self, cnp.ndarray units):
+    cdef int settle(self, CholeskyFactor factor, cnp.ndarray rounding) except -1:
+        """In place of `run`, where the factor keeps every feature and one step of refinement is enough."""
+        cdef Py_ssize_t j, column, p = self.features
+        cdef const double* spacing = spacing_of(rounding, p)
+        cdef Planes coef, cross = self.trial, rest = self.arena.planes(p)
+        cdef Place* place
+        self.owners, self.table, self.rank = factor, factor.table, p
+        with nogil:
+            for j in range(p):
+                self.places[j].column = j
+                self.places[j].noise = column_noise(self.table, j, spacing[j] if spacing else DBL_EPSILON)
+            for column in range(p, p + self.targets):
+                place = self.places + column
+                place.column, place.slot, place.depth = column, column - p, p
+                coef = self.coef(column)
+                for j in range(p):
+                    put(cross, j, get(products(self.table, j), column))
+                    put(rest, j, get(cross, j))
+                factor.solve_into(cross.hi, coef.hi)
+                subtract_products(self.table, coef, rest)
+                place.leftover = subtract(get(squares(self.table), column), inner(cross, coef, p))
+                factor.solve_into(rest.hi, self.scratch)
+                for j in range(p):
+                    put(coef, j, exact_sum(coef.hi[j], self.scratch[j]))
+                place.leftover = subtract(place.leftover, inner(rest, coef, p))
+                self.token.check(2.0 * p * p)
+        return 0
+
+    cpdef tuple finish(self, cnp.ndarray units):
         """(coef, intercept, residual norm, whether every target passed). The norm is that of units·coef, or of coef."""
         cdef cnp.npy_intp[2] shape = [self.targets, self.features]
         cdef cnp.ndarray coef = cnp.PyArray_EMPTY(2, shape, cnp.NPY_DOUBLE, 0)

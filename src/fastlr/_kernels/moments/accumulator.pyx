@@ -8,6 +8,7 @@ cdef enum:
     SHIFT_SAMPLE = 16  # rows looked at to guess the shift
     LONGEST_BLOCK = 256
     EXACT_BLOCK = 64
+    LONGEST_RUN = 65536  # rows summed before their table is merged, which bounds the rounding of a float64 sum
 
 cpdef enum:
     ATTEMPTS = 3  # passes, each with a better shift than the one before
@@ -41,7 +42,10 @@ cdef class Accumulator:
     cdef double* zeros
     cdef Slot* slots
     cdef const char** lines
-    cdef Planes sums, column_sums
+    cdef Planes sums, column_sums, offsets
+    # If the columns are few, these take the place of the panels.
+    cdef ColumnBlock narrow
+    cdef double* tiles
 
     def __cinit__(
         self, Matrix data, Matrix weights, Py_ssize_t features, bint exact, object index=None, Py_ssize_t n_slots=1
@@ -56,19 +60,25 @@ cdef class Accumulator:
         """All the setting up that needs no Python object. The C API calls this in place of the constructor."""
         self.features, self.exact, self.n_slots = features, exact, n_slots
         self.width, self.height = padded(self.data.n_columns), padded(features + 1)
+        self.tiles = NULL
         if exact:
             self.block_rows = EXACT_BLOCK
         elif n_slots > 1:
             self.block_rows = LONGEST_BLOCK
+        elif is_narrow(self.data):
+            self.block_rows = SHIFT_SAMPLE
+            take_column_block(arena, &self.narrow, self.data, features)
+            self.tiles = <double*>arena.empty(n_tiles(self.narrow.count) * TILE_CELLS, sizeof(double))
         else:  # a narrow panel fits the first-level cache, beside the rows that it is made from
             self.block_rows = 128 if self.width > 64 else max(64, min(LONGEST_BLOCK, padded(2048 // self.width)))
         # Products of one target with another are never needed, so below the features only the diagonal is kept.
         self.n_sums = self.height * self.width + (self.width - self.height) * STRIP
-        if not exact and n_slots == 1 and self.data.n_rows > self.block_rows:
+        if not exact and n_slots == 1 and not self.tiles and self.data.n_rows > self.block_rows:
             self.line_room = (self.block_rows + 1) * self.width // 4
 
         self.shift, self.zeros = arena.doubles(self.width), arena.doubles(self.width)
         arena.take_planes(&self.column_sums, self.width)
+        arena.take_planes(&self.offsets, self.width)
         self.sums.hi = <double*>arena.empty(self.n_sums, sizeof(double))
         self.sums.lo = <double*>arena.empty(self.n_sums, sizeof(double)) if exact else self.sums.hi
         self.slots = <Slot*>arena.zeros(n_slots, sizeof(Slot))
@@ -87,11 +97,24 @@ cdef class Accumulator:
                 take_panel(arena, &slot.weighted.lo, self.block_rows, self.width)
         return 0
 
-    def summarise(self, Py_ssize_t start, Py_ssize_t stop):
+    cpdef summarise(self, Py_ssize_t start, Py_ssize_t stop):
         array = new_table(self.features, self.data.n_columns - 1)
-        cdef Table table = as_table(array)
+        cdef Table table = as_table(array), part
+        cdef Rows rows = Rows(start, stop - start, self.index_start)
+        cdef Py_ssize_t run, n_rows, runs = max(1, (rows.count + LONGEST_RUN - 1) // LONGEST_RUN)
+        cdef Py_ssize_t length = whole_steps((rows.count + runs - 1) // runs)
+        cdef bint underflowed
+        if runs > 1:
+            spare = new_table(self.features, self.data.n_columns - 1)
+            part = as_table(spare)
         with nogil:
-            self.summarise_rows(Rows(start, stop - start, self.index_start), table)
+            self.summarise_rows(part_of(rows, 0, length), table)
+            for run in range(1, runs):
+                n_rows, underflowed = self.n_rows, self.underflowed
+                self.summarise_rows(part_of(rows, run * length, length), part)
+                self.n_rows, self.underflowed = self.n_rows + n_rows, self.underflowed or underflowed
+                merge_tables(table, part, self.column_sums)
+                mirror(table)
         return array
 
     def begin(self, Py_ssize_t start, Py_ssize_t stop, bint again):
@@ -102,39 +125,74 @@ cdef class Accumulator:
             self.clear()
 
     def end(self):
-        """The table, and whether the shift was close enough to the mean. If not, begin again."""
+        """A table for `fill` to complete, and whether the shift was close enough to the mean. If not, begin again."""
         array = new_table(self.features, self.data.n_columns - 1)
         cdef Table table = as_table(array)
         cdef bint settled
         with nogil:
-            settled = self.write_table(table)
+            settled = self.write_means(table)
         return array, settled
 
+    def fill(self, cnp.ndarray array, Py_ssize_t start, Py_ssize_t stop):
+        """Writes the cross-products of these features. Threads may each take some."""
+        cdef Table table = as_table(array)
+        with nogil:
+            self.write_products(table, start, stop)
+
     cdef void summarise_rows(self, Rows rows, Table table) noexcept nogil:
-        cdef Py_ssize_t offset
-        cdef Lookahead ahead = Lookahead(self.lines, 0)
-        cdef Rows following
         cdef int _
         watch_underflow()
         self.guess_shift(rows)
         for _ in range(ATTEMPTS):
             self.clear()
-            offset = 0
-            while offset < rows.count:
-                self.pack_block(part_of(rows, offset, self.block_rows), self.slots)
-                offset += self.block_rows
-                following = part_of(rows, offset, self.block_rows)
-                ahead.count = 0
-                if self.line_room and following.count:
-                    ahead.count = self.data.list_cache_lines(following, self.lines, self.line_room)
-                    if self.weights is not None:
-                        ahead.count += self.weights.list_cache_lines(
-                            following, self.lines + ahead.count, self.line_room - ahead.count
-                        )
-                self.multiply_block(self.slots, Region(0, self.height, 0, self.data.n_columns, True), ahead)
-            if self.write_table(table):
+            if self.tiles:
+                self.add_columns(rows)
+            else:
+                self.add_panels(rows)
+            if self.write_means(table):
                 break
+        self.write_products(table, 0, self.features)
         self.underflowed = has_underflowed()
+
+    cdef void add_panels(self, Rows rows) noexcept nogil:
+        cdef Py_ssize_t offset = 0
+        cdef Lookahead ahead = Lookahead(self.lines, 0)
+        cdef Rows following
+        while offset < rows.count:
+            self.pack_block(part_of(rows, offset, self.block_rows), self.slots)
+            offset += self.block_rows
+            following = part_of(rows, offset, self.block_rows)
+            ahead.count = 0
+            if self.line_room and following.count:
+                ahead.count = self.data.list_cache_lines(following, self.lines, self.line_room)
+                if self.weights is not None:
+                    ahead.count += self.weights.list_cache_lines(
+                        following, self.lines + ahead.count, self.line_room - ahead.count
+                    )
+            self.multiply_block(self.slots, Region(0, self.height, 0, self.data.n_columns, True), ahead)
+
+    cdef void add_columns(self, Rows rows) noexcept nogil:
+        """The sums that `add_panels` would give."""
+        cdef ColumnBlock* block = &self.narrow
+        cdef Py_ssize_t i, j, column, offset = 0, p = self.features, count = block.count, step = block.most_rows
+        cdef double[WIDEST_NARROW] shift
+        cdef double total = 0.0
+        for j in range(count):
+            shift[j] = self.shift[j + (j >= p)]
+        memset(self.tiles, 0, n_tiles(count) * TILE_CELLS * sizeof(double))
+        while offset < rows.count:
+            look_ahead(block, self.data, self.weights, part_of(rows, offset + step, step), n_tiles(count))
+            read_columns(block, self.data, self.weights, part_of(rows, offset, step), shift)
+            add_narrow_products(block, shift, self.tiles)
+            total += count_rows(self.slots, block.weights, block.depth)
+            offset += step
+        self.sums.hi[place_of(self, p, p)] = total
+        for j in range(count):
+            column = j + (j >= p)
+            for i in range(min(j, p)):
+                self.sums.hi[place_of(self, i, column)] = self.tiles[product_place(i, j)]
+            self.sums.hi[place_of(self, column, column)] = self.tiles[product_place(j, j)]
+            self.sums.hi[place_of(self, min(column, p), max(column, p))] = self.tiles[sum_place(j)]
 
     cdef void guess_shift(self, Rows rows) noexcept nogil:
         """For each column, the value in a sample of rows that is nearest to the sample's mean.
@@ -192,12 +250,9 @@ cdef class Accumulator:
         cdef double[LONGEST_BLOCK] buffer, scales
         cdef const double* weights = NULL
         cdef const double* row_scale = NULL
-        cdef Py_ssize_t i, positive = rows.count
+        cdef Py_ssize_t i
         if self.weights is not None:
             weights, row_scale = self.weights.read(0, rows, buffer), &scales[0]
-            for i in range(rows.count):
-                positive -= weights[i] == 0
-            slot.log_weight += sum_of_logs(weights, rows.count)
             if self.exact:  # the weights come in later, without rounding; here they only blank absent rows
                 for i in range(rows.count):
                     scales[i] = weights[i] != 0
@@ -205,7 +260,7 @@ cdef class Accumulator:
                 for i in range(rows.count):
                     scales[i] = sqrt(weights[i])
         slot.depth = rows.count
-        slot.counted += positive
+        count_rows(slot, weights, rows.count)
         self.data.pack(rows, slot.plain.hi, self.zeros if self.exact else self.shift, row_scale)
         if self.exact:
             self.split_block(slot, weights)
@@ -257,11 +312,10 @@ cdef class Accumulator:
         else:
             add_products(slot.plain.hi, slot.plain.hi, slot.depth, region, 1.0, sums.hi, stride, ahead)
 
-    cdef bint write_table(self, Table table) noexcept nogil:
-        """Centres the sums. If the shift was too far from the mean, moves it there and returns False."""
+    cdef bint write_means(self, Table table) noexcept nogil:
+        """The squares too. If the shift was too far from the mean, moves it there and returns False."""
         cdef Py_ssize_t i, j, source, p = self.features
         cdef dd total = sum_at(self, p, p), offset, raw
-        cdef Planes row
         cdef bint settled = True
         self.n_rows, log_weight(table)[0] = 0, 0.0
         for i in range(self.n_slots):
@@ -278,43 +332,89 @@ cdef class Accumulator:
             put(means(table), j, add(widen(self.shift[source]), offset))
             put(squares(table), j, multiply_add(negated(offset), get(self.column_sums, j), raw))
             settled = settled and not raw.hi > 8 * squares(table).hi[j]
-            if j < p:
-                row = products(table, j)
-                for i in range(j, p):
-                    put(row, i, sum_at(self, j, i))
-                for i in range(p, table.columns):
-                    put(row, i, sum_at(self, j, i + 1))
-                add_multiple(negated(offset), advanced(self.column_sums, j), advanced(row, j), table.columns - j)
+            put(self.offsets, j, offset)
             if squares(table).hi[j] < 0:
                 put(squares(table), j, widen(0.0))
-        mirror(table)
         if not settled and weight(table).hi > 0:
             for j in range(table.columns):
                 self.shift[j + (j >= p)] = means(table).hi[j]
         return settled
 
+    cdef void write_products(self, Table table, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Centres these features' sums. Going upwards, the mirror writes only to memory that is already in use."""
+        cdef Py_ssize_t j, top, p = self.features
+        cdef Planes row, sums
+        while stop > start:
+            top = start + (stop - start - 1) // BAND * BAND
+            for j in range(top, stop):
+                row, sums = products(table, j), advanced(self.sums, place_of(self, j, 0))
+                centre_row(get(self.offsets, j), self.column_sums, sums, self.exact, row, j, p)
+                centre_row(get(self.offsets, j), self.column_sums, advanced(sums, 1), self.exact, row, p, table.columns)
+                put(row, j, get(squares(table), j))
+            mirror_band(table, top, stop)
+            stop = top
+
+
+cdef inline void centre_row(
+    dd offset, Planes column_sums, Planes sums, bint exact, Planes row, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """row = sums - offset·column_sums, from start to stop. Unless they are `exact`, the sums have only `hi`."""
+    cdef vec hi, lo, values, small
+    cdef int lanes
+    while start < stop:
+        lanes = <int>min(stop - start, <Py_ssize_t>LANES)
+        hi, lo = load_some(sums.hi + start, lanes), load_some(sums.lo + start, lanes) if exact else splat(0.0)
+        values = load_some(column_sums.hi + start, lanes)
+        small = fmadd(splat(-offset.hi), load_some(column_sums.lo + start, lanes), splat(-offset.lo) * values)
+        accumulate(splat(-offset.hi), values, small, &hi, &lo)
+        store_some(row.hi + start, hi + lo, lanes)
+        store_some(row.lo + start, sum_errors(hi, lo, hi + lo), lanes)
+        start += LANES
+
+
+cdef inline Py_ssize_t place_of(Accumulator source, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    if row >= source.height:
+        return source.height * (source.width - STRIP) + row * STRIP + column % STRIP
+    return row * source.width + column
+
 
 cdef inline dd sum_at(Accumulator source, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    cdef Py_ssize_t place = row * source.width + column
-    if row >= source.height:
-        place = source.height * (source.width - STRIP) + row * STRIP + column % STRIP
+    cdef Py_ssize_t place = place_of(source, row, column)
     return dd(source.sums.hi[place], source.sums.lo[place] if source.exact else 0.0)
 
 
-cdef double sum_of_logs(const double* weights, Py_ssize_t count) noexcept nogil:
-    """Σ log w over a block's positive weights, from the sum of their exponents and the product of the rest."""
+cdef double count_rows(Slot* slot, const double* weights, Py_ssize_t count) noexcept nogil:
+    """Adds a block to the slot's count and logarithms, and returns its weight. NULL stands for weights of 1.
+
+    Σ log w comes from the sum of the exponents and the product of the rest, so it takes few logarithms.
+    """
     cdef double[LONGEST_BLOCK] mantissas
-    cdef double value
-    cdef int64_t bits, exponents = 0
-    cdef Py_ssize_t i, half = LONGEST_BLOCK // 2
-    for i in range(count):
-        value = weights[i] if weights[i] != 0 else 1.0
-        memcpy(&bits, &value, sizeof(double))
-        exponents += (bits >> 52) - 1023
-        bits = (bits & ((1LL << 52) - 1)) | (1023LL << 52)
-        memcpy(&mantissas[i], &bits, sizeof(double))
-    while half:
-        for i in range(count - half):
-            mantissas[i] *= mantissas[i + half]
-        count, half = min(count, half), half // 2
-    return log(mantissas[0]) + exponents * M_LN2 if count else 0.0
+    cdef double value, total = 0.0
+    cdef vec product, sums
+    cdef int64_t bits, exponents = 0, absent = 0
+    cdef Py_ssize_t i, part, start = 0
+    cdef int k
+    slot.counted += count
+    if not weights:
+        return count
+    while start < count:
+        part, product, sums = min(count - start, <Py_ssize_t>LONGEST_BLOCK), splat(1.0), splat(0.0)
+        for i in range(part):
+            absent += weights[start + i] == 0
+            value = weights[start + i] if weights[start + i] != 0 else 1.0
+            memcpy(&bits, &value, sizeof(double))
+            exponents += (bits >> 52) - 1023
+            bits = (bits & ((1LL << 52) - 1)) | (1023LL << 52)
+            memcpy(&mantissas[i], &bits, sizeof(double))
+        for i in range(part // LANES):
+            product, sums = product * load(&mantissas[i * LANES]), sums + load(weights + start + i * LANES)
+        value, total = 1.0, total + lane_sum(sums)
+        for k in range(LANES):
+            value *= lane(product, k)
+        for i in range(part - part % LANES, part):
+            value, total = value * mantissas[i], total + weights[start + i]
+        slot.log_weight += log(value)
+        start += part
+    slot.counted -= absent
+    slot.log_weight += exponents * M_LN2
+    return total

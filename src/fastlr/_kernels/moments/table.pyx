@@ -12,6 +12,9 @@ cdef extern from "<fenv.h>" nogil:
     int feclearexcept(int flags)
     int fetestexcept(int flags)
 
+cdef enum:
+    BAND = 32  # rows that are mirrored together, while they are in the cache
+
 cdef struct Table:
     Planes cells
     Py_ssize_t features
@@ -103,12 +106,27 @@ cdef cnp.ndarray new_table(Py_ssize_t features, Py_ssize_t columns):
 
 cdef void mirror(Table table) noexcept nogil:
     """Copies the features' cross-products from above the diagonal to below it."""
-    cdef Py_ssize_t i, j, top = 0
+    cdef Py_ssize_t top = 0
     while top < table.features:
-        for j in range(top + 1, table.features):
-            for i in range(top, min(top + 16, j)):
+        mirror_band(table, top, min(top + BAND, table.features))
+        top += BAND
+
+
+cdef void mirror_band(Table table, Py_ssize_t top, Py_ssize_t bottom) noexcept nogil:
+    """`mirror` for what lies above the diagonal in these rows, a square of LANES rows at a time."""
+    cdef Py_ssize_t i, j, done, stride = table.columns + 1, left = top
+    cdef Planes source, target
+    while left < table.features:
+        done = top
+        while done + LANES <= min(left, bottom) and left + LANES <= table.features:
+            source, target = advanced(products(table, done), left), advanced(products(table, left), done)
+            transpose_square(source.hi, stride, target.hi, stride)
+            transpose_square(source.lo, stride, target.lo, stride)
+            done += LANES
+        for j in range(left, min(left + LANES, table.features)):
+            for i in range(done, min(j, bottom)):
                 put(products(table, j), i, get(products(table, i), j))
-        top += 16
+        left += LANES
 
 
 def mirror_table(object array):
@@ -248,6 +266,37 @@ def with_penalty(cnp.ndarray array, object penalty):
     for j in range(table.features):
         penalise(table, j, <double>penalty if uniform else amounts[j])
     return result
+
+
+cdef void subtract_products(Table table, Planes coef, Planes rest) noexcept nogil:
+    """rest -= XᵀX·coef, in double-double. A strip of the table's rows is summed before `rest` is written."""
+    cdef Planes[STRIP] rows
+    cdef dd[STRIP] factors
+    cdef Py_ssize_t i, j, p = table.features
+    cdef int count = 0
+    for i in range(p):
+        if coef.hi[i] != 0:
+            rows[count], factors[count] = products(table, i), negated(get(coef, i))
+            count += 1
+        if count == STRIP or (count and i == p - 1):
+            for j in range(p // LANES):
+                add_multiples(factors, rows, count, rest, j * LANES, LANES)
+            if p % LANES:
+                add_multiples(factors, rows, count, rest, p - p % LANES, <int>(p % LANES))
+            count = 0
+
+
+cdef inline void add_multiples(
+    const dd* factors, const Planes* rows, int count, Planes target, Py_ssize_t place, int lanes
+) noexcept nogil:
+    cdef vec hi = load_some(target.hi + place, lanes), lo = load_some(target.lo + place, lanes), values, small
+    cdef int k
+    for k in range(count):
+        values = load_some(rows[k].hi + place, lanes)
+        small = fmadd(splat(factors[k].hi), load_some(rows[k].lo + place, lanes), splat(factors[k].lo) * values)
+        accumulate(splat(factors[k].hi), values, small, &hi, &lo)
+    store_some(target.hi + place, hi + lo, lanes)
+    store_some(target.lo + place, sum_errors(hi, lo, hi + lo), lanes)
 
 
 cdef double squared_residuals(Table table, const double* coef, Py_ssize_t column, double* gradient) noexcept nogil:

@@ -15,6 +15,7 @@ from fastlr._solvers.least_squares.iterative import SparseSolver
 from fastlr._solvers.least_squares.levels.fit import solve_by_levels
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
 from fastlr._solvers.least_squares.row_gram import solve_by_row_gram
+from fastlr._solvers.least_squares.small import solve_small
 from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
 from fastlr._solvers.solution import GATE_WARNING, Solution
 from fastlr._solvers.sources import Source, keeping_rows, one_hot_moments
@@ -27,6 +28,8 @@ def solve_least_squares(
 ) -> Solution:
     """Minimises RSS + alpha·‖coef‖². The attributes hold `rank_` if alpha is 0."""
     if isinstance(source, Dataset):
+        if not standardize and (solution := solve_small(source, alpha, fit_intercept)):
+            return solution
         if source.X.is_sparse and (moments := one_hot_moments(source, False, n_jobs)):
             with suppress(TooLargeError):
                 return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)

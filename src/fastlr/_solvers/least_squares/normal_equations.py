@@ -14,7 +14,7 @@ from fastlr._core.linalg import eigen, reciprocal
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.precision import LARGEST_PENALTY, REFINABLE, WORTH_LAST_RESORT, damping_of, predict_rounding
-from fastlr._kernels import LeastNorm
+from fastlr._kernels import LeastNorm, quick_solver, settles_all
 from fastlr._solvers.least_squares.elimination import SMALL, eliminate, usable_factor
 
 
@@ -48,17 +48,19 @@ def solve_normal_equations(
         system = system.penalised(table.stored_penalty(penalty, standardize))
     p, n_targets = table.shape
     if p <= SMALL and table.exponents is None and not routes.forced:  # The steps below, at the lowest latency.
-        solver = LeastNorm(p, n_targets)
-        solver.run(system.cells, rounding, freedom)
+        solver = quick_solver(system.cells, rounding, freedom, factor if system is table else None)
         coef, intercept, norm, passed = solver.finish(None)
         if passed and not solver.is_marginal:
-            return NormalFit(coef, intercept, norm, True, solver.rank, routes.ELIMINATION)
+            return NormalFit(coef, intercept, norm, True, solver.rank, _route_of(solver))
 
     stored, units = system.stored, table.units
     factor = usable_factor(stored, rounding, factor if system is table else None, REFINABLE, n_jobs)
     for settled in (factor, None) if factor else (None,):
-        solver = eliminate(LeastNorm, stored, rounding, freedom, settled)
-        fit = NormalFit(*solver.finish(units.metric), solver.rank, routes.CHOLESKY if settled else routes.ELIMINATION)
+        if settled and n_targets == 1 and settles_all(settled, rounding):
+            solver = quick_solver(stored.cells, rounding, freedom, settled)
+        else:
+            solver = eliminate(LeastNorm, stored, rounding, freedom, settled)
+        fit = NormalFit(*solver.finish(units.metric), solver.rank, _route_of(solver))
         if fit.passed:
             break
     fit.passed &= routes.forced.isdisjoint([routes.DAMPED, routes.TRUNCATED])
@@ -69,6 +71,10 @@ def solve_normal_equations(
     if not (np.isfinite(fit.coef).all() and np.isfinite(fit.intercept).all()):
         raise ValueError("The coefficients are too large for float64. Bring X and y to closer scales.")
     return fit
+
+
+def _route_of(solver: LeastNorm) -> str:
+    return routes.CHOLESKY if solver.settled else routes.ELIMINATION
 
 
 def _try_last_resort(system: MomentTable, fit: NormalFit, has_small_floats: bool, n_jobs: int | None) -> None:
