@@ -120,6 +120,7 @@ CHECKS = {
     routes.SPARSE_SCHUR: (one_hot, HARD),
     routes.ELIMINATION: (least_squares(), HARD),
     routes.CHOLESKY: (least_squares(), HARD),
+    routes.BLOCKED_CHOLESKY: (least_squares(), HARD),
     routes.DAMPED: (last_resort, HARD),
     routes.TRUNCATED: (last_resort, UNCORRELATED),
     routes.ROW_GRAM: (ridge, HARD),

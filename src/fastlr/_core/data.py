@@ -14,6 +14,7 @@ Indices = NDArray[np.intp]
 
 EPSILON = 2.0**-52
 COLUMN_RUN = 1024  # rows that make a column worth fetching
+MANY_TARGETS = 16  # from which targets are summed and solved as one block
 _SCAN_CELLS = 1 << 16
 
 

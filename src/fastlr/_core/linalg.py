@@ -14,6 +14,8 @@ from fastlr._core.parallel import FLOP_COST, interruptible
 from fastlr._kernels import cholesky_solve, estimate_inverse_norm
 
 _MOST_REFINEMENTS = 12
+_MANY_COLUMNS = 32  # from which solving them side by side is faster
+_BLOCK = 48
 
 
 def multiply(a: Floats, b: Floats) -> Floats:
@@ -62,9 +64,24 @@ class Cholesky:
 
     def solve(self, right: Floats) -> Floats:
         """The solution for each column of `right`."""
+        if right.shape[1] >= _MANY_COLUMNS:
+            return self._solve_blocks(right)
         rows = np.array(right.T, order="C")
         interruptible(lambda: cholesky_solve(self.upper, rows), len(rows) * self.upper.size)
         return rows.T
+
+    def _solve_blocks(self, right: Floats) -> Floats:
+        """Substitution in blocks of rows, as matrix products. NumPy has no triangular solver."""
+        upper, result = self.upper, np.empty(right.shape)
+        blocks = [slice(start, start + _BLOCK) for start in range(0, len(upper), _BLOCK)]
+        inverses = [np.linalg.inv(upper[rows, rows]) for rows in blocks]
+        for rows, inverted in zip(blocks, inverses, strict=True):
+            done = slice(rows.start)
+            result[rows] = inverted.T @ (right[rows] - multiply(upper[done, rows].T, result[done]))
+        for rows, inverted in zip(blocks[::-1], inverses[::-1], strict=True):
+            done = slice(rows.stop, None)
+            result[rows] = inverted @ (result[rows] - multiply(upper[rows, done], result[done]))
+        return result
 
 
 def factorise(symmetric: Floats, diagonal: Floats | float = 0.0) -> Cholesky | None:

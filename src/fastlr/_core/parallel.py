@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, wait
 from functools import cache
 from itertools import pairwise
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -140,6 +140,21 @@ def run_steps(work: Steps, cost: float, n_jobs: int | None) -> None:
     threads, each = spinning_thread_count(n_jobs), 1 + int(work.n_steps * LONGEST_TASK / (1 + cost))
     # The spare tasks keep every thread at work until the steps run out.
     run_tasks(work.take_steps, [each] * (work.n_steps // each + threads), threads)
+
+
+class InOrder(Generic[Result]):
+    """Passes results to `take(position, result)` in their order as they arrive in any, so that few exist at a time."""
+
+    def __init__(self, take: Callable[[int, Result], None]) -> None:
+        self._take, self._next, self._lock = take, 0, threading.Lock()
+        self._early: dict[int, Result] = {}
+
+    def put(self, position: int, result: Result) -> None:
+        with self._lock:
+            self._early[position] = result
+            while self._next in self._early:
+                self._take(self._next, self._early.pop(self._next))
+                self._next += 1
 
 
 def start(work: Callable[[Task], None], task: Task) -> None:

@@ -6,12 +6,12 @@ import numpy as np
 
 from fastlr._core.columns import ColumnStatistics, column_statistics
 from fastlr._core.data import COLUMN_RUN, Dataset, Features, Floats, refuse_non_finite_targets
-from fastlr._core.parallel import run_pieces
-from fastlr._kernels import predict_rows
+from fastlr._core.parallel import FLOP_COST, run_pieces
+from fastlr._kernels import TILED_ROWS, TILED_TARGETS, Matrix, RowProduct, predict_rows
 
 _FEWEST_ROWS = 256
-# From this many targets on, a matrix product beats one dot product per target.
-_MANY_TARGETS = 5
+# Coefficients beyond this many take longer to pack than BLAS takes over its start.
+_MOST_TILED = 1 << 16
 _PRODUCT_CELLS = 1 << 18
 
 
@@ -24,13 +24,27 @@ def predict(features: Features, coef: Floats, intercept: Floats | float, n_jobs:
     out = np.empty((features.n_rows, len(weights)))
     if features.is_sparse and features.blocks[0].format == "csc":
         finite = _finish(features.blocks[0] @ weights.T, offsets, out)
-    elif len(weights) >= _MANY_TARGETS and not features.is_sparse:
-        finite = _by_products(features, weights, offsets, out)
-    else:
+    elif len(weights) < TILED_TARGETS or features.is_sparse:
         finite = _by_kernel(features, weights, offsets, out, n_jobs)
+    elif weights.size <= _MOST_TILED and features.n_rows >= TILED_ROWS:
+        finite = _by_tiles(features.matrix(), RowProduct(weights, offsets), out, n_jobs)
+    else:
+        finite = _by_products(features, weights, offsets, out)
     if not finite:
         features.refuse_non_finite()
     return out.reshape(-1) if np.ndim(coef) == 1 else out
+
+
+def products(rows: Floats, others: Floats, n_jobs: int | None) -> Floats:
+    """rows @ others.T in any layout, on our own threads. Those of BLAS would spin beside the kernels' afterwards."""
+    out = np.empty((len(rows), len(others)))
+    _by_tiles(Matrix([rows]), RowProduct(others, None), out, n_jobs)
+    return out
+
+
+def _by_tiles(X: Matrix, product: RowProduct, out: Floats, n_jobs: int | None) -> bool:
+    cost = X.n_columns * (0.5 + 2 * FLOP_COST * out.shape[1]) + out.shape[1]
+    return all(run_pieces(partial(product.fill, X, out), X.n_rows, cost, n_jobs, 48, 48))
 
 
 def _by_kernel(features: Features, weights: Floats, offsets: Floats, out: Floats, n_jobs: int | None) -> bool:

@@ -15,6 +15,7 @@ DEVICE_SUMS: Final = "device-sums"
 # Least squares and ridge on a table
 ELIMINATION: Final = "elimination"
 CHOLESKY: Final = "cholesky"
+BLOCKED_CHOLESKY: Final = "blocked-cholesky"
 DAMPED: Final = "damped"
 TRUNCATED: Final = "truncated"
 # The same on rows

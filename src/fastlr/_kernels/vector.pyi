@@ -70,6 +70,19 @@ class SharedSums:
     def __init__(self, accumulator: Accumulator, start: int, stop: int, threads: int) -> None: ...
     def take_steps(self, count: int) -> None: ...
 
+def target_sums(
+    X: Matrix,
+    Y: Matrix,
+    weights: Matrix | None,
+    x_mean: _Floats,
+    y_shift: _Floats,
+    start: int,
+    stop: int,
+    index: _Indices | None,
+) -> tuple[_Floats, bool]: ...
+def target_residuals(
+    array: _Floats, coef: _Floats, rss: _Floats, gradients: _Floats, start: int, stop: int
+) -> None: ...
 def add_sparse_rows(
     array: _Floats,
     data: Matrix,
@@ -390,16 +403,31 @@ class LeaveOneOut:
         total_weight: float,
         base: float,
         least_slack: float,
+        apart: bool,
+        errors: _Floats | None,
         shift: _Floats,
         offset: _Floats,
         basis: _Floats,
         filters: _Floats,
-        gains: _Floats,
+        fits: _Floats,
         target_shift: _Floats,
         target_scale: _Floats,
         target_offset: _Floats,
     ) -> None: ...
     def sums(self, start: int, stop: int) -> tuple[_Floats, _Indices]: ...
+
+class HeldOutForms:
+    def __init__(
+        self, trained: Matrix, tested: Matrix, basis: _Floats, form: _Floats, filters: _Floats, vectors: _Floats
+    ) -> None: ...
+    def fill(self, out: _Floats, start: int, stop: int) -> None: ...
+
+TILED_TARGETS: int
+TILED_ROWS: int
+
+class RowProduct:
+    def __init__(self, coef: _Floats, intercept: _Floats | None) -> None: ...
+    def fill(self, X: Matrix, out: _Floats, start: int, stop: int) -> bool: ...
 
 def shift_and_divide(X: Matrix, shift: _Floats, scale: _Floats, out: NDArray[Any], start: int, stop: int) -> bool: ...
 def deletion_measures(

@@ -6,7 +6,7 @@ What happens after that depends on the numbers: an answer that fails the gate go
 from math import inf, log
 
 from fastlr._core import routes
-from fastlr._core.data import Dataset, Features
+from fastlr._core.data import MANY_TARGETS, Dataset, Features
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.routes import choose
 
@@ -63,6 +63,13 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
     iteration = 60 * (X.blocks[0].nnz + 2 * X.n_columns + X.n_rows + 5_000) * data.n_targets
     affordable = min(side**2 * (side // 3 + 1_000) // iteration, MOST_ITERATIONS - 1)
     return affordable if affordable >= _FEWEST_ITERATIONS else 0, direct
+
+
+def solves_in_blocks(n_features: int, n_targets: int, on_rows: bool = False) -> bool:
+    """On a small table, double-double for each target is quicker. On rows, the gate costs each a pass over X."""
+    if routes.forced:
+        return routes.BLOCKED_CHOLESKY in routes.forced
+    return n_targets > 1 if on_rows else n_targets >= MANY_TARGETS and n_targets * (n_features + 8) ** 2 > 100_000
 
 
 def seeks_one_hot(X: Features) -> bool:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Floats
+from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.design import FloatColumns, Operator, StoredColumns, operators_of
 from fastlr._core.linalg import reciprocal
 from fastlr._core.precision import predict_rounding
@@ -74,7 +74,7 @@ class RidgeProblem:
         with np.errstate(over="ignore"):
             return np.minimum(reciprocal(self.size)[:, None] * damping, 1e125)
 
-    def solution(self, u: Floats, target: int | slice = slice(None)) -> Solution:
+    def solution(self, u: Floats, target: int | slice | Indices = slice(None)) -> Solution:
         """The fit in the user's units, for u with a column for each target, or with many columns for one."""
         coef = np.multiply(u.T, self.X.inverse_scale, order="C")
         coef *= np.reshape(self.y.scale[target], (-1, 1))

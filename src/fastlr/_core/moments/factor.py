@@ -4,11 +4,12 @@ from functools import partial
 
 import numpy as np
 
-from fastlr._core.data import Floats, Indices
+from fastlr._core.data import MANY_TARGETS, Floats, Indices
 from fastlr._core.linalg import refine
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import CELL_COST, FLOP_COST, run_pieces, run_steps, run_tasks, worthwhile_jobs
 from fastlr._core.precision import SMALLEST_PIVOT
+from fastlr._core.prediction import products as row_products
 from fastlr._kernels import GROUP_COLUMNS, CholeskyFactor, cholesky_solve, estimate_inverse_diagonal, normal_residuals
 
 _MANY_VECTORS = 6  # from which solving them side by side is faster
@@ -21,10 +22,13 @@ class TableFactor(CholeskyFactor):
     `closest_fit` is the least share of its terms that a target's RSS keeps after cancellation.
     """
 
-    __slots__ = ("moments", "n_jobs")
+    __slots__ = ("_target_coef", "moments", "n_jobs")
 
     def __init__(self, table: MomentTable, n_jobs: int | None, smallest_pivot: float = SMALLEST_PIVOT) -> None:
-        super().__init__(table.cells, smallest_pivot)
+        # The kernel assesses targets one by one, so `closest_of_all` takes over where they are many.
+        cells = table.cells if table.n_targets < MANY_TARGETS else table.of_targets(slice(1)).cells
+        self._target_coef: Floats | None = None
+        super().__init__(cells, smallest_pivot)
         self.moments, self.n_jobs = table, n_jobs
         cost = FLOP_COST * table.n_features**3 / 3 + CELL_COST * table.n_features**2
         run_steps(self, cost, worthwhile_jobs(cost, n_jobs))
@@ -43,6 +47,32 @@ class TableFactor(CholeskyFactor):
             coef = np.ascontiguousarray(columns[:p, :count].T)
         coef *= self.inverse_norms
         return coef
+
+    def solve_many(self, products: Floats) -> Floats:
+        """`solve`, for a well-conditioned factor. For very many rows, one product with the inverse is faster."""
+        count, p = products.shape
+        return self.solve(products) if count < 2 * p else row_products(products, self.solve(np.eye(p)), self.n_jobs)
+
+    @property
+    def target_coef(self) -> Floats:
+        """Each target's coefficients on the kept features, unrefined."""
+        if self._target_coef is None:
+            self._target_coef = self.solve_many(self.moments.cross.T)
+        return self._target_coef
+
+    def forget_targets(self) -> None:
+        """For a table that has been repaired since `target_coef` was read."""
+        self._target_coef = None
+
+    def closest_of_all(self) -> float:
+        """`closest_fit`, however many the targets are."""
+        table, p = self.moments, len(self.pivots)
+        if table.n_targets < MANY_TARGETS:
+            return self.closest_fit
+        coef, totals = self.target_coef, table.squares[p:]
+        leftover = totals - np.einsum("kj,jk->k", coef, table.cross)
+        terms = totals + np.einsum("kj,kj,j->k", coef, coef, table.squares[:p])
+        return float(np.divide(leftover, terms, out=np.ones(len(coef)), where=totals > 0).min())
 
     def regress(self, columns: Indices) -> Floats:
         """For each of the table's columns, its coefficients on the kept features."""

@@ -13,13 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core import routes
-from fastlr._core.data import EPSILON, Dataset, Floats, Indices, shift_columns
+from fastlr._core.data import EPSILON, MANY_TARGETS, Dataset, Floats, Indices, shift_columns
 from fastlr._core.memory import refuse_huge_square
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.summation import Pass, is_tiny, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
 from fastlr._core.moments.table import MomentTable
+from fastlr._core.moments.targets import sum_many_targets
 from fastlr._core.parallel import LONGEST_TASK, run_tasks, worthwhile_jobs
-from fastlr._core.precision import CLOSEST_FIT, INVERTIBLE, WELL_CONDITIONED
+from fastlr._core.precision import CLOSEST_FIT, INVERTIBLE, SMALLEST_PIVOT, WELL_CONDITIONED
 from fastlr._kernels import Matrix, is_in_range, rebuild_columns, residual_products, residuals_vanish, translate_means
 
 RowSet = range | Indices | None
@@ -49,19 +50,27 @@ def factored_moments(data: Dataset, n_jobs: int | None) -> tuple[MomentTable, Ta
     return _Reader(data, None, n_jobs).accurate()
 
 
+def secure_features(table: MomentTable, data: Dataset, n_jobs: int | None) -> None:
+    """Makes the features' own part of `fast_moments` as accurate as that of `accurate_moments`, in place."""
+    if table.route == routes.FLOAT64_SUMS:
+        factor = TableFactor(table.of_targets(slice(1)), n_jobs, 1 / INVERTIBLE)
+        if factor.condition >= INVERTIBLE or table.squares[factor.aside].any():
+            table.take_features(accurate_moments(replace(data, y=data.y.reshape(data.n_rows, -1)[:, 0]), n_jobs))
+
+
 def moments_of_parts(data: Dataset, parts: Sequence[RowSet], n_jobs: int | None) -> list[MomentTable]:
     """`accurate_moments` of each part of the rows."""
     if data.X.is_sparse:
         data = data.by_rows()
     # Sharing out whole parts has less overhead, but only short ones let Ctrl-C through.
-    cost = data.n_rows * (data.n_features + 16) ** 2 / 6
+    cost = data.n_rows * (data.n_features + 16) * (data.n_features + 15 + data.n_targets) / 6
     if cost > LONGEST_TASK * len(parts):
         return [accurate_moments(data, n_jobs, part) for part in parts]
     return run_tasks(lambda part: accurate_moments(data, 1, part), parts, worthwhile_jobs(cost, n_jobs))
 
 
 class _Reader:
-    __slots__ = ("blocks", "dataset", "exponents", "rounding", "rows")
+    __slots__ = ("blocks", "dataset", "exponents", "has_many_targets", "rounding", "rows")
 
     def __init__(self, dataset: Dataset, rows: RowSet, n_jobs: int | None) -> None:
         X = dataset.X
@@ -77,6 +86,7 @@ class _Reader:
         data = Matrix(self.blocks)
         weights = None if dataset.weights is None else Matrix([dataset.weights])
         self.rows = Pass(data, weights, X.n_columns, span, index, n_jobs)
+        self.has_many_targets = data.n_columns > X.n_columns + MANY_TARGETS
         self.rounding = data.leading_rounding(X.n_columns) if X.rounding is None else X.rounding
 
     def fast(self) -> tuple[MomentTable, bool]:
@@ -101,7 +111,7 @@ class _Reader:
         table, is_exact = self.fast()
         if is_exact or not table.n_rows:
             return table, None
-        factor = TableFactor(table, rows.n_jobs)
+        factor = TableFactor(table, rows.n_jobs, 1 / INVERTIBLE if self.has_many_targets else SMALLEST_PIVOT)
         if factor.condition < INVERTIBLE and self._repair(table, factor):
             return table, factor
         del table, factor
@@ -109,7 +119,10 @@ class _Reader:
 
     def dense(self, exact: bool) -> MomentTable:
         refuse_huge_square(self.rows.n_features, TABLE_COPIES)
-        cells, n_rows, underflowed = sum_rows(self.rows, exact)
+        if self.has_many_targets and not exact and self.exponents is None:
+            cells, n_rows, underflowed = sum_many_targets(self.rows, self.blocks[:-2], self.dataset.y)
+        else:
+            cells, n_rows, underflowed = sum_rows(self.rows, exact)
         if self.exponents is None and not is_in_range(cells, underflowed):
             self.dataset.refuse_non_finite()
             self._rescale()
@@ -170,7 +183,8 @@ class _Reader:
     def _repair(self, table: MomentTable, factor: TableFactor) -> bool:
         """Repairs, in place, the columns that need it. False if double-double throughout would cost less."""
         squares, aside = table.squares, factor.doubtful()
-        if factor.closest_fit > CLOSEST_FIT and factor.condition < WELL_CONDITIONED:
+        # Repairing costs a pass for each target, so many of them make do with the ten digits of any usable factor.
+        if factor.closest_of_all() > CLOSEST_FIT and (self.has_many_targets or factor.condition < WELL_CONDITIONED):
             if not aside:
                 return True
             # Exact dependencies, as among dummies, are settled without the targets.
@@ -200,6 +214,7 @@ class _Reader:
         products = np.zeros((1, 2, *directions.shape)) if only_if_exact else np.array(parts)
         rebuild_columns(table.cells, columns, directions, products)
         table.route = routes.REPAIRED_SUMS
+        factor.forget_targets()
         return True
 
 

@@ -1,6 +1,5 @@
 """Spreads one pass over the rows across threads."""
 
-import threading
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -14,6 +13,7 @@ from fastlr._core.cores import spinning_thread_count, thread_count
 from fastlr._core.data import Floats, Indices
 from fastlr._core.parallel import (
     CELL_COST,
+    InOrder,
     Piece,
     cut,
     interruptible,
@@ -80,8 +80,8 @@ def sum_rows(rows: Pass, exact: bool) -> Sums:
     pieces = rows.cut(rows.row_cost(exact))
     if len(pieces) == 1:
         return sum_piece(rows, exact, pieces[0])
-    total = _OrderedTotal()
-    run_tasks(lambda k: total.add(k, sum_piece(rows, exact, pieces[k])), range(len(pieces)), rows.n_jobs)
+    queue = InOrder((total := _Total()).add)
+    run_tasks(lambda k: queue.put(k, sum_piece(rows, exact, pieces[k])), range(len(pieces)), rows.n_jobs)
     mirror_table(total.cells)  # The two halves of a merge round differently, and only one is saved.
     return total.cells, total.n_rows, total.underflowed
 
@@ -91,29 +91,18 @@ def sum_piece(rows: Pass, exact: bool, piece: tuple[int, int]) -> Sums:
     return accumulator.summarise(*piece), accumulator.n_rows, accumulator.underflowed
 
 
-class _OrderedTotal:
-    """Merges pieces in their order as they arrive in any, so that few tables exist at a time."""
-
+class _Total:
     cells: Floats
-
-    def __init__(self) -> None:
-        self.n_rows, self.underflowed = 0, False
-        self._early: dict[int, Sums] = {}
-        self._next = 0
-        self._lock = threading.Lock()
+    n_rows, underflowed = 0, False
 
     def add(self, position: int, sums: Sums) -> None:
-        with self._lock:
-            self._early[position] = sums
-            while self._next in self._early:
-                cells, n_rows, underflowed = self._early.pop(self._next)
-                if self._next:
-                    merge_into(self.cells, cells)
-                else:
-                    self.cells = cells
-                self.n_rows += n_rows
-                self.underflowed |= underflowed
-                self._next += 1
+        cells, n_rows, underflowed = sums
+        if position:
+            merge_into(self.cells, cells)
+        else:
+            self.cells = cells
+        self.n_rows += n_rows
+        self.underflowed |= underflowed
 
 
 def _sum_by_columns(rows: Pass, exact: bool) -> Sums:

@@ -69,6 +69,11 @@ class MomentTable:
         return cls(cells, np.full(n_features, EPSILON), like.n_rows, exponents)
 
     @classmethod
+    def for_targets(cls, like: "MomentTable", n_targets: int) -> "MomentTable":
+        """For other targets of the same rows, to be filled in through `target_parts` and `take_features`."""
+        return cls(np.zeros((2, like.n_features + 2, like.n_features + n_targets + 1)), like.rounding, like.n_rows)
+
+    @classmethod
     def of_gram(cls, gram: Floats) -> "MomentTable":
         """With these cross-products, means of zero and one target of zeros."""
         cells = np.zeros((2, len(gram) + 2, len(gram) + 2))
@@ -116,6 +121,27 @@ class MomentTable:
         The last axis runs over the features and then the targets, and the one before over the two parts of a number.
         """
         return self.cells[:, :-2, :-1].swapaxes(0, 1), self.cells[:, -2, :-1], self.cells[:, -1, :-1]
+
+    def target_parts(self) -> tuple[Floats, Floats, Floats]:
+        """Views of `cross`, of the two parts of the targets' stored means, and of their `squares`."""
+        targets = self.cells[:, :, self.n_features : -1]
+        return targets[0, :-2], targets[:, -2], targets[0, -1]
+
+    def take_features(self, other: "MomentTable") -> None:
+        """Copies the features' moments and the weight from a table of the same rows, in the same units."""
+        p = self.n_features
+        self.cells[:, :, :p], self.cells[:, :, -1] = other.cells[:, :, :p], other.cells[:, :, -1]
+
+    def of_targets(self, chosen: slice | Indices) -> "MomentTable":
+        """A copy with only these targets."""
+        p, targets = self.n_features, self.cells[:, :, self.n_features : -1]
+        targets = targets[:, :, chosen] if isinstance(chosen, slice) else targets.take(chosen, axis=2)
+        cells = np.empty((2, p + 2, p + targets.shape[2] + 1))
+        cells[:, :, :p], cells[:, :, p:-1], cells[:, :, -1] = self.cells[:, :, :p], targets, self.cells[:, :, -1]
+        exponents = self.exponents
+        if exponents is not None:
+            exponents = np.concatenate([exponents[:p], exponents[p:-1][chosen], exponents[-1:]])
+        return replace(self, cells=cells, exponents=exponents)
 
     def mirror(self) -> None:
         """Makes the features' cross-products below the diagonal those above it."""

@@ -231,6 +231,7 @@ def squared_errors(Matrix truth, Matrix predicted, Matrix weights):
     cdef const double* w = &ones[0]
     cdef Py_ssize_t i, j, step = min(truth.n_rows, max(64, SUMS_BATCH * 8 // max(truth.n_columns, 8)))
     cdef Rows rows = Rows(0, step, NULL)
+    cdef bint by_rows = has_long_double_rows(truth) and has_long_double_rows(predicted)
     with nogil:
         for i in range(step):
             ones[i] = 1.0
@@ -238,7 +239,10 @@ def squared_errors(Matrix truth, Matrix predicted, Matrix weights):
             if weights is not None:
                 w = weights.read(0, rows, weight_buffer)
             sums[truth.n_columns] += dot(w, ones, rows.count)
-            for j in range(truth.n_columns):
+            for i in range(rows.count if by_rows else 0):
+                a, b = double_row(truth, rows.start + i), double_row(predicted, rows.start + i)
+                add_squared_differences(a, b, w[i], &sums[0], truth.n_columns)
+            for j in range(0 if by_rows else truth.n_columns):
                 a, b = truth.read(j, rows, first), predicted.read(j, rows, second)
                 for i in range(rows.count):
                     second[i] = a[i] - b[i]
@@ -246,3 +250,19 @@ def squared_errors(Matrix truth, Matrix predicted, Matrix weights):
                 sums[j] += dot(<const double*>first, second, rows.count)
             rows = part_of(Rows(0, truth.n_rows, NULL), rows.start + step, step)
     return result
+
+
+cdef inline bint has_long_double_rows(Matrix matrix) noexcept:
+    return matrix.n_contiguous == matrix.n_columns >= 2 * STRIP and matrix.columns[0].kind == cnp.NPY_DOUBLE
+
+
+cdef inline const double* double_row(Matrix matrix, Py_ssize_t row) noexcept nogil:
+    return <const double*>(matrix.columns[0].data + row * matrix.columns[0].stride)
+
+
+cdef inline void add_squared_differences(
+    const double* a, const double* b, double weight, double* sums, Py_ssize_t count
+) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(count):
+        sums[j] += (a[j] - b[j]) * weight * (a[j] - b[j])

@@ -9,6 +9,11 @@ cdef enum:
     SMALL_WORK = 1 << 16  # products that take too little time to be worth releasing the GIL
     LONGEST_LIST = 1024
 
+cpdef enum:
+    # From this many targets and rows on, tiles beat one dot product for each target, and repay packing coef.
+    TILED_TARGETS = 4
+    TILED_ROWS = 16
+
 cdef struct Model:
     const double* coef  # one row per target
     const double* intercept
@@ -26,9 +31,10 @@ def predict_rows(
 ):
     """Fills out[start:stop], and tells whether all of it is finite."""
     cdef Model model = Model(&coef[0, 0], &intercept[0], coef.shape[1], coef.shape[0])
+    cdef RowBlocks blocks = blocks_to_convert(X)
     cdef bint finite
     with nogil:
-        finite = predict_matrix(X, Rows(start, stop - start, NULL), model, &out[start, 0])
+        finite = predict_matrix(X, blocks, Rows(start, stop - start, NULL), model, &out[start, 0])
     return finite
 
 
@@ -43,11 +49,16 @@ def predict_small(X, coef, intercept):
     shape[0], shape[1] = cnp.PyArray_DIM(array, 0), model.n_targets
     if cnp.PyArray_DIM(array, 1) != model.n_features:
         return None
-    if not 0 < cnp.PyArray_SIZE(array) <= SMALL_WORK // model.n_targets:
+    cdef bint is_tiled = model.n_targets >= TILED_TARGETS and shape[0] >= TILED_ROWS
+    if not 0 < cnp.PyArray_SIZE(array) <= (16 if is_tiled else 1) * SMALL_WORK // model.n_targets:
         return None
     result = cnp.PyArray_EMPTY(cnp.PyArray_NDIM(<cnp.ndarray>coef), shape, cnp.NPY_DOUBLE, 0)
     cdef double* out = data_of(<cnp.ndarray>result)
-    return result if predict_matrix(Matrix([X]), Rows(0, shape[0], NULL), model, out) else None
+    cdef Matrix matrix = Matrix([X])
+    cdef Rows rows = Rows(0, shape[0], NULL)
+    if is_tiled:
+        return result if RowProduct(coef, intercept).multiply(RowBlocks(matrix), rows, out) else None
+    return result if predict_matrix(matrix, blocks_to_convert(matrix), rows, model, out) else None
 
 
 def predict_row(x, coef, intercept):
@@ -128,21 +139,33 @@ cdef double predict_sequence(object x, Model model) noexcept:
     return result
 
 
-cdef bint predict_matrix(Matrix X, Rows rows, Model model, double* out) noexcept nogil:
+cdef inline RowBlocks blocks_to_convert(Matrix X):
+    """For rows of integers or booleans, which convert far faster along their memory than column by column."""
+    return RowBlocks(X) if not X.n_contiguous and X.n_columns <= BLOCK_CELLS and is_flat(X) else None
+
+
+cdef bint predict_matrix(Matrix X, RowBlocks blocks, Rows rows, Model model, double* out) noexcept nogil:
     cdef Py_ssize_t target, offset = 0, step = rows.count
     cdef Model single = model
     cdef Rows batch
     cdef double* first
-    if not (X.n_sparse or X.n_contiguous == X.n_columns):
+    cdef const double* converted = NULL
+    if blocks is not None:
+        step = blocks.height
+    elif not (X.n_sparse or X.n_contiguous == X.n_columns):
         step = COLUMN_BATCH
     elif model.n_targets > 1:
         step = COLUMN_BATCH if X.n_sparse else max(<Py_ssize_t>STREAMS, SHARED_CELLS // X.n_columns)
     while offset < rows.count:
         batch = part_of(rows, offset, step)
+        if blocks is not None:
+            converted = blocks.read(batch)
         for target in range(model.n_targets):
             single.coef, single.intercept = model.coef + target * model.n_features, model.intercept + target
             first = out + offset * model.n_targets + target
-            if X.n_sparse:
+            if converted:
+                predict_by_rows(converted, blocks.stride * sizeof(double), Rows(0, batch.count, NULL), single, first)
+            elif X.n_sparse:
                 predict_sparse(&X.sparse, batch, single, first)
             elif X.n_contiguous < X.n_columns:
                 predict_by_columns(X, batch, single, first)

@@ -109,6 +109,14 @@ cdef class Projection:
             k += LANES
 
 
+cdef inline void scale_lines(const double* lines, const double* factors, Py_ssize_t count, double* out) noexcept nogil:
+    """Multiplies each of `count` rows of ROW_BLOCK values by its factor."""
+    cdef Py_ssize_t k, i
+    for k in range(count):
+        for i in range(ROW_BLOCK // LANES):
+            store(out + k * ROW_BLOCK + i * LANES, splat(factors[k]) * load(lines + k * ROW_BLOCK + i * LANES))
+
+
 cdef void transpose_block(const double* source, Py_ssize_t width, double* target) noexcept nogil:
     """ROW_BLOCK rows of a padded width become that many rows of ROW_BLOCK."""
     cdef Py_ssize_t i, j

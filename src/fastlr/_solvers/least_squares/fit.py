@@ -1,16 +1,18 @@
 """A least-squares or ridge fit, by the routes that the planner lists."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from fastlr._core import routes
-from fastlr._core.data import Dataset
+from fastlr._core.data import Dataset, Indices
 from fastlr._core.memory import TooLargeError, refuse_huge_square
-from fastlr._core.moments.reading import factored_moments
+from fastlr._core.moments.reading import factored_moments, fast_moments, secure_features
 from fastlr._core.moments.table import MomentTable
 from fastlr._solvers import plan
 from fastlr._solvers.gate import Answer
+from fastlr._solvers.least_squares.blocked import solve_rows_in_blocks, solve_table_in_blocks
 from fastlr._solvers.least_squares.iterative import SparseSolver
 from fastlr._solvers.least_squares.levels.fit import solve_by_levels
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
@@ -38,6 +40,12 @@ def solve_least_squares(
             options = RidgeOptions(standardize, fit_intercept, n_jobs)
             if solution := _solve_on_rows(source, alpha, options, iterations, direct):
                 return solution
+        if (
+            alpha
+            and source.y.ndim == 2
+            and (solution := _ridge_in_blocks(source, alpha, standardize, fit_intercept, n_jobs))
+        ):
+            return solution
         table, factor = factored_moments(source, n_jobs)
     elif isinstance(source, MomentTable):
         table, factor = source, None
@@ -47,9 +55,27 @@ def solve_least_squares(
             if not solution.warning or source.n_features > plan.LARGEST_SPARSE_SQUARE:
                 return solution
         table, factor = source.table(), None
+    if plan.solves_in_blocks(*table.shape):
+        amounts = table.stored_penalty(alpha, standardize) if alpha else None
+        if solution := solve_table_in_blocks(table, fit_intercept, amounts, n_jobs, factor):
+            return solution
     fit = solve_normal_equations(table, fit_intercept, alpha or None, standardize, n_jobs, factor)
     attributes, warning = {} if alpha else {"rank_": fit.rank}, None if fit.passed else GATE_WARNING
     return Solution(fit.coef, fit.intercept, attributes, warning, table, f"{table.route}/{fit.route}")
+
+
+def _ridge_in_blocks(
+    data: Dataset, alpha: float, standardize: bool, fit_intercept: bool, n_jobs: int | None
+) -> Solution | None:
+    """Where the penalty makes float64 enough for many targets, their products with X are never summed again."""
+    if data.X.is_sparse or not plan.solves_in_blocks(data.n_features, data.n_targets):
+        return None
+    table = fast_moments(data, n_jobs)
+    if table.exponents is not None:
+        return None
+    if solution := solve_table_in_blocks(table, fit_intercept, table.stored_penalty(alpha, standardize), n_jobs):
+        secure_features(table, data, n_jobs)
+    return solution
 
 
 def _solve_on_rows(
@@ -71,11 +97,20 @@ def _solve_on_rows(
     if direct == routes.TABLE:
         return None
     refuse_huge_square(problem.n_rows, _ROW_GRAM_COPIES)
-    return as_solution(problem, solve_by_row_gram(problem, alpha), alpha)
+    return solve_wide(problem, alpha)
 
 
-def as_solution(problem: RidgeProblem, answer: Answer, alpha: float) -> Solution:
-    solution = problem.solution(answer.u)
+def solve_wide(problem: RidgeProblem, alpha: float, chosen: slice | Indices = slice(None)) -> Solution:
+    """On the n×n side, for the `chosen` targets."""
+    part = replace(problem, targets=problem.targets[:, chosen])
+    is_blocked = plan.solves_in_blocks(len(problem.size), part.targets.shape[1], on_rows=True)
+    if is_blocked and (solution := solve_rows_in_blocks(problem, alpha, chosen)):
+        return solution
+    return as_solution(problem, solve_by_row_gram(part, alpha), alpha, chosen)
+
+
+def as_solution(problem: RidgeProblem, answer: Answer, alpha: float, chosen: slice | Indices = slice(None)) -> Solution:
+    solution = problem.solution(answer.u, chosen)
     solution.route, solution.warning = answer.route, None if answer.passed else GATE_WARNING
     solution.attributes = {} if alpha else {"rank_": answer.rank}
     return solution

@@ -103,11 +103,11 @@ def row_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
     """A system that is accurate for penalties from damping² up. None if no column varies."""
     if not problem.size.any():
         return None
-    plain = None if routes.GRADED_BASIS in routes.forced else _plain_system(problem, damping)
+    plain = None if routes.GRADED_BASIS in routes.forced else plain_system(problem, damping)
     return plain or _graded_system(problem, damping)
 
 
-def _plain_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
+def plain_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
     unit = max(problem.size.max(), damping)
     size, penalty = problem.size / unit, (damping / unit) ** 2
     # The smallest eigenvalue is at most the mean of those that the largest column leaves.

@@ -28,7 +28,7 @@ class _Coordinates:
     offset: Floats
     basis: Floats
     filters: Floats
-    gains: Floats
+    fits: Floats
     target_shift: Floats
     target_scale: Floats
     target_offset: Floats
@@ -59,7 +59,7 @@ def _coordinates(ridge: TableRidge, band: Band, unit: float, is_sparse: bool) ->
         offset=-(rest[:p] @ basis),
         basis=basis,
         filters=band.filters,
-        gains=fitted[:, :, None] * band.filters,
+        fits=fitted,
         target_shift=shift[p:],
         target_scale=np.full(system.n_targets, 1 / unit),
         target_offset=rest[p:] / unit,
@@ -75,6 +75,8 @@ def _ordinary_rows(data: Dataset, ridge: TableRidge, band: Band, unit: float) ->
         total_weight=ridge.table.weight,
         base=float(ridge.options.fit_intercept),
         least_slack=LEAST_SLACK,
+        apart=False,
+        errors=None,
         **vars(_coordinates(ridge, band, unit, data.X.is_sparse)),
     )
     n, p = data.X.n_rows, data.X.n_columns
@@ -82,7 +84,7 @@ def _ordinary_rows(data: Dataset, ridge: TableRidge, band: Band, unit: float) ->
     sums, pivotal = zip(
         *run_pieces(kernel.sums, n, FLOP_COST * row_flops, ridge.options.n_jobs, multiple=48), strict=True
     )
-    return np.sum(sums, axis=0), np.concatenate(pivotal)
+    return np.sum(sums, axis=0)[:, :, 0], np.concatenate(pivotal)
 
 
 def _pivotal_rows(data: Dataset, ridge: TableRidge, rows: Indices, alphas: Floats, unit: float) -> Floats:

@@ -106,7 +106,7 @@ class Within:
         left = np.divide(self.table.squares, before, out=np.ones(len(before)), where=before > 0)
         factor = TableFactor(self.table, self.n_jobs)
         is_separate = not before[factor.aside].any() and max(factor.condition, 1) < WELL_CONDITIONED * left[:p].min()
-        return bool(is_separate and min(factor.closest_fit, 1) * left.min() > CLOSEST_FIT)
+        return bool(is_separate and min(factor.closest_of_all(), 1) * left.min() > CLOSEST_FIT)
 
     def _gains(self, residuals: Floats) -> Floats:
         return np.einsum("lj,lj,l->j", residuals, residuals, reciprocal(self.equations.diagonal[:, 0]))
