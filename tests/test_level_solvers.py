@@ -220,10 +220,13 @@ def test_a_target_that_the_effects_explain_is_fitted_without_a_warning():
     assert_allclose(model.predict(X), y, atol=1e-14)
 
 
-def test_a_stream_refuses_a_support_too_large_for_its_moments():
+def test_a_stream_finds_a_support_of_tens_of_thousands_of_levels():
     X, y = frame(60_000, 1, (200_000,))
-    with pytest.raises(ValueError, match="Pass the rows in memory to fit"):
-        fastlr.Ridge(positive=True).partial_fit(X, y)
+    model = fastlr.Ridge(positive=True).partial_fit(X, y)
+    residual, effects = y - model.predict(X), model.coef_[["[" in term for term in model.terms_]]
+    pulls = np.bincount(np.unique(X.select_dtypes("category").iloc[:, 0].cat.codes, return_inverse=True)[1], residual)
+    assert np.count_nonzero(effects) > 20_000
+    assert_allclose(np.maximum(pulls, 0.0), effects, atol=1e-5)
 
 
 def test_many_dependencies_get_the_least_norm_from_the_rows(rng):

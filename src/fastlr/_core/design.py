@@ -5,7 +5,7 @@ each way that X is held. Vectors are the columns of the arrays that go in and ou
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -131,9 +131,6 @@ class FloatColumns:
         products = _product(self.values.T, vectors * roots)
         products *= self.factors[:, None]
         return products
-
-    def fitted_at(self, rows: Indices, index: Indices, u: Floats) -> Floats:
-        return replace(self.take(index), root_weights=np.ones(len(self.root_weights))).times(u)[rows]
 
     def take(self, index: Indices) -> "FloatColumns":
         is_run = len(index) and (np.diff(index) == 1).all()

@@ -251,6 +251,30 @@ class GramSolver:
     def load(self, gram: _Floats, xy: _Floats, penalty: Penalty, start: _Floats) -> None: ...
     def follow(self, alphas: _Floats, max_iter: int, least_pivot: float) -> tuple[_Floats, _Indices, _Floats]: ...
 
+class TargetSolver:
+    def __init__(
+        self,
+        gram: _Floats,
+        xy: _Floats,
+        y_scales: _Floats,
+        penalty: Penalty,
+        varies: NDArray[np.bool_],
+        tol: float,
+        max_iter: int,
+        least_pivot: float,
+        token: CancellationToken,
+    ) -> None: ...
+    def solve_targets(
+        self,
+        alphas: _Floats,
+        starts: _Floats | None,
+        coefs: _Floats,
+        gaps: _Floats,
+        iterations: _Indices,
+        first: int,
+        last: int,
+    ) -> list[tuple[int, int]]: ...
+
 class ResidualSolver:
     def __init__(
         self,
@@ -258,7 +282,7 @@ class ResidualSolver:
         rows: _Indices | None,
         starts: _Indices,
         means: _Floats,
-        root_weights: _Floats,
+        root_weights: _Floats | None,
         target: _Floats,
         penalty: Penalty,
         token: CancellationToken,
@@ -278,9 +302,31 @@ def copy_columns(
     places: _Indices,
     rows: _Indices | None = None,
 ) -> None: ...
-def scale_sparse_columns(
-    values: _Floats, rows: NDArray[Any], starts: NDArray[Any], root_weights: _Floats, factors: _Floats
-) -> _Floats: ...
+
+class PackedColumns:
+    arrays: tuple[_Floats, _Indices, _Indices]
+    n_rows: int
+    n_columns: int
+    entries: int
+    def subtract_from(self, out: _Floats, coefs: _Floats, columns: _Indices | None = None) -> None: ...
+    def transposed(self) -> PackedColumns: ...
+    def gram_rows(
+        self, transposed: PackedColumns, means: _Floats, places: _Indices, out: _Floats, first: int, last: int
+    ) -> None: ...
+    def dense_columns(self, means: _Floats, places: _Indices) -> _Floats: ...
+
+def pack_columns(
+    values: _Floats,
+    rows: NDArray[Any],
+    starts: NDArray[Any],
+    columns: _Indices,
+    row_factors: _Floats,
+    column_factors: _Floats,
+    row_places: _Indices | None = None,
+) -> PackedColumns: ...
+def pack_symmetric(
+    triangles: list[tuple[_Indices, _Indices, _Floats]], places: _Indices, scale: _Floats
+) -> PackedColumns: ...
 
 # descent/
 

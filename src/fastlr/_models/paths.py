@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fastlr._core.data import Dataset, Floats
 from fastlr._core.levels.encoding import Encoding
 from fastlr._core.levels.reading import level_moments
@@ -17,7 +15,7 @@ from fastlr._inputs.penalty import Eps, PenaltyFactor, as_lasso_options, for_ter
 from fastlr._interop.errors import warn_unconverged
 from fastlr._models.keywords import with_path_keywords
 from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
-from fastlr._solvers.plan import sums_levels
+from fastlr._solvers.plan import is_wide
 from fastlr._solvers.sources import Source
 
 
@@ -165,16 +163,16 @@ def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> t
         assert data.X.coding
         weights = data.X.level_weights(data.weights)
         encoding = Encoding(data.X.coding, weights, data.X.coding.terms(weights > 0))
-        is_summed = sums_levels(data.X.n_rows, data.X.numeric.n_columns, len(weights), is_lasso=True)
+        is_summed = not is_wide(data.X.n_rows, data.X.numeric.n_columns)
         source = level_moments(data, parameters.n_jobs) if is_summed else encoding.dataset(data)
         parameters, names = for_terms(parameters, encoding), None
         terms = encoding.coding.names_of(encoding.terms)
     options = as_lasso_options(parameters, parameters.l1_ratio, source.n_features, names)
     grid, paths, scale = solve_paths(source, parameters.alphas, parameters.eps, options)
-    if warning := convergence_warning((path.relative_gaps for path in paths), options):
+    if warning := convergence_warning([paths.relative_gaps], options):
         warn_unconverged(warning)
-    gaps = paths[0].gaps if len(paths) == 1 else np.array([path.gaps for path in paths])
-    result = grid, paths[0].coef.T if data.y.ndim == 1 else np.array([path.coef.T for path in paths]), gaps
+    coefs, gaps = paths.coef.transpose(0, 2, 1), paths.gaps
+    result = grid, coefs[0] if data.y.ndim == 1 else coefs, gaps[0] if len(gaps) == 1 else gaps
     if scale is not None or terms:
         result = _StandardisedPath(result)
         result.scale_, result.terms_ = scale, terms

@@ -5,6 +5,8 @@ What happens after that depends on the numbers: an answer that fails the gate go
 
 from math import inf, log
 
+import numpy as np
+
 from fastlr._core import routes
 from fastlr._core.data import MANY_TARGETS, Dataset, Features
 from fastlr._core.levels.moments import LevelMoments
@@ -21,8 +23,6 @@ _LARGEST_DENSE_LASSO_TABLE = 2_048
 _LARGEST_SPARSE_LASSO_TABLE = 512
 # Beyond this many terms, the moments of factors are solved as they stand, and not as a table.
 _LARGEST_LEVEL_TABLE = 512
-# Beyond this many, a lasso's working set may outgrow a Gram matrix, and needs the rows.
-_LARGEST_LEVEL_LASSO = 8_192
 # Sparse X with fewer entries is not worth searching for one-hot columns.
 _FEWEST_ONE_HOT = 10_000
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
@@ -79,11 +79,6 @@ def seeks_one_hot(X: Features) -> bool:
     return bool(X.blocks[0].nnz >= _FEWEST_ONE_HOT)
 
 
-def sums_levels(n_rows: int, n_numeric: int, n_levels: int, is_lasso: bool) -> bool:
-    """Whether rows with factors are reduced to their moments. Otherwise they are read as a sparse matrix."""
-    return not (is_wide(n_rows, n_numeric) or (is_lasso and n_numeric + n_levels > _LARGEST_LEVEL_LASSO))
-
-
 def levels_have_table(n_terms: int, n_numeric: int) -> bool:
     is_forced = not routes.forced.isdisjoint([*_ON_LEVELS, routes.WORKING_SET])
     return n_terms <= max(_LARGEST_LEVEL_TABLE, 2 * n_numeric) and not is_forced
@@ -92,12 +87,6 @@ def levels_have_table(n_terms: int, n_numeric: int) -> bool:
 def most_dependencies(moments: LevelMoments) -> float:
     """Each takes a solve of its own, while iteration on the rows finds the least norm without knowing them."""
     return 16 + len(moments.pairs) if moments.has_rows and moments.n_features > LARGEST_SPARSE_SQUARE else inf
-
-
-def largest_level_support(moments: LevelMoments) -> float:
-    """A lasso's work on a Gram matrix grows with the cube of its support, and descent's with the rows' entries."""
-    entries = moments.n_rows * (moments.numeric.n_features + len(moments.pairs))
-    return min(max((3_000 * entries) ** (1 / 3), 512) if moments.has_rows else inf, _LARGEST_LEVEL_LASSO)
 
 
 def level_folds_have_tables(n_rows: int, n_terms: int, is_lasso: bool) -> bool:
@@ -139,6 +128,36 @@ def lasso_has_table(X: Features) -> bool:
         is_narrow = X.n_columns <= _LARGEST_DENSE_LASSO_TABLE or X.n_rows > 4 * X.n_columns
     usual = routes.ACTIVE_SET if is_narrow and has_table(X) else routes.WORKING_SET
     return choose(usual, routes.ACTIVE_SET, routes.WORKING_SET, routes.COORDINATE_DESCENT) == routes.ACTIVE_SET
+
+
+def columns_share_gram(X: Features, n_targets: int, n_alphas: int) -> bool:
+    """Whether a lasso that has no table should form the whole Gram matrix once, instead of many working sets."""
+    if n_targets * n_alphas == 1 or X.n_columns > _LARGEST_DENSE_LASSO_TABLE:
+        return False
+    if not X.is_sparse:
+        cells = X.n_rows * X.n_columns
+        return _repays_gram(X.n_columns, cells * X.n_columns / 8, cells * (4 + n_alphas / 4), n_targets, n_alphas)
+    lengths = np.bincount(X.blocks[0].indices).astype(np.float64)  # Of the rows, since X is in CSC form.
+    saved = _saved_by_gram(min(X.n_rows, X.n_columns), X.blocks[0].nnz, n_alphas)
+    return _repays_gram(X.n_columns, 2 * (lengths * (lengths + 10)).sum(), saved, n_targets, n_alphas)
+
+
+def levels_share_gram(n_terms: int, entries: int, n_targets: int, n_alphas: int) -> bool:
+    """The same for factors, whose sparse Gram matrix has so many entries."""
+    if n_targets * n_alphas == 1 or n_terms > _LARGEST_DENSE_LASSO_TABLE:
+        return False
+    return _repays_gram(n_terms, 0.0, _saved_by_gram(n_terms, entries, n_alphas), n_targets, n_alphas)
+
+
+def _saved_by_gram(rank: int, entries: int, n_alphas: int) -> float:
+    """For one target, in cycles: descent on sparse entries, less the work on a dense factor."""
+    return entries * (20 + 10 * n_alphas) - rank**3 * n_alphas / 2_500
+
+
+def _repays_gram(n_columns: int, forming: float, saved: float, n_targets: int, n_alphas: int) -> bool:
+    choosing = 6e5 * (1 + n_alphas / 4)  # what a target's working sets cost in Python
+    is_cheaper = forming + 10 * n_columns**2 < n_targets * (saved + choosing)
+    return is_cheaper and routes.forced.isdisjoint([routes.WORKING_SET, routes.COORDINATE_DESCENT])
 
 
 def full_batch(n_rows: int, n_columns: int, cells: int, epochs: int) -> str:

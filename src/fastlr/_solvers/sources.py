@@ -2,10 +2,11 @@
 
 from dataclasses import replace
 
-from fastlr._core.data import Dataset
+from fastlr._core.data import Dataset, Indices
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.one_hot import as_factors
 from fastlr._core.levels.reading import level_moments
+from fastlr._core.levels.rows import MixedData
 from fastlr._core.moments.kept_rows import copy_of
 from fastlr._core.moments.table import MomentTable
 from fastlr._solvers import plan
@@ -14,13 +15,16 @@ from fastlr._solvers.solution import Solution
 Source = Dataset | MomentTable | LevelMoments
 
 
-def one_hot_moments(data: Dataset, is_lasso: bool, n_jobs: int | None) -> LevelMoments | None:
-    """The moments of sparse X as those of factors, if its columns are mostly their dummies."""
-    if not (plan.seeks_one_hot(data.X) and plan.sums_levels(data.n_rows, 0, data.n_features, is_lasso)):
-        return None
-    if not (found := as_factors(data)) or plan.is_wide(data.n_rows, found[0].X.numeric.n_columns):
-        return None
-    return replace(level_moments(found[0], n_jobs, found[1]), has_rows=True)
+def one_hot_factors(data: Dataset) -> tuple[MixedData, Indices] | None:
+    """Sparse X as factors, with each column's slot, if its columns are mostly their dummies."""
+    found = as_factors(data) if plan.seeks_one_hot(data.X) else None
+    return None if not found or plan.is_wide(data.n_rows, found[0].X.numeric.n_columns) else found
+
+
+def one_hot_moments(data: Dataset, n_jobs: int | None) -> LevelMoments | None:
+    """The moments of those factors."""
+    found = one_hot_factors(data)
+    return replace(level_moments(found[0], n_jobs, found[1]), has_rows=True) if found else None
 
 
 def keeping_rows(solution: Solution, data: Dataset) -> Solution:

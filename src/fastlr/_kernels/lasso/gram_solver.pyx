@@ -10,7 +10,10 @@ and Turlach, "A new approach to variable selection in least squares problems" (2
 cdef enum:
     MOST_IDLE_ROUNDS = 3  # rounds without a lower objective, after which only rounding is left to chase
     FACTOR_SPEED = 4  # how much faster factoring does its arithmetic than a sweep, which waits for memory
+    MOST_STAGES = 16  # of the approach from a cold start
+    FEW_VIOLATORS = 8  # which may as well enter at once
 
+cdef double STAGE_RATIO = 0.72  # of the violation that a column needs to enter, from one stage to the next
 # Every round lowers the objective, so a rise of more than its rounding shows that the factor has lost its digits.
 cdef double VISIBLE_RISE = 1e-9
 
@@ -21,6 +24,7 @@ cdef class GramSolver:
     cdef CancellationToken token
     cdef ActiveFactor factor
     cdef Penalty penalty
+    cdef Arena arena
     cdef object owners
     cdef Py_ssize_t size, stride
     cdef const double* gram
@@ -32,41 +36,54 @@ cdef class GramSolver:
     cdef Term* terms
     cdef double* solved  # L⁻¹·imbalance
     cdef double* step
-    cdef Py_ssize_t[::1] members  # the factor's columns, in its order
-    cdef unsigned char[::1] is_member
+    cdef Py_ssize_t* members  # the factor's columns, in its order
+    cdef unsigned char* is_member
     cdef double factored_alpha, rounding
     cdef bint has_l2, has_failed
+    cdef bint is_measured  # whether the gradient was formed from the coefficients as they stand
 
     def __init__(self, CancellationToken token):
         self.token = token
         self.factor = ActiveFactor()
-        self.members = np.empty(0, np.intp)
 
     def load(self, const double[:, ::1] gram, const double[::1] xy, Penalty penalty, const double[::1] start):
         """Sets the problem and the starting point. `gram` may be larger than the problem."""
+        self.lay_out(gram, penalty)
+        self.owners, self.xy = (gram, xy), &xy[0]
+        with nogil:
+            memcpy(self.coef, &start[0], self.size * sizeof(double))
+            penalty.write_terms(self.factored_alpha, self.terms)
+            self.drop_held()
+            self.compute_gradient()
+
+    cdef int lay_out(self, const double[:, ::1] gram, Penalty penalty) except -1:
         cdef Py_ssize_t j, size = penalty.size
         arena = new_arena()
-        cdef Py_ssize_t[::1] members = np.empty(size + 1, np.intp)
-        self.owners = gram, xy, arena
-        self.gram, self.stride, self.xy = &gram[0, 0], gram.shape[1], &xy[0]
+        cdef Py_ssize_t* members = <Py_ssize_t*>arena.empty(size + 1, sizeof(Py_ssize_t))
+        self.owners, self.gram, self.stride = gram, &gram[0, 0], gram.shape[1]
         self.coef, self.gradient = arena.doubles(size), arena.doubles(size)
         self.forecast, self.earlier = arena.doubles(size), arena.doubles(size)
         self.terms = <Term*>arena.empty(size, sizeof(Term))
         self.solved, self.step = arena.doubles(size + 1), arena.doubles(size + 1)
         self.penalty, self.size = penalty, size
         self.factor.reserve(size)
-        self.is_member = np.zeros(size, np.uint8)
+        self.is_member = <unsigned char*>arena.zeros(size, 1)
         for j in range(self.factor.size):
             members[j] = self.members[j]
             self.is_member[members[j]] = True
-        self.members = members
-        with nogil:
-            for j in range(size):
-                self.coef[j] = start[j]
-                self.has_l2 |= penalty.l2_rates[j] != 0
-            penalty.write_terms(self.factored_alpha, self.terms)
-            self.drop_held()
-            self.compute_gradient()
+        self.members, self.arena = members, arena
+        for j in range(size):
+            self.has_l2 |= penalty.l2_rates[j] != 0
+        return 0
+
+    cdef void begin(self, const double* xy, const double* start) noexcept nogil:
+        """Turns to another target, from the point within its bounds that is nearest to `start`, or to zero."""
+        cdef Py_ssize_t j
+        self.forget_factor()
+        self.xy = xy
+        for j in range(self.size):
+            self.coef[j] = clipped(self.penalty.term(j, 0.0), start[j] if start else 0.0)
+        self.compute_gradient()
 
     def follow(self, const double[::1] alphas, Py_ssize_t max_iter, double least_pivot):
         """Solves for each alpha in turn, from the one before, and stops after one that float64 cannot handle.
@@ -80,17 +97,22 @@ cdef class GramSolver:
         cdef double[::1] pivots = results[2]
         with nogil:
             for a in range(count):
-                self.set_alpha(alphas[a])
-                if a >= 2 and alphas[a - 2] > alphas[a - 1]:
-                    self.extrapolate((alphas[a - 1] - alphas[a]) / (alphas[a - 2] - alphas[a - 1]))
-                else:
-                    self.extrapolate(0.0)
-                iterations[a] = self.solve(max_iter)
-                pivots[a] = 0.0 if self.has_failed else self.smallest_pivot()
+                iterations[a] = self.solve_next(&alphas[0], a, max_iter)
+                pivots[a] = self.smallest_pivot()
                 memcpy(&coefs[a, 0], self.coef, self.size * sizeof(double))
                 if pivots[a] < least_pivot:
                     break
         return [values[:a + 1] for values in results]
+
+    cdef Py_ssize_t solve_next(self, const double* alphas, Py_ssize_t a, Py_ssize_t max_iter) except -1 nogil:
+        """For alphas[a], once those before it are solved."""
+        cdef Py_ssize_t sweeps = self.approach(alphas[0], max_iter - 1) if a == 0 and not self.factor.size else 0
+        self.set_alpha(alphas[a])
+        if a >= 2 and alphas[a - 2] > alphas[a - 1]:
+            self.extrapolate((alphas[a - 1] - alphas[a]) / (alphas[a - 2] - alphas[a - 1]))
+        else:
+            self.extrapolate(0.0)
+        return sweeps + self.solve(max_iter - sweeps)
 
     cdef void set_alpha(self, double alpha) noexcept nogil:
         self.penalty.write_terms(alpha, self.terms)
@@ -129,6 +151,31 @@ cdef class GramSolver:
 
     # Coordinate descent
 
+    cdef Py_ssize_t approach(self, double alpha, Py_ssize_t most_sweeps) except -1 nogil:
+        """From a cold start, lets the columns in by degrees, the strongest first. Returns the sweeps taken.
+
+        All at once, many would enter only because they resemble a stronger one, and each is costly to drop.
+        """
+        cdef Py_ssize_t j, sweeps = 0, waiting = 0, support = 0
+        cdef double excess, level = 0.0
+        self.set_alpha(alpha)
+        for j in range(self.size):
+            excess = violation(self.terms[j], self.gradient[j], 0.0) if self.coef[j] == 0 else 0.0
+            level, waiting, support = max(level, excess), waiting + (excess > 0), support + (self.coef[j] != 0)
+        if waiting <= FEW_VIOLATORS + support or level <= 2 * gradient_rounding(self.coef, self.size):
+            return 0
+        while waiting and sweeps < min(most_sweeps, <Py_ssize_t>MOST_STAGES):
+            level, waiting = level * STAGE_RATIO, 0
+            for j in range(self.size):
+                excess = violation(self.terms[j], self.gradient[j], 0.0)
+                if self.coef[j] != 0 or excess > level:
+                    self.update(j)
+                else:
+                    waiting += excess > 0
+            sweeps += 1
+            self.token.check(<double>self.size * self.size)
+        return sweeps
+
     cdef inline double update(self, Py_ssize_t j) noexcept nogil:
         """Minimises over one coefficient. Returns the change in its own gradient, penalty included."""
         cdef const double* row = self.gram + j * self.stride
@@ -136,7 +183,7 @@ cdef class GramSolver:
         if row[j] == 0 or updated == self.coef[j]:
             return 0.0
         cdef double change = updated - self.coef[j]
-        self.coef[j] = updated
+        self.coef[j], self.is_measured = updated, False
         axpy(-change, row, self.gradient, self.size)
         return fabs(change) * (row[j] + self.terms[j].l2)
 
@@ -219,6 +266,7 @@ cdef class GramSolver:
             if count == TILE or j == self.size - 1:
                 add_lines(lines, factors, count, self.gradient, self.size)
                 count = 0
+        self.is_measured = True
 
     cdef void refresh_gradient(self) noexcept nogil:
         """After a whole Newton step the members' gradients are known, which saves reading their rows."""
@@ -231,6 +279,7 @@ cdef class GramSolver:
         if 2 * self.factor.size <= self.size:
             self.compute_gradient()
             return
+        self.is_measured = False
         for j in range(self.size):
             if self.is_member[j]:
                 self.gradient[j] = penalty_slope(self.terms[j], self.coef[j])
@@ -383,11 +432,12 @@ cdef class GramSolver:
         return 0
 
     cdef double smallest_pivot(self) noexcept nogil:
+        """Zero after a solve that failed."""
         cdef double largest = 1.0
         cdef Py_ssize_t i
         for i in range(self.factor.size):
             largest = max(largest, self.factor.reciprocals[i])
-        return 1 / (largest * largest)
+        return 0.0 if self.has_failed else 1 / (largest * largest)
 
 
 cdef inline double cube(double value) noexcept nogil:

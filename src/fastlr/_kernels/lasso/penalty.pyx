@@ -118,16 +118,48 @@ cdef inline bint is_barely_held(Term term, double coef, double gradient, double 
 
 @cython.final
 cdef class Penalty:
-    """Each coefficient's penalty per unit of alpha. It never changes, so threads can share it."""
+    """Each coefficient's penalty per unit of alpha. Only `rescale` changes it, so threads can share it."""
 
     cdef readonly Py_ssize_t size
     cdef const double[::1] l1_rates, l2_rates
     cdef const double[:, ::1] bounds  # the lower and the upper ones, or None
     cdef bint is_bounded
+    cdef double weakest  # of the L1 rates
 
     def __init__(self, const double[::1] l1_rates, const double[::1] l2_rates, const double[:, ::1] bounds):
+        cdef Py_ssize_t j
         self.l1_rates, self.l2_rates, self.bounds, self.is_bounded = l1_rates, l2_rates, bounds, bounds is not None
-        self.size = l1_rates.shape[0]
+        self.size, self.weakest = l1_rates.shape[0], INFINITY
+        for j in range(self.size):
+            self.weakest = min(self.weakest, l1_rates[j])
+
+    cdef Penalty copy(self):
+        """One that owns what `rescale` writes."""
+        return Penalty(np.zeros(self.size), self.l2_rates, np.empty((2, self.size)) if self.is_bounded else None)
+
+    cdef void rescale(self, Penalty original, double y_scale) noexcept nogil:
+        """Makes a copy the penalty of a target that is `y_scale` times as large as the original's."""
+        cdef double* rates = <double*>&self.l1_rates[0]
+        cdef double bound
+        cdef Py_ssize_t j, side
+        for j in range(self.size):
+            rates[j] = min(original.l1_rates[j] / y_scale, 1e300)
+        self.weakest = original.weakest / y_scale
+        for side in range(2 if self.is_bounded else 0):
+            for j in range(self.size):
+                bound = original.bounds[side, j]
+                # One that underflowed to zero would admit zero.
+                (<double*>&self.bounds[side, j])[0] = bound and copysign(max(fabs(bound) / y_scale, 1e-300), bound)
+
+    cdef void scale_back(self, Penalty original, double y_scale, const double* coef, double* out) noexcept nogil:
+        """out = coef·y_scale, and exactly on the original's bounds where `coef` is on these."""
+        cdef Py_ssize_t j, side
+        for j in range(self.size):
+            out[j] = coef[j] * y_scale
+        for side in range(2 if self.is_bounded else 0):
+            for j in range(self.size):
+                if coef[j] == self.bounds[side, j]:
+                    out[j] = original.bounds[side, j]
 
     cdef inline Term term(self, Py_ssize_t j, double alpha) noexcept nogil:
         cdef Term term = Term(strength(alpha, self.l1_rates[j]), strength(alpha, self.l2_rates[j]), -INFINITY, INFINITY)
@@ -167,31 +199,42 @@ cdef class Penalty:
         const double[:, ::1] gradients,
         const unsigned char[::1] varies,
     ):
-        """For each solution, given as for `gaps`, whether a gap in float64 proves nothing about it.
+        """`doubt` for each solution, given as for `gaps`."""
+        doubts = np.zeros(alphas.shape[0], bool)
+        cdef unsigned char[::1] result = doubts.view(np.uint8)
+        cdef double[::1] coef = np.zeros(self.size)
+        cdef Py_ssize_t a, k
+        with nogil:
+            for a in range(alphas.shape[0]):
+                for k in range(columns.shape[0]):
+                    coef[columns[k]] = coefs[a, k]
+                result[a] = self.doubt(alphas[a], &coefs[a, 0], coefs.shape[1], &coef[0], &gradients[a, 0], &varies[0])
+        return doubts
+
+    cdef bint doubt(
+        self, double alpha, const double* values, Py_ssize_t count, const double* coef, const double* gradient,
+        const unsigned char* varies,
+    ) noexcept nogil:
+        """Whether a gap in float64 proves nothing about `coef`, whose non-zero entries are among the `values`.
 
         That is so if its coefficients cancel, or if a column with next to no penalty is held by no more than
         rounding: where that column is nearly dependent on the others, it may have much to give.
         """
-        doubts = np.zeros(alphas.shape[0], bool)
-        cdef unsigned char[::1] result = doubts.view(np.uint8)
-        cdef double[::1] coef = np.zeros(self.size)
-        cdef Py_ssize_t a, j, support
-        cdef double error, weakest = INFINITY
+        cdef Py_ssize_t j, support = 0
         cdef Term term
-        with nogil:
-            for j in range(self.size):
-                weakest = min(weakest, self.l1_rates[j])
-            for a in range(alphas.shape[0]):
-                error, support = ALLOWANCE * gradient_rounding(&coefs[a, 0], coefs.shape[1]), 0
-                for j in range(columns.shape[0]):
-                    coef[columns[j]] = coefs[a, j]
-                    support += fabs(coefs[a, j]) > BARELY_IN * error
-                for j in range(self.size if alphas[a] * weakest < WEAK_L1 and support <= MOST_DOUBTED else 0):
-                    term = self.term(j, alphas[a])
-                    if term.l1 < WEAK_L1 and term.l2 < WEAK_L2 and varies[j]:
-                        result[a] |= is_barely_held(term, coef[j], gradients[a, j], error)
-                result[a] |= is_beyond_float64(&coefs[a, 0], coefs.shape[1])
-        return doubts
+        if is_beyond_float64(values, count):
+            return True
+        if not alpha * self.weakest < WEAK_L1:
+            return False
+        cdef double error = ALLOWANCE * gradient_rounding(values, count)
+        for j in range(count):
+            support += fabs(values[j]) > BARELY_IN * error
+        for j in range(self.size if support <= MOST_DOUBTED else 0):
+            term = self.term(j, alpha)
+            if term.l1 < WEAK_L1 and term.l2 < WEAK_L2 and varies[j]:
+                if is_barely_held(term, coef[j], gradient[j], error):
+                    return True
+        return False
 
     def excess(self, const double[::1] alphas, const double[:, ::1] gradients):
         """For each column, the largest `violation` at any of the alphas."""

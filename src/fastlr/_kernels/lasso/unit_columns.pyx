@@ -27,18 +27,3 @@ def copy_columns(
             values = matrix.read(j, chosen, target)
             for i in range(n_rows):
                 target[i] = (values[i] - shift - remainder) * roots[i] * factor
-
-
-def scale_sparse_columns(
-    const double[::1] values, const sparse_index[::1] rows, const sparse_index[::1] starts,
-    const double[::1] root_weights, const double[::1] factors,
-):
-    """The entries of a CSC matrix, times the root weights of their rows and the factors of their columns."""
-    result = np.empty(values.shape[0])
-    cdef double[::1] out = result
-    cdef Py_ssize_t j, entry
-    with nogil:
-        for j in range(factors.shape[0]):
-            for entry in range(starts[j], starts[j + 1]):
-                out[entry] = values[entry] * root_weights[rows[entry]] * factors[j]
-    return result

@@ -9,6 +9,7 @@ from fastlr._core.data import Floats, Indices
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.exact import solve_exactly
 from fastlr._solvers.lasso.problem import Problem, Solved
+from fastlr._solvers.lasso.table_route import AllColumns
 
 # Rounds that find no new column and do not halve the gap, after which more of them will not help.
 _PATIENCE = 3
@@ -34,7 +35,8 @@ def _in_float64(
     """Goes on from alphas[done]. Returns where it stopped, and the solution there if that failed the gate."""
     tol, max_iter = problem.options.tol, problem.options.max_iter
     support = np.zeros(0, np.intp) if start is None else np.flatnonzero(start)
-    part = problem.design.subproblem(problem, support, token)
+    design = problem.design
+    part = AllColumns(problem, token) if design.scales.gram.size else design.subproblem(problem, support, token)
     if start is None or not len(support):
         coefs, gradients = np.zeros((1, len(part.columns))), problem.xy[None]
     else:

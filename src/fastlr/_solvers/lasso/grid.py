@@ -7,22 +7,23 @@ import numpy as np
 from fastlr._core.data import Floats
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.driver import follow_path
-from fastlr._solvers.lasso.problem import Mask, Problem
+from fastlr._solvers.lasso.problem import Mask, Problem, Scaling
 
 _USUAL_EPS = 1e-3
 _NEGLIGIBLE_L2 = 1e-2  # on a unit column, where it shrinks the coefficient by 1%
 _LARGEST = np.finfo(np.float64).max
 
 
-def alpha_grid(problems: list[Problem], alphas: Any, eps: float | None) -> Floats:
+def alpha_grid(scaling: Scaling, alphas: Any, eps: float | None) -> Floats:
     """The user's alphas, or a count of them down from the least that gives zeros; in decreasing order."""
     if np.ndim(alphas):
         return np.ascontiguousarray(np.sort(np.asarray(alphas, dtype=np.float64))[::-1])
-    if problems[0].options.l1_ratio == 0:
+    if scaling.options.l1_ratio == 0:
         raise ValueError(
             "With l1_ratio=0 no alpha sets every coefficient to zero, so an automatic grid has no start. "
             "Pass an array of alphas, or use RidgeCV."
         )
+    problems = (Problem(scaling.design, target, scaling.options) for target in _leading_targets(scaling))
     tops, bottoms = zip(*(_span(problem, eps) for problem in problems), strict=True)
     top = max(tops)
     if top == 0:
@@ -31,6 +32,17 @@ def alpha_grid(problems: list[Problem], alphas: Any, eps: float | None) -> Float
     grid: Floats = np.exp(np.linspace(np.log(top), np.log(bottom), alphas))
     grid[0] = top
     return grid
+
+
+def _leading_targets(scaling: Scaling) -> list[int]:
+    """Those whose path may start highest. To tell that, unpenalised columns or bounds that exclude zero need a fit."""
+    scales, varies = scaling.design.scales, scaling.design.varies
+    if len(scales.xy) == 1 or scaling.rest is not None or not varies.any() or not scaling.l1_rates[varies].all():
+        return list(range(len(scales.xy)))
+    pulls, rates = scaling.entry_thresholds(scales.xy, varies)
+    with np.errstate(over="ignore"):
+        tops = (pulls / rates).max(axis=1) * scales.y_scale
+    return [int(tops.argmax())]
 
 
 def _span(problem: Problem, eps: float | None) -> tuple[float, float]:

@@ -1,24 +1,23 @@
-"""The route for factors with many levels: a working set whose Gram matrix comes from their sparse moments."""
-
-from typing import Any
+"""The route for factors with many levels: a working set on the sparse Gram matrix that their moments give."""
 
 import numpy as np
 
 from fastlr._core.data import Floats, Indices
 from fastlr._core.levels.moments import LevelMoments
-from fastlr._core.levels.pairs import lower_triangle
 from fastlr._core.levels.rows import places_of
 from fastlr._core.linalg import reciprocal
-from fastlr._core.memory import TooLargeError, refuse_dense_levels
+from fastlr._core.memory import refuse_dense_levels
 from fastlr._core.moments.table import MomentTable, Scaled
-from fastlr._kernels import CancellationToken
+from fastlr._kernels import CancellationToken, Penalty, ResidualSolver, pack_columns, pack_symmetric
+from fastlr._solvers import plan
 from fastlr._solvers.lasso.problem import Problem
-from fastlr._solvers.lasso.working_set import GramSet
-from fastlr._solvers.plan import largest_level_support
+from fastlr._solvers.lasso.working_set import WorkingSet
+
+_ALWAYS_GRAM = 640
 
 
 class LevelDesign:
-    """The Gram matrix of the terms at unit norm is `products` + Σ sign·v·vᵀ over its `corrections`."""
+    """The Gram matrix of the terms at unit norm is `products` − means·meansᵀ."""
 
     def __init__(self, moments: LevelMoments, fit_intercept: bool) -> None:
         numeric, terms, p, ones = moments.numeric, moments.terms, moments.numeric.n_features, moments.ones
@@ -29,9 +28,10 @@ class LevelDesign:
         inverse, y_inverse = reciprocal(scale), reciprocal(y_scale)
         stored = np.append(units.feature(inverse[:p]), inverse[p:])[terms] / total**0.5
 
-        sums, self.products = moments.sums[:, 0], _scaled_products(moments, stored)
-        offsets = (mean * inverse)[terms]
-        self.corrections = [(-1.0, offsets * (terms >= p))] + [(1.0, offsets)] * (not fit_intercept)
+        sums, offsets = moments.sums[:, 0], (mean * inverse)[terms]
+        places = places_of(terms, moments.n_slots)
+        self.products = pack_symmetric(_triangles(moments, fit_intercept), places, stored)
+        self.means = offsets * (terms >= p) * fit_intercept
 
         xy = (
             np.vstack([numeric.cross, sums[:, p:ones]])[terms].T
@@ -42,60 +42,66 @@ class LevelDesign:
         self.scales = Scaled(
             np.empty((0, 0)), np.ascontiguousarray(xy), mean[terms], y_mean, scale[terms], y_scale, std[terms]
         )
-        self.varies, self.cost = scale[terms] > 0, 300.0 * self.products.nnz
+        self.varies, self.cost = scale[terms] > 0, 300.0 * self.products.entries
 
-    def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> "LevelSet":
-        return LevelSet(self, problem, columns, token)
+    def share_gram(self, n_targets: int, n_alphas: int) -> None:
+        p = len(self.varies)
+        if not self.scales.gram.size and plan.levels_share_gram(p, self.products.entries, n_targets, n_alphas):
+            self.scales.gram = self.products.dense_columns(self.means, np.arange(p))
+
+    def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> WorkingSet:
+        return WorkingSet(LevelPack(self, problem.xy), problem, columns, token)
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         return columns, self.moments.table(self.moments.terms[columns])
 
 
-def _scaled_products(moments: LevelMoments, scale: Floats) -> Any:
-    """The terms' cross-products as a sparse matrix, with the numeric columns centred and the levels not."""
-    from scipy import sparse
-
-    p, sums, lower = moments.numeric.n_features, moments.sums[:, 0], lower_triangle(moments.pairs).tocoo()
-    levels, beside = np.arange(p, moments.n_slots), np.vstack([np.tril(moments.numeric.gram), sums[:, :p]])
-    rows = np.concatenate([np.arange(len(beside)).repeat(p), levels, lower.row + p])
-    columns = np.concatenate([np.tile(np.arange(p), len(beside)), levels, lower.col + p])
-    values = np.concatenate([beside.ravel(), sums[:, moments.ones], lower.data])
-    places = places_of(moments.terms, moments.n_slots).astype(np.int32)
-    rows, columns = places[rows], places[columns]
-    is_kept = (rows >= 0) & (columns >= 0) & (values != 0)
-    rows, columns = rows[is_kept], columns[is_kept]
-    values, is_off = values[is_kept] * scale[rows] * scale[columns], rows != columns
-    both = np.append(rows, columns[is_off]), np.append(columns, rows[is_off])
-    matrix = sparse.coo_array((np.append(values, values[is_off]), both), shape=(len(scale),) * 2)
-    matrix.has_canonical_format = True  # No cell stands twice, and nothing here needs them sorted.
-    return matrix.tocsr()
+def _triangles(moments: LevelMoments, fit_intercept: bool) -> list[tuple[Indices, Indices, Floats]]:
+    """The slots' stored cross-products, on and below the diagonal. Only numeric columns are ever centred in them."""
+    numeric, sums = moments.numeric.stored, moments.sums[:, 0]
+    p, weights = numeric.n_features, sums[:, moments.ones]
+    levels, beside = np.arange(p, moments.n_slots), np.vstack([numeric.gram, sums[:, :p]])
+    if not fit_intercept:
+        beside += np.outer(np.append(numeric.mean[:p] * numeric.weight, weights), numeric.mean[:p])
+    beside[:p] = np.tril(beside[:p])
+    return [
+        (np.arange(len(beside)).repeat(p), np.tile(np.arange(p), len(beside)), beside.ravel()),
+        (levels, levels, weights),
+        *((pairs.rows + p, np.add(pairs.columns, p, dtype=np.intp), pairs.totals[:, 0]) for pairs in moments.pairs),
+    ]
 
 
-class LevelSet(GramSet):
-    def __init__(self, design: LevelDesign, problem: Problem, columns: Indices, token: CancellationToken) -> None:
-        super().__init__(problem, columns, token)
-        self.design = design
+class LevelPack:
+    """`block` is the working set's own rows and columns of the design's products."""
 
-    def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
-        start, violators = super().focus(alphas, coefs, gradients, ahead)
-        if violators > (limit := largest_level_support(self.design.moments)):
-            raise TooLargeError(
-                f"About {violators:,} levels would get a coefficient, and from moments alone the limit is "
-                f"{limit:,.0f}. Pass the rows in memory to fit, or raise the L1 penalty."
-            )
-        return start, violators
+    def __init__(self, design: LevelDesign, xy: Floats) -> None:
+        self.design, self.xy = design, xy
+
+    @property
+    def epoch_cost(self) -> float:
+        return self.block.entries / 2
+
+    @property
+    def gram_cost(self) -> float:
+        return self.block.entries
+
+    def suits_gram(self) -> bool:
+        return len(self.columns) <= _ALWAYS_GRAM
+
+    def assign(self, columns: Indices, changed: Indices) -> None:
+        places = places_of(columns, len(self.xy))
+        is_held = (places >= 0).astype(np.float64)
+        self.columns, self.means = columns, self.design.means[columns]
+        self.block = pack_columns(*self.design.products.arrays, columns, is_held, is_held, places)
 
     def gram_rows(self, places: Indices) -> Floats:
         refuse_dense_levels(len(self.columns), 8)
-        chosen = self.columns[places]
-        rows: Floats = self.design.products[chosen][:, self.columns].toarray(order="C")
-        for sign, vector in self.design.corrections:
-            rows += np.outer(sign * vector[chosen], vector[self.columns])
-        return rows
+        return self.block.dense_columns(self.means, places)
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
-        xy, columns = self.problem.xy, self.columns
-        gradients = np.subtract(xy, (self.design.products[columns].T @ coefs.T).T, order="C")
-        for sign, vector in self.design.corrections:
-            gradients -= np.outer(sign * np.einsum("aj,j->a", coefs, vector[columns]), vector)
-        return gradients, np.maximum(1 - np.einsum("ij,ij->i", coefs, (xy + gradients)[:, columns]), 0.0)
+        gradients = self.xy + np.outer(np.einsum("aj,j->a", coefs, self.means), self.design.means)
+        self.design.products.subtract_from(gradients, coefs, self.columns)
+        return gradients, np.maximum(1 - np.einsum("ij,ij->i", coefs, (self.xy + gradients)[:, self.columns]), 0.0)
+
+    def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
+        return ResidualSolver(*self.block.arrays, self.means, None, self.xy[self.columns], penalty, token)

@@ -80,6 +80,9 @@ class Design(Protocol):
     scales: Scaled
     varies: Mask
 
+    def share_gram(self, n_targets: int, n_alphas: int) -> None:
+        """Forms `scales.gram`, if there is none and so many solves repay it."""
+
     def subproblem(self, problem: "Problem", columns: Indices, token: CancellationToken) -> Subproblem:
         """One whose columns include `columns`."""
 
@@ -87,17 +90,15 @@ class Design(Protocol):
         """Some columns that include `columns`, and their moments with the targets."""
 
 
-class Problem:
-    """One target of a design, with its penalty per unit of alpha.
+class Scaling:
+    """What the targets of a design share: the columns' units, and the penalty per unit of alpha at this `y_scale`.
 
     `rest` is the solution at an infinite penalty, if bounds keep that from being zero.
     """
 
-    def __init__(self, design: Design, target: int, options: LassoOptions) -> None:
+    def __init__(self, design: Design, options: LassoOptions, y_scale: float = 1.0) -> None:
         scales = design.scales
-        self.design, self.target, self.options = design, target, options
-        self.xy = scales.xy[target]
-        self.y_scale = float(scales.y_scale[target]) or 1.0
+        self.design, self.options, self.y_scale = design, options, y_scale
         self.x_scale = np.where(design.varies, scales.x_scale, 1.0)
         factor = 1.0 if options.penalty_factor is None else options.penalty_factor
         self.x_std = np.where(scales.x_std > 0, scales.x_std, 1.0) if options.standardize else None
@@ -108,14 +109,51 @@ class Problem:
             self.l2_rates = np.minimum((1 - options.l1_ratio) * factor * unit * unit, LARGEST_RATE)
         self.box = None if options.bounds is None else Box(options.bounds, self.x_scale, self.y_scale, design.varies)
         self.rest = self.box.rest if self.box and self.box.rest.any() else None
+        self.penalty = Penalty(self.l1_rates, self.l2_rates, self.box.inner if self.box else None)
+
+    def entry_thresholds(self, gradient: Floats, penalised: Mask) -> tuple[Floats, Floats]:
+        """How hard the gradient pulls each penalised column from its rest, and how hard an alpha of 1 holds it."""
+        pulls, rates = np.abs(gradient), self.l1_rates
+        if box := self.box:
+            is_free = np.where(gradient > 0, box.inner[1] > np.abs(box.rest), box.inner[0] < -np.abs(box.rest))
+            with np.errstate(over="ignore"):
+                pulls, rates = pulls * is_free, np.minimum(rates + self.l2_rates * np.abs(box.rest), LARGEST_RATE)
+        return pulls[..., penalised], rates[penalised]
+
+    def to_unit(self, coef: Floats, y_scales: Floats) -> Floats:
+        """Starting points from rows of coefficients in the user's units, or zeros for those that are far off."""
+        with np.errstate(all="ignore"):
+            start = np.where(self.design.varies, coef * self.x_scale / y_scales, 0.0)
+        return np.ascontiguousarray(np.where(np.abs(start).max(axis=-1, keepdims=True) < 1e3, start, 0.0))
+
+    def convert(self, columns: Indices | slice, coefs: Floats, inner: Floats, y_mean: Floats | float) -> Floats | float:
+        """Turns unit coefficients times their target's scale into the user's, in place. Returns the intercepts.
+
+        `inner` holds the same in the units of the box.
+        """
+        if self.box:
+            coefs[:] = self.box.restored(coefs / self.x_scale[columns], inner, columns)
+        else:
+            coefs /= self.x_scale[columns]
+        if not self.options.fit_intercept:
+            return 0.0
+        intercepts: Floats = y_mean - np.einsum("...j,j->...", coefs, self.design.scales.x_mean[columns])
+        return intercepts
+
+
+class Problem(Scaling):
+    """One target of a design."""
+
+    def __init__(self, design: Design, target: int, options: LassoOptions) -> None:
+        y_scale = float(design.scales.y_scale[target])
+        super().__init__(design, options, y_scale or 1.0)
+        self.target, self.xy = target, design.scales.xy[target]
         if self.rest is not None and np.abs(self.rest).max() > _LARGEST_REST:
             raise ValueError(
                 f"The bounds of coefficient {np.abs(self.rest).argmax()} make its term over {_LARGEST_REST:g} times as "
                 "large as y. Give the bounds in the units of coef_."
             )
-        can_move = scales.y_scale[target] or self.rest is not None
-        self.can_enter = design.varies if can_move else np.zeros(len(self.xy), bool)
-        self.penalty = Penalty(self.l1_rates, self.l2_rates, self.box.inner if self.box else None)
+        self.can_enter = design.varies if y_scale or self.rest is not None else np.zeros(len(self.xy), bool)
 
     def penalty_of(self, columns: Indices) -> Penalty:
         bounds = self.box.inner.take(columns, axis=1) if self.box else None
@@ -129,15 +167,6 @@ class Problem:
         with np.errstate(over="ignore"):
             return np.minimum(alpha * np.array([self.l1_rates[columns], self.l2_rates[columns]]), LARGEST_RATE)
 
-    def entry_thresholds(self, gradient: Floats, penalised: Mask) -> tuple[Floats, Floats]:
-        """How hard the gradient pulls each penalised column from its rest, and how hard an alpha of 1 holds it."""
-        pulls, rates = np.abs(gradient), self.l1_rates
-        if box := self.box:
-            is_free = np.where(gradient > 0, box.inner[1] > np.abs(box.rest), box.inner[0] < -np.abs(box.rest))
-            with np.errstate(over="ignore"):
-                pulls, rates = pulls * is_free, np.minimum(rates + self.l2_rates * np.abs(box.rest), LARGEST_RATE)
-        return pulls[penalised], rates[penalised]
-
     def gradient_at(self, coef: Floats, token: CancellationToken) -> Floats:
         """Over all columns, for unit coefficients over all columns."""
         if not coef.any():
@@ -146,18 +175,7 @@ class Problem:
         gradient: Floats = part.evaluate(coef[None, part.columns])[0][0]
         return gradient
 
-    def to_unit(self, coef: Floats) -> Floats:
-        """A starting point from coefficients in the user's units, or zeros if those fit worse than none."""
-        with np.errstate(over="ignore", invalid="ignore", under="ignore"):
-            start = np.where(self.design.varies, coef * self.x_scale / self.y_scale, 0.0)
-        return self.within_bounds(start if np.abs(start).max() < 1e3 else np.zeros_like(start))
-
-    def to_user(self, columns: Indices, coefs: Floats) -> tuple[Floats, Floats]:
+    def to_user(self, columns: Indices, coefs: Floats) -> tuple[Floats, Floats | float]:
         """Coefficients over `columns` and intercepts, in the user's units."""
-        scales = self.design.scales
-        unit, coefs = coefs, coefs * self.y_scale / self.x_scale[columns]
-        if self.box:
-            coefs = self.box.restored(coefs, unit, columns)
-        if not self.options.fit_intercept:
-            return coefs, np.zeros(len(coefs))
-        return coefs, scales.y_mean[self.target] - np.einsum("aj,j->a", coefs, scales.x_mean[columns])
+        scaled = coefs * self.y_scale
+        return scaled, self.convert(columns, scaled, coefs, self.design.scales.y_mean[self.target])

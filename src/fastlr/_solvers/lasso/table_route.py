@@ -32,15 +32,20 @@ class TableDesign:
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         return np.arange(self.table.n_features), self._accurate
 
+    def share_gram(self, n_targets: int, n_alphas: int) -> None:
+        """The table came with one."""
+
     def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> "AllColumns":
-        return AllColumns(self, problem, token)
+        return AllColumns(problem, token)
 
 
 class AllColumns:
+    """For any design that has its whole Gram matrix."""
+
     route: str = routes.ACTIVE_SET
 
-    def __init__(self, design: TableDesign, problem: Problem, token: CancellationToken) -> None:
-        self.design, self.problem, self.gram = design, problem, design.scales.gram
+    def __init__(self, problem: Problem, token: CancellationToken) -> None:
+        self.problem, self.gram = problem, problem.design.scales.gram
         self.columns = np.arange(len(self.gram))
         self.solver = GramSolver(token)
 

@@ -1,63 +1,71 @@
-"""The route for wide and for sparse X: solve over a working set of columns, never forming a p×p matrix."""
+"""Solving over a working set of the columns, so that no p×p matrix is formed."""
 
-from dataclasses import replace
+from typing import Protocol
 
 import numpy as np
 
 from fastlr._core import routes
-from fastlr._core.data import Dataset, Floats, Indices
-from fastlr._core.design import StoredColumns, operators_of
-from fastlr._core.moments.reading import accurate_moments
-from fastlr._core.moments.table import MomentTable, Scaled
+from fastlr._core.data import Floats, Indices
+from fastlr._core.parallel import run_tasks, worthwhile_jobs
 from fastlr._core.precision import INVERTIBLE
-from fastlr._kernels import CancellationToken, GramSolver, set_symmetric
-from fastlr._solvers.lasso.packed import DensePack, SparsePack
+from fastlr._kernels import CancellationToken, GramSolver, Penalty, ResidualSolver, set_symmetric
 from fastlr._solvers.lasso.problem import Mask, Problem, gradient_error
 
 _LARGEST_GRAM = 8192
 _WINDOW = 12
 _SPARE_COLUMNS = 100
 _SPARE_SHARE = 0.3
-_QUICK_DESCENT = 20_000  # entries up to which solving too precisely costs less than checking more often
+_QUICK_DESCENT = 20_000  # an epoch's cost, up to which solving too precisely costs less than checking more often
+# Descent that takes fewer epochs gains little from a near start, so so many runs of alphas can begin side by side.
+_FEW_EPOCHS = 16
+_RUNS = 4
 
 
-class ColumnDesign:
-    """X read in place, and the targets copied at unit norm."""
+class Pack(Protocol):
+    """A working set's columns, for one target. Costs are in the time that an epoch takes for one sparse entry."""
 
-    def __init__(self, data: Dataset, fit_intercept: bool, n_jobs: int | None) -> None:
-        self.data, self.n_jobs = data.by_columns(), n_jobs
-        X, y = operators_of(self.data, fit_intercept, n_jobs)
-        self.X, self.targets = X.in_place(), StoredColumns(y).copy(np.arange(data.n_targets))
-        self.scales = Scaled(np.empty((0, 0)), self.gradients(self.targets), X.mean, y.mean, X.scale, y.scale, X.std)
-        self.cost: float = 300 * data.X.blocks[0].nnz if data.X.is_sparse else 30 * data.n_rows * data.n_features
-        self.varies = X.scale > 0
+    @property
+    def epoch_cost(self) -> float: ...
 
-    def gradients(self, residuals: Floats) -> Floats:
-        return np.ascontiguousarray(self.X.transposed_times(residuals.T).T)
+    @property
+    def gram_cost(self) -> float: ...
 
-    def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> "WorkingSet":
-        return WorkingSet(self, problem, columns, token)
+    def suits_gram(self) -> bool:
+        """Whether their Gram matrix is the better way, however well descent would do."""
 
-    def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
-        return columns, accurate_moments(replace(self.data, X=self.data.X.select(columns)), self.n_jobs)
+    def assign(self, columns: Indices, changed: Indices) -> None:
+        """Takes these columns, which differ from the last only in the places that are `changed`."""
+
+    def gram_rows(self, places: Indices) -> Floats: ...
+
+    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+        """As a `Subproblem` does."""
+
+    def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver: ...
 
 
-class GramSet:
-    """A working set that is solved on its Gram matrix. A subclass says where that comes from."""
+class WorkingSet:
+    """Solves on the set's Gram matrix where that is cheap or descent has proved slow, and otherwise by descent."""
 
-    def __init__(self, problem: Problem, columns: Indices, token: CancellationToken) -> None:
-        self.problem, self.token = problem, token
+    def __init__(self, pack: Pack, problem: Problem, columns: Indices, token: CancellationToken) -> None:
+        self.pack, self.problem, self.token = pack, problem, token
         self.columns, self.route = columns, str(routes.WORKING_SET)
         self.gram, self.known = np.empty((0, 0)), np.zeros(len(columns), bool)
         self.solver: GramSolver | None = None
-
-    def gram_rows(self, places: Indices) -> Floats:
-        raise NotImplementedError
+        self.descent_is_slow = False
+        self.epochs_per_alpha, self.gram_savings = 0.0, 0.0
+        pack.assign(columns, np.arange(len(columns)))
 
     def window(self) -> int:
-        return _WINDOW
+        if self._uses_gram():
+            return _WINDOW
+        if len(self.columns) == len(self.problem.xy):
+            return _WINDOW * (_RUNS if self.epochs_per_alpha < _FEW_EPOCHS else 1)
+        return _WINDOW if self.pack.epoch_cost < _QUICK_DESCENT else 1
 
     def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
+        if len(self.columns) == len(self.problem.xy) and not self._uses_gram():
+            return coefs[0], 0
         used = coefs.any(axis=0)
         kept = self.columns[used]
         excess = self.problem.penalty.excess(np.minimum(alphas, ahead[0]), gradients)
@@ -73,8 +81,16 @@ class GramSet:
             wanted[np.argpartition(priority, -count)[-count:]] = True
         start = np.zeros(len(priority))
         start[self.columns] = coefs[0]
-        self._hold(wanted)
+        if len(ahead) > 1 or alphas[0] > ahead[0]:
+            wanted |= self._takes_all(len(kept) + count)
+        places = self._hold(wanted)
+        self.pack.assign(self.columns, places)
         return start[self.columns], violators
+
+    def _takes_all(self, size: int) -> bool:
+        """Descent along a path with most of the columns does better to take them all, and never choose again."""
+        p = len(self.problem.xy)
+        return 2 * size > p and (p <= _LARGEST_GRAM or size > _LARGEST_GRAM) and not self._uses_gram()
 
     def _look_ahead(self, alphas: Floats, gradients: Floats, last: float, excess: Floats) -> Floats:
         """Violators first, then the columns that are likely to enter by the last alpha."""
@@ -98,7 +114,11 @@ class GramSet:
         return places
 
     def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
-        self.solver, problem = self.solver or GramSolver(self.token), self.problem
+        if not self._uses_gram():
+            self.route, self.solver = routes.COORDINATE_DESCENT, None
+            return *self._descend(alphas, start, goal, max_iter), True
+        self._reckon_savings(len(alphas))
+        self.route, self.solver, problem = routes.WORKING_SET, self.solver or GramSolver(self.token), self.problem
         self.solver.load(self._complete_gram(), problem.xy[self.columns], problem.penalty_of(self.columns), start)
         coefs, iterations, pivots = self.solver.follow(alphas, max_iter, 1 / INVERTIBLE)
         return coefs, iterations, pivots[-1] >= 1 / INVERTIBLE
@@ -112,71 +132,50 @@ class GramSet:
             self.gram = gram
         places = np.flatnonzero(~self.known)
         if len(places):
-            set_symmetric(self.gram, places, self.gram_rows(places))
+            set_symmetric(self.gram, places, self.pack.gram_rows(places))
             self.known[:] = True
         return self.gram
 
-
-class WorkingSet(GramSet):
-    """Solves on the set's Gram matrix where that is cheap or descent has proved slow, else on the residual."""
-
-    def __init__(self, design: ColumnDesign, problem: Problem, columns: Indices, token: CancellationToken) -> None:
-        super().__init__(problem, columns, token)
-        self.design, self.target = design, design.targets[problem.target]
-        self.block = DensePack(design.X) if isinstance(design.X, StoredColumns) else SparsePack(design.X)
-        self.block.assign(columns, np.arange(len(columns)))
-        self.descent_is_slow = False
-        self.epochs_per_alpha, self.gram_savings = 0.0, 0.0
-
-    def gram_rows(self, places: Indices) -> Floats:
-        return self.block.gram_rows(places)
-
-    def window(self) -> int:
-        return _WINDOW if self._uses_gram() or self.block.entries < _QUICK_DESCENT else 1
-
-    def _hold(self, wanted: Mask) -> Indices:
-        places = super()._hold(wanted)
-        self.block.assign(self.columns, places)
-        return places
-
-    def solve(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices, bool]:
-        self.route = routes.WORKING_SET if self._uses_gram() else routes.COORDINATE_DESCENT
-        if self.route == routes.WORKING_SET:
-            self._reckon_savings(len(alphas))
-            return super().solve(alphas, start, goal, max_iter)
-        self.solver, penalty, xy = None, self.problem.penalty_of(self.columns), self.problem.xy[None, self.columns]
+    def _descend(self, alphas: Floats, start: Floats, goal: float, max_iter: int) -> tuple[Floats, Indices]:
+        penalty, xy = self.problem.penalty_of(self.columns), self.problem.xy[None, self.columns]
         # Descent would turn the rounding of alpha_max into a coefficient.
         if not start.any() and penalty.excess(alphas[:1], xy).max() <= gradient_error(start):
-            return start[None], np.ones(1, np.intp), True
+            return start[None], np.ones(1, np.intp)
         affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
-        descent = self.block.descent(self.target, penalty, self.token)
-        coefs, epochs = descent.follow(alphas, start, goal, min(affordable, max_iter))
+        limit = min(affordable, max_iter)
+        runs = [alphas] if len(alphas) <= _WINDOW else np.array_split(alphas, _RUNS)
+        parts = run_tasks(
+            lambda run: self.pack.descent(penalty, self.token).follow(run, start, goal, limit),
+            runs,
+            worthwhile_jobs(20 * len(alphas) * self.pack.epoch_cost, self.problem.options.n_jobs),
+        )
+        count = next((k + 1 for k, (_, epochs) in enumerate(parts) if epochs[-1] == limit), len(parts))
+        coefs, epochs = parts[0] if count == 1 else map(np.concatenate, zip(*parts[:count], strict=True))
         self.descent_is_slow = epochs[-1] == affordable
         self.epochs_per_alpha = float(epochs.mean())
         self._reckon_savings(len(epochs))
-        return coefs, epochs, True
+        return coefs, epochs
 
     def _uses_gram(self) -> bool:
-        is_cheap = self.block.suits_gram() or self.gram_savings > self._gram_cost()
+        is_cheap = self.pack.suits_gram() or self.gram_savings > self._gram_cost()
         is_cheap = is_cheap and routes.COORDINATE_DESCENT not in routes.forced
         return (is_cheap or self.descent_is_slow) and len(self.columns) <= _LARGEST_GRAM
 
     def _reckon_savings(self, n_alphas: int) -> None:
-        """Along a path, a Gram matrix that no one alpha repays may be repaid by many. Costs are in sparse entries."""
-        size, entries = len(self.columns), self.block.entries * self.block.entry_cost
+        """Along a path, a Gram matrix that no one alpha repays may be repaid by many. Costs are a pack's."""
+        size, entries = len(self.columns), self.pack.epoch_cost
         # An L2 penalty changes the factor at every alpha.
-        by_gram = size**2 / 5 + 5 * entries + size**3 / (600 if self.problem.options.l1_ratio < 1 else 1500)
+        by_gram = size**2 / 5 + 2 * entries + size**3 / (600 if self.problem.options.l1_ratio < 1 else 1500)
         savings = self.gram_savings + n_alphas * (self.epochs_per_alpha * (entries + 10 * size) - by_gram)
         self.gram_savings = min(max(savings, 0.0), 3 * self._gram_cost())
 
     def _gram_cost(self) -> float:
-        size, entries = len(self.columns), self.block.entries
-        return 5e5 + size**3 / 200 + 5 * size**2 + self.block.entry_cost * entries**2 / len(self.target)
+        size = len(self.columns)
+        return 5e5 + size**3 / 200 + 5 * size**2 + self.pack.gram_cost
 
     def _epochs_worth_a_gram(self) -> int:
         size = len(self.columns)
-        return 20 + int((size**3 / 40 + 20 * size**2) / (self.block.entries + 10 * size))
+        return 20 + int((size**3 / 40 + 20 * size**2) / (self.pack.epoch_cost + 10 * size))
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
-        residuals = self.target - self.block.combine(coefs)
-        return self.design.gradients(residuals), np.einsum("ij,ij->i", residuals, residuals)
+        return self.pack.evaluate(coefs)

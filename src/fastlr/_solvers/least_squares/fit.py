@@ -32,7 +32,7 @@ def solve_least_squares(
     if isinstance(source, Dataset):
         if not standardize and (solution := solve_small(source, alpha, fit_intercept)):
             return solution
-        if source.X.is_sparse and (moments := one_hot_moments(source, False, n_jobs)):
+        if source.X.is_sparse and (moments := one_hot_moments(source, n_jobs)):
             with suppress(TooLargeError):
                 return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)
         iterations, direct = plan.least_squares(source, alpha > 0)
