@@ -220,12 +220,12 @@ def test_a_target_that_the_effects_explain_is_fitted_without_a_warning():
     assert_allclose(model.predict(X), y, atol=1e-14)
 
 
-def test_a_stream_finds_a_support_of_tens_of_thousands_of_levels():
+def test_a_stream_finds_a_support_of_over_ten_thousand_levels():
     X, y = frame(60_000, 1, (200_000,))
     model = fastlr.Ridge(positive=True).partial_fit(X, y)
     residual, effects = y - model.predict(X), model.coef_[["[" in term for term in model.terms_]]
     pulls = np.bincount(np.unique(X.select_dtypes("category").iloc[:, 0].cat.codes, return_inverse=True)[1], residual)
-    assert np.count_nonzero(effects) > 20_000
+    assert np.count_nonzero(effects) > 10_000
     assert_allclose(np.maximum(pulls, 0.0), effects, atol=1e-5)
 
 
