@@ -77,7 +77,7 @@ def _read(X: Any, sample_weight: Any, listed: Listed | None, n_jobs: int | None)
     features = read_features(X, listed)
     check_row_order(X=X, sample_weight=sample_weight)
     weights = None if sample_weight is None else as_weights(sample_weight, features.n_rows)
-    y = np.broadcast_to(0.0, features.n_rows)
+    y = np.ndarray(features.n_rows, buffer=bytes(8), strides=(0,))  # zeros, sooner than by np.broadcast_to
     if isinstance(features, MixedFeatures):
         return level_moments(MixedData(features, y, weights), n_jobs), labels_of(features)
     return Dataset(features, y, weights), features.names
@@ -99,6 +99,8 @@ def _with_factors(moments: LevelMoments, names: list[str] | None, n_jobs: int | 
 
 def _notes(labels: Any, factors: Any) -> list[str]:
     notes = ["A VIF is how many times the overlap with other columns multiplies a coefficient's variance."]
+    if factors.max() <= _HIGH:
+        return [*notes, f"None is above {_HIGH}, the usual mark of troublesome collinearity."]
     is_dependent = np.isinf(factors)
     if is_dependent.any():
         notes.append(
@@ -110,6 +112,4 @@ def _notes(labels: Any, factors: Any) -> list[str]:
             f"Above {_HIGH}: {list_names(labels[is_high])}. Their coefficients are unstable, though predictions "
             "can be fine. Drop or combine columns, or use Ridge."
         )
-    if factors.max() <= _HIGH:
-        notes.append(f"None is above {_HIGH}, the usual mark of troublesome collinearity.")
     return notes

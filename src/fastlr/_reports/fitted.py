@@ -120,11 +120,12 @@ def basis_of(model: Any, caller: str) -> Basis:
 
 def regression_of(model: Any, basis: Basis, target: int | None) -> Regression:
     target = choose_target(target, basis.table.n_targets)
-    coef, intercept = np.atleast_2d(model.coef_)[target], np.atleast_1d(model.intercept_)[target]
+    coef, intercept = np.asarray(model.coef_), float(np.asarray(model.intercept_).flat[target])
+    coef = coef[target] if coef.ndim > 1 else coef
     encoding, coef = encoding_of(model), coef if len(coef) else np.zeros(1)
     if encoding and encoding.absorbed:
         intercept = basis.units.target(basis.best_fit.intercept)[target]
-    line, known = (np.asarray(coef).tobytes(), intercept), _REGRESSIONS.setdefault(_table_of(model), {})
+    line, known = (coef.tobytes(), intercept), _REGRESSIONS.setdefault(_table_of(model), {})
     if target not in known or known[target][0] != line or known[target][1].basis is not basis:
         fit = Regression(basis, target, coef, intercept)
         known[target] = line, with_effects(fit, encoding, target) if encoding and encoding.absorbed else fit

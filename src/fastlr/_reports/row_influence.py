@@ -1,5 +1,6 @@
 """How much each row sways a least-squares fit."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -55,15 +56,15 @@ def _notes(fit: Regression, leverage: Floats, cooks: Floats, index: Any) -> list
     if fit.is_perfect:
         return [notes[0], f"{PERFECT_FIT}, so the other two columns are not defined."]
     row = int(cooks.argmax())
-    if np.isnan(cooks[row]):
+    if math.isnan(cooks[row]):
         row = int(np.fmax(cooks, 0.0).argmax())
     notes.append(
         "Cook's distance is how far the fit moves without the row; look at rows above 0.5. "
-        f"The largest is {format_number(cooks[row])}, in row {row_names(index, [row])[0]}."
+        f"The largest is {format_number(float(cooks[row]))}, in row {row_names(index, [row])[0]}."
     )
     if fit.df_resid == 1:
         notes.append("Without any one row the fit is perfect, so residuals cannot be studentized.")
-    if leverage.max() == 1:
+    if leverage[leverage.argmax()] == 1:
         alone = row_names(index, np.flatnonzero(leverage == 1))
         notes.append(
             f"Rows of leverage 1: {list_names(alone)}. The fit passes through each whatever its y, as for the "

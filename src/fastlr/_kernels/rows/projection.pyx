@@ -22,18 +22,30 @@ cdef class Projection:
     """`basis` is (features, rank). Sparse X is read as such if `shift` is zero."""
 
     cdef Matrix X
-    cdef Py_ssize_t rank
+    cdef Py_ssize_t rank, n_strips
     cdef bint skips_zeros
-    cdef const double[::1] shift, offset
-    cdef const double[:, :, ::1] basis
-    cdef const Py_ssize_t[::1] depths
+    cdef Arena arena
+    cdef double* shift
+    cdef double* offset
+    cdef Panel basis
+    cdef Py_ssize_t* depths  # of each strip, down to its last entry, so that a triangular basis costs half as much
 
-    def __init__(self, Matrix X, shift, offset, basis):
-        self.X, self.rank, self.skips_zeros = X, basis.shape[1], X.n_sparse and not shift.any()
-        self.shift, self.offset = with_padding(shift), with_padding(offset)
-        self.basis = cut = in_strips(basis)
-        # A triangular basis costs half as much.
-        self.depths = len(basis) - cut.any(axis=2)[:, ::-1].argmax(axis=1)
+    def __init__(self, Matrix X, const double[:] shift, const double[:] offset, const double[:, :] basis):
+        cdef Py_ssize_t j, k, p = X.n_columns, rank = basis.shape[1]
+        self.X, self.rank, self.n_strips, self.skips_zeros = X, rank, padded(rank) // STRIP, X.n_sparse > 0
+        self.arena = arena = new_arena()
+        self.shift, self.offset = arena.doubles(padded(p)), arena.doubles(padded(rank))
+        self.basis = strip_panel(arena.doubles(p * padded(rank)), p)
+        self.depths = <Py_ssize_t*>arena.zeros(self.n_strips, sizeof(Py_ssize_t))
+        for k in range(rank):
+            self.offset[k] = offset[k]
+        for j in range(p):
+            self.shift[j] = shift[j]
+            self.skips_zeros &= shift[j] == 0
+            for k in range(rank):
+                cell(self.basis, j, k)[0] = basis[j, k]
+                if basis[j, k] != 0:
+                    self.depths[k // STRIP] = j + 1
 
     def fill(
         self, double[:, ::1] out, Py_ssize_t first, Py_ssize_t last, Py_ssize_t summed, Py_ssize_t start,
@@ -72,14 +84,14 @@ cdef class Projection:
 
     cdef double* project(self, Rows rows, Rows following, ProjectionWork work) noexcept nogil:
         """Fills and returns `work.coordinates`, and prefetches the `following` rows meanwhile."""
-        cdef Py_ssize_t i, k, strip, p = self.X.n_columns, n_strips = self.basis.shape[0]
+        cdef Py_ssize_t i, k, strip, p = self.X.n_columns, n_strips = self.n_strips
         cdef (const char*)[MOST_CACHE_LINES + 1] lines
         cdef double* coordinates = work.coordinates
         if self.skips_zeros:
             self.project_sparse(rows, work.packed)
             transpose_block(work.packed, padded(self.rank), coordinates)
             return coordinates
-        self.X.pack(rows, Panel(work.packed, padded(p), STRIP), &self.shift[0], NULL)
+        self.X.pack(rows, Panel(work.packed, padded(p), STRIP), self.shift, NULL)
         transpose_block(work.packed, padded(p), work.features)
         for k in range(padded(self.rank)):
             for i in range(ROW_BLOCK):
@@ -87,7 +99,7 @@ cdef class Projection:
         cdef Py_ssize_t share = self.X.list_cache_lines(following, lines, MOST_CACHE_LINES) // n_strips
         for strip in range(n_strips):
             add_products(
-                strip_panel(&self.basis[0, 0, 0], p), row_panel(work.features), self.depths[strip],
+                self.basis, row_panel(work.features), self.depths[strip],
                 Region(strip * STRIP, min(self.rank, (strip + 1) * STRIP), 0, ROW_BLOCK, False),
                 1.0, coordinates, ROW_BLOCK, Lookahead(&lines[strip * share], share),
             )
@@ -95,7 +107,6 @@ cdef class Projection:
 
     cdef void project_sparse(self, Rows rows, double* coordinates) noexcept nogil:
         cdef const Compressed* sparse = &self.X.sparse
-        cdef Panel basis = strip_panel(&self.basis[0, 0, 0], self.X.n_columns)
         cdef Py_ssize_t i, row, entry, k = 0, width = padded(self.rank)
         cdef vec total
         while k < width:
@@ -103,7 +114,7 @@ cdef class Projection:
                 row, total = row_at(rows, i), load(&self.offset[k])
                 for entry in range(sparse_start(sparse, row), sparse_start(sparse, row + 1)):
                     total = fmadd(
-                        splat(sparse.values[entry]), load(cell(basis, sparse_column(sparse, entry), k)), total
+                        splat(sparse.values[entry]), load(cell(self.basis, sparse_column(sparse, entry), k)), total
                     )
                 store(coordinates + i * width + k, total)
             k += LANES

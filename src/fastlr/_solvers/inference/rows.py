@@ -44,10 +44,11 @@ class FittedRows:
         self.count = data.X.n_rows if self.index is None else len(self.index)
         if self.count != fit.n_rows:
             raise other_data_error(f"it had {fit.n_rows:,} rows of positive weight, not {self.count:,}")
-        fitted = basis.centred(fit.parameters[1:, None])
-        fitted[-1] += basis.mean_rest[fit.column]
+        coef, directions = fit.parameters[1:], np.empty((len(basis.axes), basis.size + 1))
+        directions[:, :-1], directions[:-1, -1] = basis.axes, coef
+        directions[-1, -1] = basis.mean_rest[fit.column] - basis.mean_rest[: len(coef)].dot(coef)
         levels = data.levels if isinstance(data, WithinData) else ()
-        self.project = Projector(basis, data.X, np.hstack([basis.axes, fitted]), levels)
+        self.project = Projector(basis, data.X, directions, levels)
 
     def taken(self, positions: Indices | None) -> "FittedRows":
         """Those at these positions, in this order. None takes all."""
@@ -71,7 +72,7 @@ class FittedRows:
                 weights = fit.basis.stored_weights(1.0 if self.data.weights is None else self.data.weights[rows])
                 products[0] *= weights
                 products[1:] *= np.sqrt(weights)
-        if not np.abs(products[-1]).max() <= 2 * self.highest:
+        if not (sizes := np.abs(products[-1]))[sizes.argmax()] <= 2 * self.highest:
             self.data.refuse_non_finite()
             raise other_data_error("its residuals were smaller")
         return products[1:-1] if self.summed is None else products[0], products[-1]
@@ -89,9 +90,10 @@ class FittedRows:
 
 def allowed_norms(fit: Regression) -> tuple[float, float]:
     """The range in which the residuals' norm lies if the rows are the fit's own."""
-    # Columns that count as dependent may differ by their own rounding, which the residuals then carry.
-    rounding = np.append(fit.basis.table.rounding * ~fit.identified[1:], 0.0) + 4 * RESIDUAL_ROUNDING
-    slack = 1e-7 * fit.residual_norm + rounding @ fit.term_norms
+    slack = 1e-7 * fit.residual_norm + 4 * RESIDUAL_ROUNDING * sum(fit.term_norms.tolist())
+    if len(fit.basis.inverse.null_vectors):
+        # Columns that count as dependent may differ by their own rounding, which the residuals then carry.
+        slack += (fit.basis.table.rounding * ~fit.identified[1:]) @ fit.term_norms[:-1]
     return fit.residual_norm - slack, fit.residual_norm + slack
 
 
@@ -110,7 +112,7 @@ def require_fitted_rows(fit: Regression, data: Dataset) -> None:
 
 def leverages(lengths: Floats, basis: Basis) -> Floats:
     """From the squared lengths of rows' weighted coordinates, in place."""
-    if lengths.max() > HIGH_LEVERAGE:
+    if lengths[lengths.argmax()] > HIGH_LEVERAGE:
         lengths[lengths > basis.full_leverage] = 1.0
     return lengths
 
@@ -126,15 +128,20 @@ def design_leverages(basis: Basis, data: Dataset) -> Floats:
 def measure_influence(fit: Regression, data: Dataset, n_jobs: int | None) -> tuple[Floats, Floats, Floats]:
     """Leverage, externally studentised residual and Cook's distance of every row."""
     rows = FittedRows(fit, data, lengths_only=True)
-    leverage, cooks = np.zeros((2, data.X.n_rows))
-    studentized = np.full(data.X.n_rows, np.nan)
     norm, df = np.nan if fit.is_perfect else fit.residual_norm, fit.df_resid
+    measures: list[Floats] = []
     dominant: list[int] = []
     for block, lengths, residuals in rows:
-        where = rows.positions(block)
-        leverage[where] = h = leverages(lengths, fit.basis)
-        studentized[where], cooks[where], found = deletion_measures(h, residuals, norm, df, fit.basis.size, LEAST_SLACK)
+        h = leverages(lengths, fit.basis)
+        *own, found = h, *deletion_measures(h, residuals, norm, df, fit.basis.size, LEAST_SLACK)
         dominant += [block.start + position for position in found]
+        if len(h) == data.n_rows:
+            measures = own
+            continue
+        measures = measures or [np.full(data.n_rows, absent) for absent in (0.0, np.nan, 0.0)]
+        for measure, values in zip(measures, own, strict=True):
+            measure[rows.positions(block)] = values
+    leverage, studentized, cooks = measures
     for position in dominant:
         row = position if rows.index is None else int(rows.index[position])
         with np.errstate(divide="ignore"):

@@ -46,11 +46,15 @@ def invert(table: MomentTable, fit_intercept: bool, n_jobs: int | None = 1) -> I
     factor = usable_factor(system, table.rounding, None, INVERTIBLE, n_jobs)
     solver = eliminate(Elimination, system, table.rounding, table.n_rows - fit_intercept, factor)
     root, null_vectors, noise = solver.directions()
+    if factor:
+        root = np.vstack([factor.inverse_root(), root])
+    if not len(null_vectors):
+        return Inverse(root, np.ones(p, bool), True, null_vectors, noise)
     noise /= np.sqrt(system.weight)
     # A constant column is the redundant one, and leaves the intercept what it would be without it.
     mean = (system.mean * (system.norms() > 0))[:p]
     return Inverse(
-        root=np.vstack([factor.inverse_root(), root]) if factor else root,
+        root=root,
         identified=np.count_nonzero(null_vectors, axis=0) == 0,
         intercept_identified=bool((np.abs((null_vectors * mean).sum(axis=1)) <= 16 * noise).all()),
         null_vectors=null_vectors,
