@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -107,6 +108,10 @@ LABELS = {
     "pandas": lambda codes: pd.Series(NAMES[codes]),
     "categorical": lambda codes: pd.Series(pd.Categorical(NAMES[codes], categories=["z", "c", "b", "a"])),
     "polars": lambda codes: pl.Series(NAMES[codes]),
+    "Polars categorical": lambda codes: pl.Series(NAMES[codes], dtype=pl.Categorical),
+    "Polars enum": lambda codes: pl.Series(NAMES[codes], dtype=pl.Enum(["z", "c", "b", "a"])),
+    "bytes": lambda codes: NAMES.astype("S")[codes],
+    "signed zeros": lambda codes: np.array([0.0, 7.0, -1.0])[codes] * np.where(np.arange(200) == 3, -1, 1),
     "floats": lambda codes: np.array([0.5, 7.0, -1e300])[codes],
     "far apart": lambda codes: np.array([0, 2**63 - 1, -(2**63)])[codes],
     "int8": lambda codes: np.array([0, 127, -128], np.int8)[codes],
@@ -127,13 +132,44 @@ def test_labels_of_any_type(kind):
     assert len(fits.to_pandas()) == 3
 
 
+def in_chunks(values):
+    return pa.chunked_array([values[:0], pa.concat_arrays([values, values])[len(values) :][:7], values[7:]])
+
+
+TEXT_FORMS = [
+    pl.Series,
+    lambda texts: pl.concat([pl.Series(texts[:7], dtype=str), pl.Series(texts)[7:]], rechunk=False),
+    lambda texts: np.array(texts * 2).reshape(2, -1).T.copy()[:, 0],
+    pd.Series,
+    *(lambda texts, kind=kind: in_chunks(pa.array(texts, kind)) for kind in ("string", "large_string", "string_view")),
+    lambda texts: pa.chunked_array([pa.array(part, "string").dictionary_encode() for part in (texts[:7], texts[7:])]),
+    lambda texts: pa.DictionaryArray.from_arrays(np.arange(len(texts)) + 1, [None, *texts, "unused"]),
+]
+
+
+@pytest.mark.parametrize("form", TEXT_FORMS)
+def test_texts_that_differ_in_any_one_place_are_told_apart(form):
+    distinct = ["", "日本"] + ["a" * k + end + "a" * (n - k) for n in range(35) for k in range(n + 1) for end in "aé"]
+    texts = np.random.default_rng(0).permutation(distinct * 2).tolist()
+    labels, codes = np.unique(texts, return_inverse=True)
+    fits = fit_grouped(np.ones((len(texts), 1)), codes, form(texts))
+    assert fits.groups.tolist() == labels.tolist()
+    assert_array_equal(fits.intercept, np.arange(len(labels)))
+
+
+def test_too_many_distinct_numbers_to_hash(monkeypatch):
+    monkeypatch.setattr("fastlr._inputs.groups._MOST_HASHED", 2)
+    X, y = base_problem()
+    assert_array_equal(fit_grouped(X, y, np.arange(200) % 3 / 2).coef, fit_grouped(X, y, np.arange(200) % 3).coef)
+
+
 def test_results_as_frames():
     X, y = base_problem()
     frame = pd.DataFrame(X, columns=["a", "r2", "intercept"])
     fits = fit_grouped(frame, y, np.where(X[:, 0] > 0, "high", "low"))
     assert fits.to_pandas().loc["low", "coef_r2"] == fits.coef[1, 1]
     assert fits.to_pandas().columns.is_unique
-    assert fit_rolling(frame, y, 20).to_pandas().shape == (200, 8)
+    assert fit_rolling(frame, y, 20).to_pandas().shape == (200, 12)
     with pytest.raises(ValueError, match="same order"):
         fits.predict(frame.iloc[:, ::-1], ["low"] * 200)
     with pytest.raises(ValueError, match="label middle, which has no fit"):
@@ -231,8 +267,8 @@ def test_refusals(call):
     for options in ({"alpha": -1}, {"missing": "drop"}, {"n_jobs": 0}, {"fit_intercept": 2}):
         with pytest.raises(ValueError, match=next(iter(options))):
             call(X, y, **options)
-    with pytest.raises(ValueError, match="one target"):
-        call(X, X)
+    with pytest.raises(ValueError, match="y must be 1-D, or 2-D"):
+        call(X, X[:, :, None])
     X[199, 2] = np.nan
     for weights in (None, np.arange(200) < 100):
         with pytest.raises(ValueError, match="row 199, column 2"):

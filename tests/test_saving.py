@@ -123,7 +123,9 @@ def test_released_pickles_of_results_open_whole(name):
     assert type(old) is type(new)
     assert [attribute for attribute in vars(new) if not hasattr(old, attribute)] == []
     assert repr(pickle.loads(pickle.dumps(old))) == repr(old)
-    expected = as_frame(new).assign(rank=-1) if name == "RollingFit" else as_frame(new)
+    expected = as_frame(new)
+    if name == "RollingFit":
+        expected = expected.assign(rank=-1, **dict.fromkeys(expected.filter(like="std_err"), np.nan))
     assert_frame_equal(as_frame(old).select_dtypes("number"), expected.select_dtypes("number"), atol=1e-6)
 
 

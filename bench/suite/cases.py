@@ -159,10 +159,29 @@ SECTIONS = {
         Case("Fit and summary", reports.Summary(MEDIUM), 30, STATSMODELS),
         Case("VIF", reports.Vif(Problem(20_000, 50)), 100, STATSMODELS),
         Case("Influence", reports.Influence(Problem(3_000, 10)), 100, STATSMODELS),
+        Case("VIF", reports.Vif(Problem(100, 4)), 0.5, NUMPY),
+        Case("Influence", reports.Influence(Problem(50, 3)), 0.5, NUMPY),
     ],
     "Pipelines": [
         Case("Groups of 50", many_fits.Grouped(Problem(1_000_000, 5), 50), 3),
+        *(
+            Case(
+                f"Groups of {size:,}, {labels}",
+                many_fits.Grouped(Problem(500_000, 5), size, labels),
+                2,
+                "polars-ds",
+                left_out=("polars-ols",),
+            )
+            for size, labels in ((100, "Polars text"), (5000, "Arrow text"))
+        ),
+        Case("Groups of 20", many_fits.Grouped(Problem(40, 3), 20), 0.5, NUMPY),
         Case("Rolling windows of 250", many_fits.Rolling(Problem(1_000_000, 5), 250), 3),
+        Case(
+            "Windows of 60 in 2,000 groups, with standard errors",
+            many_fits.RollingPanel(Problem(1_000_000, 5), 60),
+            10,
+            "polars-ols",
+        ),
         Case("Stream of 100 million rows, 50 passes", STREAM, 0.7, streams.IN_MEMORY, left_out=("intelex",)),
         Case("OLS on Dask", pipelines.Cluster(Problem(2_000_000, 20))),
         Case("OLS in two threads", pipelines.TwoThreads(MEDIUM), 1.7, pipelines.IN_TURN),

@@ -1,5 +1,6 @@
-"""Group labels of any type become numbers, and rows are put in the order of their groups."""
+"""A column of labels of any type becomes numbers, and rows are put in the order of their groups."""
 
+import sys
 from collections.abc import Iterator, Mapping, Set, Sized
 from itertools import pairwise
 from typing import Any
@@ -9,16 +10,22 @@ from numpy.typing import NDArray
 
 from fastlr._core.data import Indices
 from fastlr._core.parallel import interruptible
-from fastlr._inputs.names import frame_labels, only_column
-from fastlr._kernels import order_by_code
+from fastlr._inputs.names import only_column
+from fastlr._kernels import number_items, number_texts, order_by_code, sorted_starts
+
+# Labels, and each row's position among them.
+Coded = tuple[NDArray[Any], Indices]
 
 # Work on Python objects holds the GIL, so it goes in steps of this many labels, between which Ctrl-C is heard.
 _STEP = 1 << 16
 # To sort or hash one label takes about as long as this many floating-point operations.
 _LABEL_COST = 125
-# Each set of ways takes a pass over the rows, so the time doubles with every way.
-_MOST_WAYS = 8
+# With more distinct numbers, a hash table leaves the cache, and sorting is quicker.
+_MOST_HASHED = 1 << 16
+# With fewer rows, hashing takes less time than the calls that count whole numbers.
+_FEWEST_COUNTED = 2000
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
+_ARROW_TEXT = ("string", "large_string", "string_view")
 
 
 def group_rows(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices, Indices | None]:
@@ -27,86 +34,123 @@ def group_rows(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices, Indices
     The order is None if they are sorted already.
     """
     keys, labels = _as_keys(groups, n_rows)
-    if not (keys[1:] < keys[:-1]).any():
-        starts = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [n_rows]])
-        return keys[starts[:-1]] if labels is None else labels[keys[starts[:-1]]], starts, None
+    if (starts := _sorted_starts(keys)) is not None:
+        return keys[starts[:-1]] if labels is None else labels, starts, None
     labels, codes = _number(keys, labels)
-    starts = np.append(0, np.cumsum(np.bincount(codes)))
-    return labels, starts, order_by_code(codes, starts)
+    return labels, *order_by_code(codes, len(labels))
 
 
-def label_codes(groups: Any, n_rows: int, subject: str = "groups") -> tuple[NDArray[Any], Indices]:
+def label_codes(groups: Any, n_rows: int, subject: str = "groups") -> Coded:
     """The sorted labels, and the position of each row's label among them."""
     return _number(*_as_keys(groups, n_rows, subject))
 
 
-def cluster_codes(groups: Any, n_rows: int) -> list[Indices]:
-    """The rows' codes in each way of clustering: one for each column of a frame or 2-D array, and otherwise one."""
-    columns = _label_columns(groups)
-    if columns is None:
-        return [label_codes(groups, n_rows)[1]]
-    if not 1 <= len(columns) <= _MOST_WAYS:
-        raise ValueError(
-            f"groups must have a row for each of the {n_rows} rows, and a column for each of 1 to {_MOST_WAYS} ways "
-            f"to cluster; got {len(columns):,} columns."
-        )
-    codes = []
-    for name, column in columns:
-        try:
-            codes.append(label_codes(column, n_rows)[1])
-        except (TypeError, ValueError) as error:
-            kind = TypeError if isinstance(error, TypeError) else ValueError
-            raise kind(f"In column {name!r}: {error}") from None
-    return codes
+def _sorted_starts(keys: NDArray[Any]) -> Indices | None:
+    if keys.dtype == np.int64:
+        return sorted_starts(keys)
+    if (keys[1:] < keys[:-1]).any():
+        return None
+    return np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1, [len(keys)]])
 
 
-def _label_columns(groups: Any) -> list[tuple[Any, Any]] | None:
-    """The name and values of each column, or None for anything but a frame or a 2-D array."""
-    names = frame_labels(groups)
-    if names is None:
-        return list(enumerate(np.asanyarray(groups).T)) if getattr(groups, "ndim", 1) == 2 else None
-    if hasattr(type(groups), "iloc"):
-        return [(name, groups.iloc[:, position]) for position, name in enumerate(names)]
-    # Arrow keeps a pandas index as further columns.
-    return [(name, groups[name]) for name in names if not str(name).startswith("__index_level_")]
-
-
-def _number(keys: NDArray[Any], labels: NDArray[Any] | None) -> tuple[NDArray[Any], Indices]:
+def _number(keys: NDArray[Any], labels: NDArray[Any] | None) -> Coded:
     if labels is not None:
         return labels, keys
-    if keys.dtype.kind in "iu" and int(keys.max()) - int(lowest := keys.min()) < 4 * len(keys):
+    kind, count = keys.dtype.kind, len(keys)
+    if kind in "iu" and count >= _FEWEST_COUNTED and int(keys.max()) - int(lowest := keys.min()) < 4 * count:
         codes = np.subtract(keys, lowest, dtype=np.intp, casting="unsafe")
         is_used = np.bincount(codes) > 0
         labels = np.flatnonzero(is_used).astype(keys.dtype) + lowest
         return labels, codes if is_used.all() else (np.cumsum(is_used) - 1)[codes]
-    return interruptible(lambda: np.unique(keys, return_inverse=True), _LABEL_COST * len(keys))
+    # Equal numbers may differ in their bytes, as 0.0 and -0.0 do.
+    if found := number_items(keys, _MOST_HASHED):
+        codes, firsts = found
+        distinct = keys[firsts]
+        labels = np.sort(distinct) if kind in "iumM" else np.unique(distinct)
+        return labels, labels.searchsorted(distinct).take(codes)
+    return interruptible(lambda: np.unique(keys, return_inverse=True), _LABEL_COST * count)
 
 
 def _as_keys(groups: Any, n_rows: int, subject: str = "groups") -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Numbers that sort as the labels do: the labels themselves, or positions in the labels that come with them."""
-    groups = only_column(groups)
-    if hasattr(getattr(groups, "type", None), "index_type"):
-        # On its way to NumPy, a null in an Arrow dictionary can become another label.
-        groups = groups.cast(groups.type.value_type)
-    is_pandas = hasattr(type(groups), "factorize") and groups.dtype.kind not in "biuf"
-    if is_pandas and (groups.dtype != object or n_rows < 16 * _STEP):
-        codes, distinct = interruptible(groups.factorize, _LABEL_COST * n_rows)
-        _check_shape(codes, n_rows)
-        refuse_missing(codes < 0, subject)
-        return _sorted(codes, _as_array(distinct), subject)
-    values = _as_array(groups)
-    _check_shape(values, n_rows)
-    if np.ma.isMaskedArray(groups):
+    if type(groups) is np.ndarray:
+        values = groups
+    else:
+        groups = only_column(groups)
+        if found := _from_library(groups, n_rows, subject):
+            return _sorted(*found, subject)
+        values = _as_array(groups)
+    _check_shape(values.shape, n_rows)
+    if values is not groups and np.ma.isMaskedArray(groups):
         refuse_missing(np.ma.getmaskarray(groups), subject)
-    if values.dtype.kind in "biufmM":
-        if values.dtype.kind in "fmM":
+    kind = values.dtype.kind
+    if kind in "biufmM":
+        if kind in "fmM":
             refuse_missing(values != values, subject)
-        return values, None
+        return values if values.flags.aligned else values.copy(), None
+    if kind in "US":
+        codes, firsts = number_items(values)
+        return _sorted(values[firsts], codes, subject)
     first_rows: dict[Any, int] = {}
     rows = iter(range(n_rows))
-    found = [np.fromiter(map(first_rows.setdefault, part.tolist(), rows), np.intp) for part in _steps(values)]
-    firsts, codes = _number(np.concatenate(found), None)
-    return _sorted(codes, _gather(values, firsts), subject)
+    parts = [np.fromiter(map(first_rows.setdefault, part.tolist(), rows), np.intp) for part in _steps(values)]
+    firsts, codes = _number(np.concatenate(parts), None)
+    return _sorted(*_without_gaps(_gather(values, firsts), codes, subject), subject)
+
+
+def _from_library(column: Any, n_rows: int, subject: str) -> Coded | None:
+    """Text and categories of pandas, Polars and Arrow, without a Python object for each row. Labels are unsorted."""
+    library = type(column).__module__.partition(".")[0]
+    if hasattr(type(column), "factorize"):
+        return _from_pandas(column, n_rows, subject)
+    if library == "polars" and type(getattr(column, "dtype", None)).__name__ in ("String", "Categorical", "Enum"):
+        _check_shape(column.shape, n_rows)
+        if column.null_count():
+            refuse_missing(column.is_null().to_numpy(), subject)
+        if type(column.dtype).__name__ == "String":
+            return number_texts(column)
+        codes, firsts = number_items(column.to_physical().to_numpy())
+        return column.gather(firsts).cast(str).to_numpy(), codes
+    if library == "pyarrow" and hasattr(column, "null_count"):
+        return _from_arrow(column, n_rows, subject)
+    return None
+
+
+def _from_pandas(column: Any, n_rows: int, subject: str) -> Coded | None:
+    if column.dtype.kind in "biuf" or (column.dtype == object and n_rows >= 16 * _STEP):
+        return None
+    if getattr(column.dtype, "storage", None) == "pyarrow":
+        found = _from_arrow(getattr(column, "array", column).__arrow_array__(), n_rows, subject)
+        if found:
+            return found
+    codes, distinct = interruptible(column.factorize, _LABEL_COST * n_rows)
+    _check_shape(codes.shape, n_rows)
+    refuse_missing(codes < 0, subject)
+    return _without_gaps(_as_array(distinct), codes, subject)
+
+
+def _from_arrow(column: Any, n_rows: int, subject: str) -> Coded | None:
+    is_dictionary = hasattr(column.type, "index_type")
+    if not (is_dictionary or str(column.type) in _ARROW_TEXT):
+        return None
+    _check_shape((len(column),), n_rows)
+    if column.null_count:
+        refuse_missing(np.asarray(column.is_null()), subject)
+    chunks = getattr(column, "chunks", [column])
+    if not is_dictionary:
+        stream = sys.modules["pyarrow"].chunked_array(chunks)
+        return number_texts(stream) if hasattr(stream, "__arrow_c_stream__") else None
+    # Each chunk has its own dictionary, which may hold a null, a label twice, or one that no row has.
+    found = [number_items(chunk.indices.to_numpy()) for chunk in chunks]
+    used = [chunk.dictionary.take(chunk.indices.take(firsts)) for chunk, (_, firsts) in zip(chunks, found, strict=True)]
+    offsets = np.cumsum([0, *map(len, used)])
+    entries = np.concatenate([codes + offset for (codes, _), offset in zip(found, offsets, strict=False)])
+    values = sys.modules["pyarrow"].concat_arrays(used)
+    if values.null_count:
+        refuse_missing(np.asarray(values.is_null())[entries], subject)
+    distinct = values.dictionary_encode()
+    codes = distinct.indices.to_numpy().astype(np.intp).take(entries)
+    return _without_gaps(np.asarray(distinct.dictionary), codes, subject)
 
 
 def _steps(values: Any) -> Iterator[Any]:
@@ -115,6 +159,8 @@ def _steps(values: Any) -> Iterator[Any]:
 
 
 def _gather(values: NDArray[Any], positions: Indices) -> NDArray[Any]:
+    if len(positions) <= _STEP:
+        return values[positions]
     return np.concatenate([values[part] for part in _steps(positions)])
 
 
@@ -127,36 +173,39 @@ def _as_array(groups: Any) -> NDArray[Any]:
     return np.asarray(groups)
 
 
-def _sorted(codes: Indices, labels: NDArray[Any], subject: str) -> tuple[Indices, NDArray[Any]]:
+def _without_gaps(labels: NDArray[Any], codes: Indices, subject: str) -> Coded:
     is_missing = np.fromiter((_is_missing(label) for part in _steps(labels) for label in part.tolist()), bool)
     if is_missing.any():
         refuse_missing(is_missing[codes], subject)
+    return labels, codes
+
+
+def _sorted(labels: NDArray[Any], codes: Indices, subject: str) -> tuple[Indices, NDArray[Any]]:
     try:
         order = _sorting_order(labels)
     except TypeError as error:
         raise TypeError(f"{subject} has labels that cannot be sorted ({error}). Give them all one type.") from None
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    return places[codes], _gather(labels, order)
+    return places.take(codes), _gather(labels, order)
 
 
 def _sorting_order(labels: NDArray[Any]) -> Indices:
     """A sample sort of distinct labels: a few of them divide the rest into short runs, which are sorted in turn."""
     if len(labels) <= _STEP:
-        return np.argsort(labels)
+        return labels.argsort()
     pivots = np.sort(labels[np.random.default_rng(0).integers(len(labels), size=8 * len(labels) // _STEP)])
     runs = np.concatenate([np.searchsorted(pivots, part) for part in _steps(labels)])
-    starts = np.append(0, np.cumsum(np.bincount(runs)))
-    order = order_by_code(runs, starts)
+    starts, order = order_by_code(runs, len(pivots) + 1)
     for start, stop in pairwise(starts):
         rows = order[start:stop]
         rows[:] = rows[np.argsort(labels[rows])]
     return order
 
 
-def _check_shape(values: NDArray[Any], n_rows: int) -> None:
-    if values.shape != (n_rows,):
-        raise ValueError(f"groups must have one label for each of the {n_rows} rows; got shape {values.shape}.")
+def _check_shape(shape: tuple[int, ...], n_rows: int) -> None:
+    if shape != (n_rows,):
+        raise ValueError(f"groups must have one label for each of the {n_rows} rows; got shape {shape}.")
 
 
 def refuse_missing(is_missing: NDArray[np.bool_], subject: str) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 Owner = TypeVar("Owner")
 
 _LARGEST_COUNT = 2**62
+_FALSE_INTEGERS = (bool, np.timedelta64)
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -54,6 +55,8 @@ def _plain(value: Any) -> Any:
     """Any kind of number as Python's own, so that no float32 or int8 sets the precision of what it enters."""
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 and value.dtype.kind in "biuf":
         value = value.item()
+    if isinstance(value, np.timedelta64):
+        return value
     if isinstance(value, Integral):
         return value if type(value) is bool else int(value)
     return float(value) if isinstance(value, Real | Decimal) else value
@@ -63,11 +66,11 @@ def is_number(value: Any) -> bool:
     kind = type(value)
     if kind is int:
         return bool(abs(value) <= sys.float_info.max)
-    return (kind is float or (kind is not bool and isinstance(value, Real))) and math.isfinite(value)
+    return (kind is float or (kind not in _FALSE_INTEGERS and isinstance(value, Real))) and math.isfinite(value)
 
 
 def is_integer(value: Any) -> bool:
-    return type(value) is int or (type(value) is not bool and isinstance(value, Integral))
+    return type(value) is int or (type(value) not in _FALSE_INTEGERS and isinstance(value, Integral))
 
 
 def one_of(*choices: str | None) -> Rule:

@@ -392,40 +392,56 @@ def sparse_steps(
 
 # many/
 
+def predict_with_fits(
+    X: Matrix,
+    coef: _Floats,
+    intercept: _Floats,
+    fits: _Indices | None,
+    order: _Indices | None,
+    out: _Floats,
+    start: int,
+    stop: int,
+) -> None: ...
+
 class LaneSolver:
-    def __init__(self, fits: Any) -> None: ...
+    def __init__(self, fits: Any, first_target: int, data: Matrix, rounding: _Floats | None) -> None: ...
 
 def fit_groups(
     solver: LaneSolver,
-    data: Matrix,
     weights: Matrix | None,
-    exact: Accumulator,
     order: _Indices | None,
     starts: _Indices,
-    chosen: _Indices,
-) -> None: ...
-def predict_with_fits(
-    X: Matrix, coef: _Floats, intercept: _Floats, fits: _Indices | None, out: _Floats, start: int, stop: int
-) -> None: ...
+    longest: int,
+    first: int,
+    last: int,
+) -> bool: ...
+def window_starts(bounds: _Indices, times: NDArray[np.int64] | None, reach: int) -> _Indices: ...
+
+class Runs:
+    starts: _Indices
+    in_middles: _Indices
+    def __init__(self, windows: Any, counts: _Indices | None, length: int) -> None: ...
+    def halvings(self, origin: int, position: int) -> float: ...
+    def halvings_since(self, origin: int, positions: _Indices) -> _Floats: ...
+    def halvings_in_runs(self) -> _Floats: ...
+    def defer_all(self, fits: Any, first_target: int, targets: int) -> None: ...
+
+class Middles:
+    def __init__(self, runs: Runs, features: int, targets: int) -> None: ...
+    def summarise(self, exact: Accumulator, first: int, last: int) -> None: ...
+    def add_up(self) -> None: ...
 
 RUNS_AT_ONCE: int
 
-def summarise_runs(exact: Accumulator, tables: _Floats, length: int, first: int, last: int) -> bool: ...
-def sum_middles(tables: _Floats, p: int, count: int, decay: float) -> _Floats: ...
-
-class Windows:
+class WindowSolver:
     def __init__(
         self,
         solver: LaneSolver,
-        data: Matrix,
         weights: Matrix | None,
-        middles: _Floats | None,
-        underflowed: bool,
-        *,
-        length: int,
-        reach: int,
-        front: int,
-        rate: float,
+        runs: Runs,
+        middles: Middles | None,
+        X: Matrix,
+        forecasts: _Floats,
     ) -> None: ...
     def fit_runs(self, first: int, last: int) -> bool: ...
 

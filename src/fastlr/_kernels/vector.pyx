@@ -63,8 +63,10 @@ include "descent/step.pyx"
 include "descent/dense_steps.pyx"
 include "descent/sparse_steps.pyx"
 
+include "many/outputs.pyx"
 include "many/lane_solver.pyx"
 include "many/groups.pyx"
+include "many/runs.pyx"
 include "many/rolling.pyx"
 
 include "rows/row_product.pyx"

@@ -1,139 +1,26 @@
 """A fit for each group of rows, or for each rolling window."""
 
-from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastlr._core.data import Dataset, Floats, Indices
-from fastlr._inputs.data import as_dataset, as_features, labels_of, only_target
-from fastlr._inputs.groups import group_rows, label_codes
-from fastlr._inputs.names import Labels, check_columns
-from fastlr._inputs.pairing import check_row_order, first_index
+from fastlr._core.data import Dataset
+from fastlr._inputs.data import as_dataset, plain_dataset
+from fastlr._inputs.label_columns import check_key_order, key_names, rows_by_key
+from fastlr._inputs.names import target_names
+from fastlr._inputs.pairing import first_index
 from fastlr._inputs.parameters import COUNT, FLAG, JOBS, NON_NEGATIVE, NONE, POSITIVE, one_of
+from fastlr._inputs.times import DURATION, Duration, Times, in_time_order, read_times
 from fastlr._interop.errors import warn_unconverged
-from fastlr._reports.fitted import column_labels
-from fastlr._solvers.many.fits import ManyOptions, predict_each_row, without_missing
+from fastlr._kernels import window_starts
+from fastlr._models.many_results import GroupedFit, RollingFit
+from fastlr._solvers.many.fits import ManyOptions
 from fastlr._solvers.many.groups import solve_groups
-from fastlr._solvers.many.windows import Window, solve_windows
+from fastlr._solvers.many.windows import Windows, solve_windows
 
 _MISSING = one_of("raise", "skip")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class GroupedFit:
-    """What `fit_grouped` returns. Every array has a row for each group.
-
-    Attributes
-    ----------
-    groups : ndarray
-        The labels, sorted.
-    coef, std_err : ndarray of shape (n_groups, n_features)
-        A classical standard error is NaN for a coefficient that the group cannot identify, without residual degrees
-        of freedom, and for ridge.
-    intercept, intercept_std_err, r2 : ndarray
-        R² is what `score` gives on the group's own rows.
-    n_obs, rank : ndarray of int
-        The rows of positive weight, and the independent columns without the intercept. A group with no such row
-        has NaN for a fit.
-    feature_names : list of str, or None
-    """
-
-    groups: NDArray[Any]
-    coef: Floats
-    intercept: Floats
-    std_err: Floats
-    intercept_std_err: Floats
-    r2: Floats
-    n_obs: Indices
-    rank: Indices
-    feature_names: list[str] | None
-    _is_numbered: bool = False
-
-    def predict(self, X: Any, groups: Any) -> Floats:
-        """Predicts each row by the fit of its group. A label that was not fitted is an error."""
-        features = as_features(X)
-        expected = Labels() if self._is_numbered else self.feature_names
-        check_columns(features.n_columns, labels_of(features), self.coef.shape[1], expected, "GroupedFit")
-        check_row_order(X=X, groups=groups)
-        labels, codes = label_codes(groups, features.n_rows)
-        predictions = predict_each_row(features, self.coef, self.intercept, self._places(labels)[codes], None)
-        if not np.isfinite(predictions).all():
-            features.refuse_non_finite()
-        return predictions
-
-    def to_pandas(self) -> Any:
-        """A frame indexed by group, with the columns ``intercept``, ``coef_<name>``, ``std_err_<name>`` and so on."""
-        statistics = {
-            "intercept_std_err": self.intercept_std_err,
-            "r2": self.r2,
-            "n_obs": self.n_obs,
-            "rank": self.rank,
-        }
-        frame = _frame(self, {"coef": self.coef, "std_err": self.std_err}, statistics)
-        return frame.set_axis(self.groups).rename_axis("group")
-
-    def __repr__(self) -> str:
-        return f"GroupedFit(n_groups={len(self.coef)}, n_features={self.coef.shape[1]})"
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """By position, so that a pickle holds no private name."""
-        return type(self), tuple(getattr(self, field.name) for field in fields(self))
-
-    def _places(self, labels: NDArray[Any]) -> Indices:
-        known = self.groups
-        if "M" in (labels.dtype.kind, known.dtype.kind) or "m" in (labels.dtype.kind, known.dtype.kind):
-            labels = labels.astype(common := np.result_type(labels, known))
-            known = known.astype(common)
-        places = {label: place for place, label in enumerate(known.tolist())}
-        found = np.array([places.get(label, -1) for label in labels.tolist()], np.intp)
-        if found.min() < 0:
-            raise ValueError(f"groups has the label {labels[found.argmin()]}, which has no fit. Drop its rows.")
-        return found
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class RollingFit:
-    """What `fit_rolling` returns. Row t of every array belongs to the window that ends at row t.
-
-    Attributes
-    ----------
-    coef : ndarray of shape (n_rows, n_features)
-    intercept, r2 : ndarray of shape (n_rows,)
-    n_obs, rank : ndarray of int
-        The window's rows of positive weight, and its independent columns without the intercept. Below n_features,
-        the window cannot identify every slope, and `coef` is the least-norm choice. It is 0 where there is no fit,
-        and -1 in a pickle from before ranks were kept.
-    forecast : ndarray of shape (n_rows,)
-        Row t as predicted by fit t − 1, which has not seen it.
-    feature_names : list of str, or None
-    index : pandas.Index or None
-        That of X, or else of y.
-    """
-
-    coef: Floats
-    intercept: Floats
-    r2: Floats
-    n_obs: Indices
-    rank: NDArray[Any]
-    forecast: Floats
-    feature_names: list[str] | None
-    index: Any = None
-
-    def to_pandas(self) -> Any:
-        """A frame on `index`, with the columns ``intercept``, ``coef_<name>``, ``r2``, ``n_obs``, ``forecast`` and
-        ``rank``.
-        """
-        statistics = {"r2": self.r2, "n_obs": self.n_obs, "forecast": self.forecast, "rank": self.rank}
-        frame = _frame(self, {"coef": self.coef}, statistics)
-        return frame if self.index is None else frame.set_axis(self.index)
-
-    def __repr__(self) -> str:
-        return f"RollingFit(n_rows={len(self.coef)}, n_features={self.coef.shape[1]})"
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state if "rank" in state else state | {"rank": np.full(len(state["coef"]), -1)})
+_WINDOW, _HALFLIFE, _MIN_PERIODS = COUNT | DURATION | NONE, POSITIVE | DURATION | NONE, COUNT | NONE
+_FASTEST_DECAY = 1e4  # halvings in a row or a tick: this already leaves nothing
 
 
 def fit_grouped(
@@ -154,13 +41,13 @@ def fit_grouped(
     Parameters
     ----------
     X : array, frame or sparse matrix of shape (n_rows, n_features)
-    y : array of shape (n_rows,)
-    groups : array of shape (n_rows,)
-        Labels of any type that sorts, in any order.
+    y : array or frame of shape (n_rows,) or (n_rows, n_targets)
+    groups : array of shape (n_rows,), or several as a frame, a 2-D array or a list
+        Labels of any type that sorts, in any order. With several columns, a group is a combination of labels.
     alpha : float, default=0.0
         As for `Ridge`, in each fit.
     missing : {"raise", "skip"}
-        "skip" leaves out the rows with a NaN in X or y.
+        "skip" leaves out the rows with a NaN in X, and for each target those with a NaN in that target.
     sample_weight : array of shape (n_rows,), optional
     fit_intercept : bool, default=True
     n_jobs : int, default=None
@@ -178,27 +65,29 @@ def fit_grouped(
     (['down', 'up'], array([-1.,  2.]))
     """
     options = _options(alpha, missing, fit_intercept, n_jobs)
-    data = as_dataset(X, y, sample_weight)
-    data.y = only_target(data.y)
-    check_row_order(X=X, y=y, groups=groups)
-    labels, starts, order = group_rows(groups, data.X.n_rows)
-    fits = solve_groups(_usable(data, missing), starts, order, options)
+    data = (sample_weight is None and plain_dataset(X, y)) or as_dataset(X, y, sample_weight)
+    if type(groups) is not np.ndarray:
+        check_key_order(groups, X=X, y=y, sample_weight=sample_weight)
+    labels, starts, order = rows_by_key(groups, data.X.n_rows)
+    fits = solve_groups(data, starts, order, options)
     if fits.warning:
         warn_unconverged(f"In at least one group: {fits.warning}")
-    errors = fits.std_err[:, :-1], fits.std_err[:, -1]
-    columns = _plain_names(data), data.X.is_numbered
+    arrays = fits.coef, fits.intercept, fits.std_err, fits.intercept_std_err, fits.r2, fits.n_obs
+    features, targets = _plain_names(data, y)
     return GroupedFit(
-        labels, fits.coef, fits.intercept, *errors, fits.r2, fits.n_obs, fits.rank.astype(np.intp), *columns
+        labels, *arrays, fits.rank.astype(np.intp), features, data.X.is_numbered, targets, key_names(groups)
     )
 
 
 def fit_rolling(
     X: Any,
     y: Any,
-    window: int | None,
+    window: Any,
     *,
+    groups: Any = None,
+    times: Any = None,
     min_periods: int | None = None,
-    halflife: float | None = None,
+    halflife: Any = None,
     alpha: float = 0.0,
     missing: str = "raise",
     sample_weight: Any = None,
@@ -212,14 +101,20 @@ def fit_rolling(
     Parameters
     ----------
     X : array, frame or sparse matrix of shape (n_rows, n_features)
-    y : array of shape (n_rows,)
-    window : int or None
-        The rows in a window, counting those that are skipped or have weight 0. None means all rows so far.
+    y : array or frame of shape (n_rows,) or (n_rows, n_targets)
+    window : int, duration or None
+        The rows in a window, counting those that are skipped or have weight 0. A duration, such as "30D" or a
+        timedelta, takes the rows that are less than that much older. None means all rows so far.
+    groups : optional
+        As for `fit_grouped`. Windows then hold the rows of one group.
+    times : array of shape (n_rows,), optional
+        Dates and times, timedeltas or numbers, in any order. Rows roll in the order of their times, and otherwise
+        in X's, so a window holds no later row of the same time. Durations need times that are not plain numbers.
     min_periods : int, optional
-        A window with fewer rows of positive weight gives NaN. By default fits begin with the first full window,
-        and need as many such rows as they have parameters.
-    halflife : float, optional
-        A row's weight halves for every `halflife` rows that it lies before the window's end.
+        A window with fewer rows of positive weight gives NaN. By default fits need as many such rows as they have
+        parameters, and a window that is a count must be full.
+    halflife : float or duration, optional
+        A row's weight halves for every `halflife` rows, or that much time, that it lies before the window's end.
     alpha, missing, sample_weight, fit_intercept, n_jobs
         As for `fit_grouped`.
 
@@ -229,57 +124,94 @@ def fit_rolling(
 
     Examples
     --------
+    >>> import numpy as np
     >>> from fastlr import fit_rolling
-    >>> fits = fit_rolling([[0], [1], [2], [3]], [0, 1, 3, 6], window=2)
+    >>> X, y = [[0], [1], [2], [3]], [0, 1, 3, 6]
+    >>> fits = fit_rolling(X, y, window=2)
     >>> fits.coef.ravel(), fits.forecast
     (array([nan,  1.,  2.,  3.]), array([nan, nan,  2.,  5.]))
+    >>> days = np.array(["2024-01-01", "2024-01-02", "2024-02-01", "2024-02-05"], "datetime64[D]")
+    >>> fit_rolling(X, y, "7D", times=days).coef.ravel()
+    array([nan,  1., nan,  3.])
     """
     options = _options(alpha, missing, fit_intercept, n_jobs)
-    window = (COUNT | NONE).check("window", window)
-    min_periods = (COUNT | NONE).check("min_periods", min_periods)
-    halflife = (POSITIVE | NONE).check("halflife", halflife)
-    if window and min_periods and min_periods > window:
-        raise ValueError(f"min_periods={min_periods} is more than window={window} can hold. Lower min_periods.")
+    window, halflife = _WINDOW.check("window", window), _HALFLIFE.check("halflife", halflife)
+    min_periods = _MIN_PERIODS.check("min_periods", min_periods)
+    count = window if isinstance(window, int) else None
+    if count and min_periods and min_periods > count:
+        raise ValueError(f"min_periods={min_periods} is more than window={count} can hold. Lower min_periods.")
     data = as_dataset(X, y, sample_weight)
-    data.y = only_target(data.y)
-    n_rows, n_parameters = data.X.n_rows, data.X.n_columns + options.fit_intercept
-    span = Window(
-        size=min(window or n_rows, n_rows),
-        rate=min(1 / halflife, 1e4) if halflife else 0.0,
-        first=min(window - 1, n_rows) if window and not min_periods else 0,
-        fewest=min(min_periods or min(n_parameters, window or n_parameters), n_rows + 1),
-    )
-    fits = solve_windows(_usable(data, missing), span, options)
+    check_key_order(groups, X=X, y=y, sample_weight=sample_weight, times=times)
+    n_parameters = data.n_features + options.fit_intercept
+    shortest, fewest = (1, min_periods) if min_periods else (count or 1, min(n_parameters, count or n_parameters))
+    windows = _windows(data.n_rows, window, halflife, groups, times, shortest, fewest)
+    fits, forecast = solve_windows(data, windows, options)
     if fits.warning:
         warn_unconverged(f"In at least one window: {fits.warning}")
-    forecast = predict_each_row(data.X, fits.coef, fits.intercept, None, options.n_jobs)
+    features, targets = _plain_names(data, y)
     return RollingFit(
-        fits.coef, fits.intercept, fits.r2, fits.n_obs, fits.rank, forecast, _plain_names(data), first_index(X, y)
+        coef=fits.coef,
+        intercept=fits.intercept,
+        std_err=fits.std_err,
+        intercept_std_err=fits.intercept_std_err,
+        r2=fits.r2,
+        n_obs=fits.n_obs,
+        rank=fits.rank,
+        forecast=forecast,
+        feature_names=features,
+        target_names=targets,
+        index=first_index(X, y),
     )
 
 
 def _options(alpha: float, missing: str, fit_intercept: bool, n_jobs: int | None) -> ManyOptions:
-    _MISSING.check("missing", missing)
+    # Tiny fits would notice the time that it takes to check defaults.
     return ManyOptions(
-        NON_NEGATIVE.check("alpha", alpha), FLAG.check("fit_intercept", fit_intercept), JOBS.check("n_jobs", n_jobs)
+        alpha if type(alpha) is float and not alpha else NON_NEGATIVE.check("alpha", alpha),
+        fit_intercept is True or FLAG.check("fit_intercept", fit_intercept),
+        _MISSING.check("missing", missing) == "skip",
+        None if n_jobs is None else JOBS.check("n_jobs", n_jobs),
     )
 
 
-def _plain_names(data: Dataset) -> list[str] | None:
-    """Never `Labels`, which a pickle would have to name."""
-    return data.X.names and list(data.X.names)
+def _windows(
+    n_rows: int,
+    window: int | Duration | None,
+    halflife: float | Duration | None,
+    groups: Any,
+    times: Any,
+    shortest: int,
+    fewest: int,
+) -> Windows:
+    bounds, order = (np.array([0, n_rows], np.intp), None) if groups is None else rows_by_key(groups, n_rows)[1:]
+    given, ticks = None if times is None else read_times(times, n_rows), None
+    if given:
+        order, ticks = in_time_order(given.values, bounds, order)
+    if isinstance(window, Duration):
+        # A row that is exactly a window older has left.
+        reach = (window.attoseconds - 1) // _tick(given, "window")
+        firsts = window_starts(bounds, ticks, min(reach, 2**64 - 1))
+    else:
+        firsts = window_starts(bounds, None, min(window or n_rows, n_rows) - 1)
+    if isinstance(halflife, Duration):
+        clock, rate = ticks, _tick(given, "halflife") / halflife.attoseconds
+    else:
+        clock, rate = None, 1 / halflife if halflife else 0.0
+    return Windows(bounds, order, firsts, clock, min(rate, _FASTEST_DECAY), shortest, fewest)
 
 
-def _usable(data: Dataset, missing: str) -> Dataset:
-    return without_missing(data) if missing == "skip" else data
+def _tick(times: Times | None, argument: str) -> int:
+    if times is None:
+        raise ValueError(f"{argument} is a duration, so each row needs its time. Pass times=, or a number of rows.")
+    if times.tick is None:
+        raise ValueError(
+            f"{argument} is a duration, but times has no fixed unit. Convert times to datetime64, or to timedelta64 "
+            "in days or a finer unit."
+        )
+    return times.tick
 
 
-def _frame(fits: GroupedFit | RollingFit, per_feature: dict[str, Floats], statistics: dict[str, Any]) -> Any:
-    """Built by position, since two features may share a name."""
-    import pandas as pd
-
-    names = column_labels(fits.feature_names, fits.coef.shape[1])
-    blocks = [
-        pd.DataFrame(values, columns=[f"{kind}_{name}" for name in names]) for kind, values in per_feature.items()
-    ]
-    return pd.concat([pd.DataFrame({"intercept": fits.intercept}), *blocks, pd.DataFrame(statistics)], axis=1)
+def _plain_names(data: Dataset, y: Any) -> tuple[list[str] | None, list[str] | None]:
+    """Of the features and of the targets. Never `Labels`, which a pickle would have to name."""
+    targets = None if data.y.ndim == 1 else target_names(y)
+    return data.X.names and list(data.X.names), list(targets) if targets else None

@@ -9,7 +9,7 @@ import numpy as np
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.levels.rows import MixedData
 from fastlr._inputs.data import as_weights, is_dask
-from fastlr._inputs.groups import cluster_codes
+from fastlr._inputs.label_columns import cluster_codes
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Rule, is_integer, one_of
 from fastlr._reports.fitted import (

@@ -1,242 +1,293 @@
-"""The loop over rolling windows. Sums are only ever added, so a row that has left a window leaves no trace.
-
-The rows are cut into runs, and each lane of a vector takes one run. The window that ends at step s of a run is
-
-    the front, from its row s on  +  the middle  +  the run, up to its row s
-
-where the middle is the whole runs that all of these windows share, and the front is what lies before it.
-Weights decay by 2^(-rate) per row, and are counted relative to the run's first row.
-"""
+"""The loop over rolling windows. Each lane of a vector takes one run, and step s solves the windows that end s in."""
 
 RUNS_AT_ONCE = LANES
 
-
-def summarise_runs(Accumulator exact, double[:, ::1] tables, Py_ssize_t length, Py_ssize_t first, Py_ssize_t last):
-    """Fills the tables of whole runs, and says whether anything underflowed."""
-    cdef Py_ssize_t run, p = exact.features
-    cdef bint underflowed = False
-    with nogil:
-        for run in range(first, last):
-            exact.summarise_rows(Rows(run * length, length, NULL), table_at(&tables[run, 0], p, p + 1))
-            underflowed |= exact.underflowed
-    return underflowed
+cdef struct Lane:
+    Py_ssize_t run
+    Rows front, rows  # no rows in a lane that is idle
+    double* packed  # the front, and then the run
 
 
-def sum_middles(double[:, ::1] tables, Py_ssize_t p, Py_ssize_t count, double decay):
-    """For each run, the sum of the `count` tables before it, each `decay` times the next. Spoils `tables`.
-
-    In blocks of `count` tables, every such sum is a suffix of one block plus a prefix of the next.
-    """
-    result = np.zeros((tables.shape[0] + 1, tables.shape[1]))
-    cdef double[:, ::1] middles = result
-    arena = new_arena()
-    cdef Planes shifts = arena.planes(p + 1)
-    cdef Py_ssize_t run, n_runs = tables.shape[0]
-    cdef Table middle, suffix
-    with nogil:
-        for run in range(n_runs):
-            middle = table_at(&middles[run + 1, 0], p, p + 1)
-            if run % count:
-                copy_table(middle, table_at(&middles[run, 0], p, p + 1))
-                scale_weights(middle, decay)
-            merge_tables(middle, table_at(&tables[run, 0], p, p + 1), shifts)
-        for run in range(n_runs - n_runs % count - 1, -1, -1):
-            suffix = table_at(&tables[run, 0], p, p + 1)
-            scale_weights(suffix, decay ** <double>(count - 1 - run % count))
-            if (run + 1) % count:
-                merge_tables(suffix, table_at(&tables[run + 1, 0], p, p + 1), shifts)
-        for run in range(n_runs + 1 - count):
-            if run % count:
-                suffix = table_at(&tables[run, 0], p, p + 1)
-                scale_weights(suffix, decay ** <double>(run % count))
-                merge_tables(table_at(&middles[run + count, 0], p, p + 1), suffix, shifts)
-    return result
-
-
-cdef class Windows:
-    """One thread's work space. `data` is [X, y, ones], and the front starts `reach` rows before its run."""
+@cython.final
+cdef class WindowSolver:
+    """One thread's work space. It also fills `forecasts` from `X`, which still has its gaps."""
 
     cdef LaneSolver solver
-    cdef Matrix data, weights
-    cdef double[:, ::1] middles
-    cdef bint underflowed
-    cdef Py_ssize_t length, reach, front, size, width, cells
-    cdef double rate
+    cdef Matrix data, weights, X
+    cdef cnp.ndarray forecasts
+    cdef Runs runs
+    cdef Middles middles
+    cdef Py_ssize_t features, size, width, cells, table_size
+    cdef Lane[STRIP] lanes
     cdef Arena arena
-    cdef double[::1] roots, scales, buffer
-    cdef double[:, ::1] tables
     cdef double* zeros
-    cdef double* shifts
+    cdef double* shift
     cdef double* lane_shifts
     cdef double* row
-    cdef double* panels
+    cdef double* scales
     cdef double* prefix
-    cdef double* suffixes
     cdef double* window
+    cdef double* suffix_space
+    cdef double** suffixes  # for each step, the sums of what its window holds before the run
+    cdef double* tables
     cdef Planes merge_space
 
-    def __init__(
-        self, LaneSolver solver, Matrix data, Matrix weights, middles, bint underflowed, *,
-        Py_ssize_t length, Py_ssize_t reach, Py_ssize_t front, double rate,
-    ):
-        self.solver, self.data, self.weights, self.underflowed = solver, data, weights, underflowed
-        self.length, self.reach, self.front, self.rate = length, reach, front, rate
-        self.middles = middles
-        self.size, self.width = data.n_columns, padded(data.n_columns)
-        self.cells = triangle(self.size) * <int>LANES
-        cdef Py_ssize_t height = front + length, vectors = self.width * <int>LANES
+    def __init__(self, LaneSolver solver, Matrix weights, Runs runs, Middles middles, Matrix X, cnp.ndarray forecasts):
+        self.X, self.forecasts = X, forecasts
+        self.solver, self.data, self.weights, self.runs, self.middles = solver, solver.data, weights, runs, middles
+        self.features, self.size, self.width = solver.features, self.data.n_columns, padded(self.data.n_columns)
+        self.cells, self.table_size = solver.cells * <int>LANES, 2 * plane_size(self.features, self.size - 1)
+        cdef Py_ssize_t height = runs.longest_front + runs.longest, vectors = self.width * <int>LANES
+        cdef int lane
         self.arena = arena = new_arena()
-        self.zeros, self.shifts = arena.doubles(self.width), arena.doubles(vectors)
+        self.zeros, self.shift = arena.doubles(self.width), arena.doubles(self.width)
         self.lane_shifts, self.row = arena.doubles(vectors), arena.doubles(vectors)
-        self.panels, self.merge_space = arena.doubles(height * vectors), arena.planes(self.size)
+        self.scales, self.merge_space = arena.doubles(height), arena.planes(self.size)
         self.prefix, self.window = arena.doubles(self.cells), arena.doubles(self.cells)
-        self.suffixes = <double*>arena.empty((length + 1) * self.cells, sizeof(double))
-        self.roots = np.exp2(np.append(np.arange(front) - reach, np.arange(length)) * (rate / 2))
-        self.scales, self.buffer = np.empty(height), np.empty(max(height, self.size))
-        self.tables = np.empty((length + 3, 2 * plane_size(self.size - 2, self.size - 1)))
+        self.suffix_space = <double*>arena.empty((runs.longest + 1) * self.cells, sizeof(double))
+        self.suffixes = <double**>arena.empty(runs.longest, sizeof(double*))
+        for lane in range(LANES):
+            self.lanes[lane].packed = <double*>arena.empty(height * self.width, sizeof(double))
 
     def fit_runs(self, Py_ssize_t first, Py_ssize_t last):
-        """Solves the pending windows of these runs, and says whether the squares of all their rows are finite."""
+        """Solves the windows of these runs, and says whether all rows are finite and no window is left pending."""
         cdef bint is_finite = True
-        cdef Py_ssize_t i, run = first
+        cdef Py_ssize_t i, steps
+        cdef int lane, pending
         with nogil:
-            while run < last:
-                self.sum_fronts(run, <int>min(last - run, <Py_ssize_t>LANES))
-                self.solve_steps(run, <int>min(last - run, <Py_ssize_t>LANES))
+            while first < last:
+                steps = self.start_lanes(first, last)
+                self.sum_fronts(steps)
+                pending = self.solve_steps(steps)
                 for i in range(self.cells):
                     is_finite &= isfinite(self.prefix[i]) != 0
-                run += LANES
-            for run in range(first, last):
-                self.solve_exactly(run)
-        return is_finite
+                for lane in range(min(<Py_ssize_t>LANES, last - first)):
+                    if pending >> lane & 1:
+                        self.solve_exactly(self.lanes + lane)
+                    self.forecast(self.lanes + lane)
+                first += LANES
+        return is_finite and not self.solver.n_pending
+
+    cdef void forecast(self, const Lane* own) noexcept nogil:
+        """The position after each of the run's, while its fits are in the cache."""
+        cdef Rows following = part_of(Rows(0, self.X.n_rows, own.rows.index), own.rows.start + 1, own.rows.count)
+        cdef Panel panel = Panel(own.packed, self.width, STRIP)
+        self.X.pack(following, panel, self.zeros, NULL)
+        predict_packed(&self.solver.out, panel, following, own.rows, data_of(self.forecasts) + self.solver.first_target)
+
+    cdef void weigh(self, const Lane* own) noexcept nogil:
+        """Fills `scales` with the weights of the front and the run, relative to the run's start."""
+        cdef Py_ssize_t i, run = self.runs.shared[own.run], first = own.front.start
+        cdef double decay
+        self.read_weights(own.front, self.scales)
+        self.read_weights(own.rows, self.scales + own.front.count)
+        while self.runs.rate and self.runs.edges[run] > first:
+            run -= 1
+            decay = self.runs.decay(run, own.run)
+            for i in range(max(self.runs.edges[run], first), self.runs.edges[run + 1]):
+                self.scales[i - first] *= decay
+
+    cdef inline void read_weights(self, Rows rows, double* target) noexcept nogil:
+        memmove(target, self.weights.read(0, rows, target), rows.count * sizeof(double))
+
+    cdef inline double penalty_scale(self, const Lane* own, Py_ssize_t step) noexcept nogil:
+        return exp2(self.runs.halvings(own.rows.start, own.rows.start + step))
 
     # In float64
 
-    cdef void sum_fronts(self, Py_ssize_t first, int count) noexcept nogil:
-        """Packs the runs. Leaves in suffix s the sums of the middle, and of the front from its row s on."""
-        cdef Py_ssize_t s, last = min(self.front, self.length)
-        cdef double* suffix = self.suffixes + last * self.cells
+    cdef Py_ssize_t start_lanes(self, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        """Packs a run into each lane, and puts its middle first in `suffix_space`. Returns the longest's length."""
+        cdef Py_ssize_t j, steps = 0
+        cdef Lane* own
         cdef int lane
-        memset(suffix, 0, self.cells * sizeof(double))
+        memset(self.suffix_space, 0, self.cells * sizeof(double))
         for lane in range(LANES):
-            self.pack_run(first + min(lane, count - 1), lane)
-            if self.middles is not None:
-                self.move_to_lane(self.table_in(self.middles, first + min(lane, count - 1)), lane, suffix)
-        for s in range(self.front - 1, -1, -1):
-            self.add_row(s, suffix, self.suffixes + min(s, last) * self.cells)
-            suffix = self.suffixes + min(s, last) * self.cells
+            own = self.lanes + lane
+            own.run, own.rows.count = first + lane, 0
+            if own.run >= last:
+                continue
+            own.front, own.rows = self.runs.front_of(own.run), self.runs.rows_of(own.run)
+            steps = max(steps, own.rows.count)
+            choose_shift(self.data, self.weights, own.rows, self.zeros, self.shift)
+            for j in range(self.size):
+                self.lane_shifts[j * LANES + lane] = self.shift[j]
+            self.pack_lane(own)
+            if self.runs.shared[own.run] < own.run:
+                self.move_to_lane(self.middles.middle_of(own.run), self.suffix_space + lane)
+        return steps
 
-    cdef void solve_steps(self, Py_ssize_t first, int count) noexcept nogil:
-        cdef Py_ssize_t s, i, row
-        cdef const double* suffix
-        cdef double* window = self.window
-        cdef int lane
-        memset(self.prefix, 0, self.cells * sizeof(double))
-        for s in range(self.length):
-            self.add_row(self.front + s, self.prefix, self.prefix)
-            suffix = self.suffixes + min(s, self.front) * self.cells
-            for i in range(self.cells):
-                window[i] = suffix[i] + self.prefix[i]
-            self.solver.solve_lanes(window, self.lane_shifts, exp2(s * self.rate))
-            for lane in range(count):
-                row = (first + lane) * self.length + s
-                if row < self.data.n_rows and self.solver.pending[row]:
-                    self.solver.write_lane(lane, row)
-
-    cdef void pack_run(self, Py_ssize_t run, int lane) noexcept nogil:
-        """Shifts by the run's first row, which lies in each of its windows."""
-        cdef Py_ssize_t j, start = run * self.length
-        cdef double* shift = self.shifts + lane * self.width
-        self.data.pack(Rows(start, 1, NULL), Panel(shift, self.width, STRIP), self.zeros, NULL)
-        shift[self.size - 1] = 0.0
-        for j in range(self.size):
-            self.lane_shifts[j * LANES + lane] = shift[j]
-        self.pack_rows(start - self.reach, self.front, 0, lane)
-        self.pack_rows(start, self.length, self.front, lane)
-
-    cdef void pack_rows(self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t place, int lane) noexcept nogil:
-        """Rows beyond the ends of the data become zeros."""
-        cdef Py_ssize_t i, missing = min(max(-start, 0), count)
-        cdef Rows rows = Rows(start + missing, min(count, self.data.n_rows - start) - missing, NULL)
-        cdef double* panel = self.panels + (lane * (self.front + self.length) + place) * self.width
-        cdef const double* scale = &self.roots[0] + place + missing
-        cdef const double* weights
-        if rows.count < count:
-            memset(panel, 0, count * self.width * sizeof(double))
-        if self.weights is not None and rows.count:
-            weights = self.weights.read(0, rows, &self.buffer[0])
-            for i in range(rows.count):
-                self.scales[i] = scale[i] * sqrt(weights[i])
-            scale = &self.scales[0]
+    cdef inline void pack_lane(self, const Lane* own) noexcept nogil:
+        cdef Py_ssize_t i, front = own.front.count
+        cdef double* roots = NULL
+        if self.weights is not None:
+            self.weigh(own)
+            roots = self.scales
+            for i in range(front + own.rows.count):
+                roots[i] = sqrt(roots[i])
+        self.data.pack(own.front, Panel(own.packed, self.width, STRIP), self.shift, roots)
         self.data.pack(
-            rows, Panel(panel + missing * self.width, self.width, STRIP), self.shifts + lane * self.width, scale
+            own.rows, Panel(own.packed + front * self.width, self.width, STRIP), self.shift,
+            roots + front if roots else roots,
         )
 
-    cdef inline void add_row(self, Py_ssize_t place, const double* source, double* target) noexcept nogil:
-        """target = source + the products of each lane's packed row."""
-        cdef Py_ssize_t i, j = 0, lane_stride = (self.front + self.length) * self.width
-        cdef double* row = self.row
-        cdef vec factor
-        while j < self.size:
-            transpose_square(self.panels + place * self.width + j, lane_stride, row + j * LANES, LANES)
-            j += LANES
-        for i in range(self.size):
-            factor = load(row + i * LANES)
-            for j in range(i + 1):
-                store(target, fmadd(factor, load(row + j * LANES), load(source)))
-                source, target = source + LANES, target + LANES
-
-    cdef void move_to_lane(self, Table table, int lane, double* sums) noexcept nogil:
+    cdef void move_to_lane(self, Table table, double* sums) noexcept nogil:
         cdef Py_ssize_t i, j
-        cdef double* offsets = &self.buffer[0]
-        cdef double centred
+        cdef double* offsets = self.row
+        cdef double total = weight(table).hi
         for i in range(table.columns):
-            offsets[i] = (means(table).hi[i] - self.shifts[lane * self.width + i]) + means(table).lo[i]
-        offsets[table.columns] = 1.0
-        for i in range(self.size):
-            for j in range(i + 1):
-                centred = 0.0 if i == table.columns else squares(table).hi[i] if i == j else products(table, j).hi[i]
-                sums[(triangle(i) + j) * LANES + lane] = centred + weight(table).hi * offsets[i] * offsets[j]
+            offsets[i] = (means(table).hi[i] - self.shift[i]) + means(table).lo[i]
+            for j in range(min(i, table.features)):
+                sums[0] = products(table, j).hi[i] + total * offsets[i] * offsets[j]
+                sums += LANES
+            sums[0] = squares(table).hi[i] + total * offsets[i] * offsets[i]
+            sums += LANES
+        for i in range(table.columns):
+            sums[i * LANES] = total * offsets[i]
+        sums[table.columns * LANES] = total
+
+    cdef void sum_fronts(self, Py_ssize_t steps) noexcept nogil:
+        """From the last step back. A lane whose window gains fewer rows than another's adds zeros meanwhile."""
+        cdef Py_ssize_t[STRIP] left, gained
+        cdef (const double*)[STRIP] rows
+        cdef double* suffix = self.suffix_space
+        cdef Py_ssize_t s, k, most
+        cdef const Lane* own
+        cdef int lane
+        for lane in range(LANES):
+            left[lane] = self.lanes[lane].front.count
+        for s in range(steps - 1, -1, -1):
+            most = 0
+            for lane in range(LANES):
+                own, gained[lane] = self.lanes + lane, 0
+                if s < own.rows.count:
+                    gained[lane] = left[lane] - (self.runs.firsts[own.rows.start + s] - own.front.start)
+                    left[lane] -= gained[lane]
+                    most = max(most, gained[lane])
+            for k in range(most):
+                for lane in range(LANES):
+                    rows[lane] = self.packed_row(lane, left[lane] + k, k < gained[lane])
+                self.add_rows(rows, suffix, suffix if k else suffix + self.cells, NULL)
+                if not k:
+                    suffix += self.cells
+            self.suffixes[s] = suffix
+
+    cdef int solve_steps(self, Py_ssize_t steps) noexcept nogil:
+        """Returns a bit for each lane that leaves a window pending."""
+        cdef (const double*)[STRIP] rows
+        cdef Py_ssize_t[STRIP] fits
+        cdef Py_ssize_t s
+        cdef const Lane* own
+        cdef int lane, wanted, pending = 0
+        memset(self.prefix, 0, self.cells * sizeof(double))
+        for s in range(steps):
+            for lane in range(LANES):
+                own = self.lanes + lane
+                rows[lane] = self.packed_row(lane, own.front.count + s, s < own.rows.count)
+            wanted = self.open_windows(s, fits)
+            self.add_rows(rows, self.prefix, self.prefix, self.suffixes[s])
+            if wanted:
+                self.solver.solve_lanes(self.window, self.lane_shifts)
+                pending |= self.solver.write_lanes(fits, wanted)
+        return pending
+
+    cdef inline int open_windows(self, Py_ssize_t step, Py_ssize_t* fits) noexcept nogil:
+        """Readies the solver for this step. Returns a bit for each lane that has a window to fit."""
+        cdef Py_ssize_t n_obs
+        cdef const Lane* own
+        cdef int lane, wanted = 0
+        for lane in range(LANES):
+            own, fits[lane] = self.lanes + lane, 0
+            if step >= own.rows.count:
+                continue
+            fits[lane], n_obs = row_at(own.rows, step), self.runs.n_obs(own.rows.start + step)
+            if own.rows.index and step + 1 < own.rows.count:
+                prefetch_outputs(&self.solver.out, row_at(own.rows, step + 1))
+            if self.runs.is_wanted(own.rows.start + step, n_obs):
+                self.solver.n_obs[lane] = n_obs
+                wanted |= 1 << lane
+            else:
+                write_unsolved(&self.solver.out, fits[lane], n_obs, False)
+        for lane in range(LANES if self.solver.alpha and self.runs.rate else 0):
+            if wanted >> lane & 1:
+                self.solver.penalty_scales[lane] = self.penalty_scale(self.lanes + lane, step)
+        return wanted
+
+    cdef inline const double* packed_row(self, int lane, Py_ssize_t place, bint exists) noexcept nogil:
+        return self.lanes[lane].packed + place * self.width if exists else self.zeros
+
+    cdef inline void add_rows(
+        self, const double** rows, const double* source, double* target, const double* suffix
+    ) noexcept nogil:
+        """target = source + the products of each lane's row. With a `suffix`, also window = target + suffix."""
+        cdef double* window = self.window
+        cdef Py_ssize_t i, j = 0, place = 0, p = self.features, size = self.size
+        cdef double* row = self.row
+        cdef vec[STRIP] square
+        cdef vec factor
+        cdef int lane
+        while j < size:
+            for lane in range(LANES):
+                square[lane] = load(rows[lane] + j)
+            transpose(square)
+            for lane in range(LANES):
+                set_vec(row, j + lane, square[lane])
+            j += LANES
+        for i in range(size):
+            factor = vec_at(row, i)
+            for j in range(i if i == size - 1 else min(i, p)):
+                add_product(factor, vec_at(row, j), source, target, suffix, window, place + j)
+            place += (i if i == size - 1 else min(i, p)) + 1
+            add_product(factor, factor, source, target, suffix, window, place - 1)
 
     # In double-double
 
-    cdef int solve_exactly(self, Py_ssize_t run) except -1 nogil:
-        """The same sums as tables of moments, for the windows that are still pending."""
-        cdef Py_ssize_t s, start = run * self.length, first = 0, stop = min(self.length, self.data.n_rows - start)
-        cdef Table prefix = self.table_in(self.tables, self.length)
-        cdef Table window = self.table_in(self.tables, self.length + 1)
-        while stop and not self.solver.pending[start + stop - 1]:
-            stop -= 1
-        if not stop:
-            return 0
-        while not self.solver.pending[start + first]:
-            first += 1
+    cdef int solve_exactly(self, const Lane* own) except -1 nogil:
+        """The same sums as tables of moments, for the windows of a run that are still pending."""
+        cdef const Outputs* out = &self.solver.out
+        cdef Py_ssize_t s, longest = self.runs.longest, left = own.front.count, stop = 0
+        cdef bint underflowed = False
+        if not self.tables:
+            with gil:
+                self.tables = <double*>self.arena.empty((longest + 3) * self.table_size, sizeof(double))
+        cdef Table prefix = self.table(longest), window = self.table(longest + 1)
+        if self.weights is not None:
+            self.weigh(own)
         watch_underflow()
-        memset(prefix.cells.hi, 0, 3 * self.tables.shape[1] * sizeof(double))
-        if self.middles is not None:
-            copy_table(window, self.table_in(self.middles, run))
-        for s in range(max(self.front, stop) - 1, first - 1, -1):
-            if s < self.front and start - self.reach + s >= 0:
-                self.merge_row(window, start - self.reach + s, self.roots[s])
-            if s < stop:
-                copy_table(self.table_in(self.tables, s), window)
+        memset(prefix.cells.hi, 0, 3 * self.table_size * sizeof(double))
+        if self.runs.shared[own.run] < own.run:
+            copy_table(window, self.middles.middle_of(own.run))
+            underflowed = self.middles.underflowed
+        for s in range(own.rows.count - 1, -1, -1):
+            if is_pending(out, row_at(own.rows, s)):
+                while own.front.start + left > self.runs.firsts[own.rows.start + s]:
+                    left -= 1
+                    self.merge_row(window, part_of(own.front, left, 1), left)
+                copy_table(self.table(s), window)
+                stop = max(stop, s + 1)
         for s in range(stop):
-            self.merge_row(prefix, start + s, self.roots[self.front + s])
-            if self.solver.pending[start + s]:
-                window = self.table_in(self.tables, s)
-                merge_tables(window, prefix, self.merge_space)
-                self.solver.solve_exactly(window, self.underflowed or has_underflowed(), exp2(s * self.rate), start + s)
+            self.merge_row(prefix, part_of(own.rows, s, 1), own.front.count + s)
+            if is_pending(out, row_at(own.rows, s)):
+                merge_tables(self.table(s), prefix, self.merge_space)
+                self.solver.solve_exactly(
+                    self.table(s), underflowed or has_underflowed(), self.penalty_scale(own, s), row_at(own.rows, s)
+                )
         return 0
 
-    cdef void merge_row(self, Table total, Py_ssize_t row, double root_decay) noexcept nogil:
-        cdef Table single = self.table_in(self.tables, self.length + 2)
-        cdef double user_weight = 1.0
-        if self.weights is not None:
-            user_weight = self.weights.read(0, Rows(row, 1, NULL), &self.buffer[0])[0]
-        self.data.pack(Rows(row, 1, NULL), Panel(self.row, self.width, STRIP), self.zeros, NULL)
+    cdef void merge_row(self, Table total, Rows row, Py_ssize_t place) noexcept nogil:
+        cdef Table single = self.table(self.runs.longest + 2)
+        self.data.pack(row, Panel(self.row, self.width, STRIP), self.zeros, NULL)
         memcpy(means(single).hi, self.row, single.columns * sizeof(double))
-        means(single).hi[single.columns] = user_weight * root_decay * root_decay
+        means(single).hi[single.columns] = 1.0 if self.weights is None else self.scales[place]
         merge_tables(total, single, self.merge_space)
 
-    cdef inline Table table_in(self, double[:, ::1] tables, Py_ssize_t index) noexcept nogil:
-        return table_at(&tables[index, 0], self.size - 2, self.size - 1)
+    cdef inline Table table(self, Py_ssize_t place) noexcept nogil:
+        return table_at(self.tables + place * self.table_size, self.features, self.size - 1)
+
+
+cdef inline void add_product(
+    vec a, vec b, const double* source, double* target, const double* suffix, double* window, Py_ssize_t place
+) noexcept nogil:
+    cdef vec total = fmadd(a, b, vec_at(source, place))
+    set_vec(target, place, total)
+    if suffix:
+        set_vec(window, place, total + vec_at(suffix, place))

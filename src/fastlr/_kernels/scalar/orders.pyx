@@ -1,16 +1,51 @@
 """Orders in which to visit rows."""
 
 
-def order_by_code(const Py_ssize_t[::1] codes, const Py_ssize_t[::1] starts):
-    """The rows in the order of their codes, by a stable counting sort. `starts` is where each code's rows begin."""
-    result = np.empty(codes.shape[0], np.intp)
-    cdef Py_ssize_t[::1] order = result, following = np.array(starts)
-    cdef Py_ssize_t row
+cdef inline cnp.ndarray new_indices(cnp.npy_intp size):
+    """With `indices_of`, it costs a tiny call far less than np.empty and a memoryview would."""
+    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_INTP, 0)
+
+
+cdef inline Py_ssize_t* indices_of(cnp.ndarray array) noexcept:
+    return <Py_ssize_t*>cnp.PyArray_DATA(array)
+
+
+def sorted_starts(const int64_t[:] keys):
+    """Where each key's rows start and the last one's end, or None if the keys are not sorted."""
+    cdef Py_ssize_t row, count = 1, n_rows = keys.shape[0]
+    room = new_indices(n_rows + 1)
+    cdef Py_ssize_t* starts = indices_of(room)
     with nogil:
+        for row in range(1, n_rows):
+            if keys[row] != keys[row - 1]:
+                if keys[row] < keys[row - 1]:
+                    count = 0
+                    break
+                starts[count] = row
+                count += 1
+    if not count:
+        return None
+    starts[0], starts[count] = 0, n_rows
+    return room[:count + 1]
+
+
+def order_by_code(const Py_ssize_t[::1] codes, Py_ssize_t count):
+    """A stable counting sort: where the rows of each of `count` codes start and the last one's end, and the rows."""
+    edges, result = new_indices(count + 1), new_indices(codes.shape[0])
+    cdef Py_ssize_t* order = indices_of(result)
+    cdef Py_ssize_t* following = indices_of(edges) + 1
+    cdef Py_ssize_t row, code, total = 0
+    with nogil:
+        memset(following - 1, 0, (count + 1) * sizeof(Py_ssize_t))
         for row in range(codes.shape[0]):
-            order[following[codes[row]]] = row
             following[codes[row]] += 1
-    return result
+        for code in range(count):
+            following[code], total = total, total + following[code]
+        for row in range(codes.shape[0]):
+            code = codes[row]
+            order[following[code]] = row
+            following[code] += 1
+    return edges, result
 
 
 def permutation(Py_ssize_t count, uint64_t seed):

@@ -4,47 +4,51 @@ import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Dataset, Indices
-from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import LONGEST_TASK, cut_by_cost, run_tasks
-from fastlr._kernels import Accumulator, LaneSolver, Matrix, fit_groups
+from fastlr._core.parallel import LONGEST_TASK, SHORTEST_TASK, cut_by_cost, run_tasks
+from fastlr._kernels import Matrix, fit_groups
 from fastlr._solvers import plan
-from fastlr._solvers.inference.basis import Basis
-from fastlr._solvers.inference.classical import Regression
+from fastlr._solvers.many.batches import batches_of, one_target
 from fastlr._solvers.many.fits import Fits, ManyOptions
 
 
 def solve_groups(data: Dataset, starts: Indices, order: Indices | None, options: ManyOptions) -> Fits:
     """Group g has the rows order[starts[g]:starts[g + 1]], or those positions themselves without an order."""
-    data = data.by_rows()
-    n_obs = sizes = np.diff(starts)
-    if data.weights is not None and not data.weights.all():
-        counted = data.weights > 0
-        n_obs = np.add.reduceat(counted if order is None else counted[order], starts[:-1], dtype=np.intp)
-    fits = Fits(data.X, options, n_obs, n_obs > 0, with_errors=True)
-    p = data.X.n_columns
-    costs = sizes * (8 + p + p * p / 32) + (200 + p**3 / 8)
-    if plan.many(p) == routes.LANES:
-        # A longer group is worth threads of its own.
-        small = np.flatnonzero(fits.pending & (costs < LONGEST_TASK / 4))
-        pieces = [small[start:stop] for start, stop in cut_by_cost(np.append(0, np.cumsum(costs[small])))]
-        run_tasks(lambda chosen: _solve_small(data, starts, order, chosen, fits), pieces, options.n_jobs)
-    if fits.pending.any() or not n_obs.all():
-        data.refuse_non_finite()
-    for group in np.flatnonzero(fits.pending).tolist():
-        rows = slice(starts[group], starts[group + 1])
-        _solve_alone(data.take(rows if order is None else order[rows]), group, fits, options)
+    fits = Fits(len(starts) - 1, data, options)
+    in_lanes = plan.many(fits.n_features) == routes.LANES
+    for first, batch in batches_of(data, options.skips_missing):
+        if in_lanes and _solve_in_lanes(batch, first, starts, order, fits):
+            continue
+        fits.refuse_non_finite()
+        for target in range(first, first + batch.n_targets):
+            for group in np.flatnonzero(fits.pending_for(target)).tolist() if in_lanes else range(len(starts) - 1):
+                rows = slice(starts[group], starts[group + 1])
+                own = one_target(batch, target - first).take(rows if order is None else order[rows])
+                _solve_alone(own, fits.place(group, target), fits)
     return fits
 
 
-def _solve_small(data: Dataset, starts: Indices, order: Indices | None, chosen: Indices, fits: Fits) -> None:
-    blocks, weights = data.X.blocks, None if data.weights is None else Matrix([data.weights])
-    exact = Accumulator(Matrix([*blocks, None, data.y]), weights, data.X.n_columns, True)
-    fit_groups(LaneSolver(fits), Matrix([*blocks, data.y, None]), weights, exact, order, starts, chosen)
+def _solve_in_lanes(data: Dataset, first_target: int, starts: Indices, order: Indices | None, fits: Fits) -> bool:
+    """Whether every group got a fit."""
+    p, count = fits.n_features, len(starts) - 1
+    columns = p + data.n_targets - 1
+    row_cost, fit_cost = 8 + columns + columns * columns / 32, 200 + p * p * columns / 8
+    # A longer group is worth threads of its own.
+    longest = int((LONGEST_TASK / 4 - fit_cost) / row_cost)
+    weights = None if data.weights is None else Matrix([data.weights])
+
+    def solve(piece: tuple[int, int]) -> bool:
+        return fit_groups(fits.lane_solver(first_target, data), weights, order, starts, longest, *piece)
+
+    if data.X.n_rows * row_cost + count * fit_cost < 2 * SHORTEST_TASK:
+        return solve((0, count))
+    sizes = np.diff(starts)
+    costs = np.where(sizes <= longest, sizes * row_cost, 0.0) + fit_cost
+    return all(run_tasks(solve, cut_by_cost(np.append(0, np.cumsum(costs))), fits.n_jobs))
 
 
-def _solve_alone(data: Dataset, group: int, fits: Fits, options: ManyOptions) -> None:
-    fit = fits.solve_alone(group, data, options.alpha, options.n_jobs)
-    if isinstance(fit.moments, MomentTable) and not options.alpha:
-        basis = Basis(fit.moments, options.fit_intercept, options.n_jobs)
-        errors = Regression(basis, 0, fit.coef[0], fit.intercept[0]).classical_errors().std_err
-        fits.std_err[group] = *errors[1:], errors[0] if options.fit_intercept else np.nan
+def _solve_alone(data: Dataset, at: tuple[int, ...], fits: Fits) -> None:
+    fits.n_obs[at] = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
+    if fits.n_obs[at]:
+        fits.solve_alone(at, data, fits.alpha)
+    else:
+        fits.clear(at)

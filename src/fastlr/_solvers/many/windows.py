@@ -1,126 +1,149 @@
-"""One least-squares or ridge fit for each rolling window. _kernels/rolling.pyx has the method."""
+"""One least-squares or ridge fit for each rolling window. _kernels/many/runs.pyx has the method."""
 
+from bisect import bisect_left
 from dataclasses import dataclass, replace
 from math import isqrt
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastlr._core import routes
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import run_pieces
-from fastlr._kernels import RUNS_AT_ONCE, Accumulator, LaneSolver, Matrix, Windows, sum_middles, summarise_runs
+from fastlr._core.parallel import cut_by_cost, run_pieces, run_tasks
+from fastlr._kernels import RUNS_AT_ONCE, Accumulator, Matrix, Middles, Runs, WindowSolver
 from fastlr._solvers import plan
-from fastlr._solvers.many.fits import Fits, ManyOptions
+from fastlr._solvers.many.batches import batches_of, one_target
+from fastlr._solvers.many.fits import Fits, ManyOptions, predict_each_row
 
 _CACHED_SUMS = 6000  # of a run, in each lane
-_MOST_HALVINGS = 8  # within a run
-_FORGOTTEN = 1000  # halvings after which a weight is beyond float64
+_FORGOTTEN = 1000.0  # halvings after which a weight is beyond float64
 
 
-@dataclass(frozen=True, slots=True)
-class Window:
-    """`size` is at most the number of rows. Weights halve every 1/`rate` rows.
+@dataclass(frozen=True, slots=True, eq=False)
+class Windows:
+    """Position i is row order[i], or row i without an order. Group g has the positions bounds[g] to bounds[g + 1].
 
-    A window is fitted if it ends at row `first` or later and holds `fewest` rows of positive weight.
+    The window that ends at position i starts at firsts[i]. Weights halve `rate` times for each tick of the `clock`,
+    or without one for each position. A window is fitted if it has `shortest` rows, and `fewest` of positive weight.
     """
 
-    size: int
+    bounds: Indices
+    order: Indices | None
+    firsts: Indices
+    clock: NDArray[np.int64] | None
     rate: float
-    first: int
+    shortest: int
     fewest: int
 
-    def run_length(self, wanted: int) -> int:
-        return max(1, int(min(wanted, self.size, _MOST_HALVINGS / self.rate if self.rate else wanted)))
+    def rows_at(self, positions: Indices) -> Indices:
+        return positions if self.order is None else self.order[positions]
+
+    def by_position(self, values: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return values if self.order is None else values[self.order]
 
 
-def solve_windows(data: Dataset, window: Window, options: ManyOptions) -> Fits:
-    data = data.by_rows()
-    n_obs = np.arange(1, data.X.n_rows + 1) if data.weights is None else np.cumsum(data.weights > 0, dtype=np.intp)
-    n_obs[window.size :] = window.size if data.weights is None else n_obs[window.size :] - n_obs[: -window.size]
-    wanted = n_obs >= window.fewest
-    wanted[: window.first] = False
-    fits = Fits(data.X, options, n_obs, wanted, with_errors=False)
-    if not (plan.many(data.n_features) == routes.LANES and _solve_in_lanes(data, window, fits, options.n_jobs)):
-        data.refuse_non_finite()
-    pending, length = np.flatnonzero(fits.pending), window.run_length(isqrt(window.size))
-    if len(pending):
-        for ends in np.split(pending, np.flatnonzero(np.diff(pending // length)) + 1):
-            _solve_one_by_one(data, window, ends, fits, options)
-    return fits
+def solve_windows(data: Dataset, windows: Windows, options: ManyOptions) -> tuple[Fits, Floats]:
+    """The fits, and each row as predicted by the fit of the row before it in its group."""
+    data = data.by_rows() if data.X.is_sparse else data
+    fits, is_forecast = Fits(data.n_rows, data, options), True
+    forecasts = fits.allocate(fits.intercept.shape)
+    for first, batch in batches_of(data, options.skips_missing):
+        counts = None
+        if batch.weights is not None and not batch.weights.all():
+            counts = np.zeros(data.n_rows + 1, np.intp)
+            np.cumsum(windows.by_position(batch.weights > 0), out=counts[1:])
+        if plan.many(data.n_features) != routes.LANES:
+            Runs(windows, counts, data.n_rows).defer_all(fits, first, batch.n_targets)
+        elif _solve_in_lanes(batch, first, windows, counts, fits, forecasts):
+            continue
+        fits.refuse_non_finite()
+        for target in range(first, first + batch.n_targets):
+            _solve_pending(one_target(batch, target - first), target, windows, fits)
+        is_forecast = False
+    if not is_forecast:
+        forecasts = predict_each_row(data.X, fits.coef, fits.intercept, None, windows.order, fits.n_jobs)
+    forecasts[windows.rows_at(windows.bounds[:-1])] = np.nan
+    return fits, forecasts
 
 
-def _solve_in_lanes(data: Dataset, window: Window, fits: Fits, n_jobs: int | None) -> bool:
-    """Whether the data is known to be finite."""
-    n, p = data.X.n_rows, data.X.n_columns
-    length = window.run_length(max(32, 2 * p, 2 * _CACHED_SUMS // (p + 3) ** 2))
-    n_runs = -(-n // length)
-    shared = n_runs if window.size == n else window.size // length - 1
-    middles, underflowed = _middles(data, window, length, shared, n_jobs) if shared and n_runs > 1 else (None, False)
-    matrix, weights = Matrix([*data.X.blocks, data.y, None]), None if data.weights is None else Matrix([data.weights])
-    reach = window.size - 1
-    front = max(0, reach - shared * length)
+def _solve_in_lanes(
+    data: Dataset, first_target: int, windows: Windows, counts: Indices | None, fits: Fits, forecasts: Floats
+) -> bool:
+    """Whether the data is known to be finite, and every window is done."""
+    p, targets = data.n_features, data.n_targets
+    runs = Runs(windows, counts, max(32, 2 * p, 2 * _CACHED_SUMS // ((p + 3) * (p + 1 + 2 * targets))))
+    decayed = data.weights
+    if windows.rate:
+        decayed = np.exp2(runs.halvings_in_runs())
+        if data.weights is not None:
+            with np.errstate(over="ignore", under="ignore"):
+                decayed *= data.weights
+    weights = None if decayed is None else Matrix([decayed])
+    middles = _middles(data, weights, runs, fits.n_jobs) if len(runs.in_middles) else None
+    X, count = fits.data.X.matrix(), len(runs.starts) - 1
 
-    def solve(first: int, last: int) -> bool:
-        work = Windows(
-            LaneSolver(fits),
-            matrix,
-            weights,
-            middles,
-            underflowed,
-            length=length,
-            reach=reach,
-            front=front,
-            rate=window.rate,
-        )
-        return work.fit_runs(first, last)
+    def solve(piece: tuple[int, int]) -> bool:
+        solver = WindowSolver(fits.lane_solver(first_target, data), weights, runs, middles, X, forecasts)
+        return solver.fit_runs(piece[0] * RUNS_AT_ONCE, min(piece[1] * RUNS_AT_ONCE, count))
 
+    if count <= RUNS_AT_ONCE:
+        return solve((0, 1))
     # Windows that need double-double cost far more than these do in float64.
-    return all(run_pieces(solve, n_runs, 6 * length * (60 + p * p + p**3 / 16), n_jobs, RUNS_AT_ONCE, RUNS_AT_ONCE))
+    cost = 6 * (60 + p * p + p**3 / 16) * targets
+    edges = np.append(runs.starts[:-1:RUNS_AT_ONCE], data.n_rows)
+    return all(run_tasks(solve, cut_by_cost(edges * cost), fits.n_jobs))
 
 
-def _middles(data: Dataset, window: Window, length: int, shared: int, n_jobs: int | None) -> tuple[Floats, bool]:
-    """For each run, the table of the `shared` runs before it; and whether anything underflowed."""
-    n, p, weights = data.X.n_rows, data.X.n_columns, data.weights
-    if window.rate:
-        decay = np.resize(np.exp2(np.arange(-length, 0) * window.rate), n)
-        weights = decay if weights is None else decay * weights
-    matrix, weighting = Matrix([*data.X.blocks, None, data.y]), None if weights is None else Matrix([weights])
-    tables = np.zeros(((n - 1) // length, 2 * (p + 2) ** 2))
+def _middles(data: Dataset, weights: Matrix | None, runs: Runs, n_jobs: int | None) -> Middles:
+    p, matrix = data.n_features, Matrix([*data.X.blocks, None, data.y])
+    middles = Middles(runs, p, data.n_targets)
+    cost = data.n_rows / (len(runs.starts) - 1) * (p + data.n_targets + 7) ** 2 / 4
 
-    def summarise(first: int, last: int) -> bool:
-        return summarise_runs(Accumulator(matrix, weighting, p, True), tables, length, first, last)
+    def summarise(first: int, last: int) -> None:
+        middles.summarise(Accumulator(matrix, weights, p, True), first, last)
 
-    underflowed = any(run_pieces(summarise, len(tables), length * (p + 8) ** 2 / 4, n_jobs))
-    return sum_middles(tables, p, shared, 2.0 ** (-length * window.rate)), underflowed
+    run_pieces(summarise, len(runs.in_middles), cost, n_jobs)
+    middles.add_up()
+    return middles
 
 
-def _solve_one_by_one(data: Dataset, window: Window, ends: Indices, fits: Fits, options: ManyOptions) -> None:
-    """By the ordinary solver, for a few windows close together. Tables read the rows that they all hold once."""
-    first, last = int(ends[0]), int(ends[-1])
-    size = min(window.size, last - first + 1 + int(_FORGOTTEN / window.rate)) if window.rate else window.size
+def _solve_pending(data: Dataset, target: int, windows: Windows, fits: Fits) -> None:
+    pending = np.flatnonzero(windows.by_position(fits.pending_for(target)))
+    if not len(pending):
+        return
+    runs = Runs(windows, None, isqrt(int((pending + 1 - windows.firsts[pending]).max())))
+    for ends in np.split(pending, np.flatnonzero(np.diff(runs.starts.searchsorted(pending, "right"))) + 1):
+        _solve_one_by_one(data, target, windows, runs, ends, fits)
 
-    def weighted(rows: Indices) -> Dataset:
-        part = data.take(rows)
-        if window.rate:
-            part.weights = np.exp2((rows - first) * window.rate) * (1.0 if part.weights is None else part.weights)
+
+def _solve_one_by_one(data: Dataset, target: int, windows: Windows, runs: Runs, ends: Indices, fits: Fits) -> None:
+    """By the ordinary solver, for windows that end in one run. Tables read the rows that they all hold once."""
+    first = int(ends[0])
+    oldest = bisect_left(range(first), -_FORGOTTEN, windows.firsts[first], key=lambda i: runs.halvings(first, i))
+    starts = np.maximum(windows.firsts[ends], oldest).tolist()
+
+    def weighted(positions: Indices) -> Dataset:
+        part = data.take(windows.rows_at(positions))
+        if windows.rate:
+            # At most 1, so that no weight overflows.
+            decay = np.exp2(runs.halvings_since(int(ends[-1]), positions))
+            part.weights = decay if part.weights is None else decay * part.weights
         return part
 
-    shared_start, shared = max(0, last + 1 - size), None
-    for end in ends.tolist():
-        start, alpha = max(0, end + 1 - size), options.alpha * 2.0 ** ((end - first) * window.rate)
+    shared = None
+    for start, end, row in zip(starts, ends.tolist(), windows.rows_at(ends).tolist(), strict=True):
         source: Dataset | MomentTable
         if plan.has_table(replace(data.X, n_rows=end + 1 - start)):
-            shared = shared or accurate_moments(weighted(np.arange(shared_start, first + 1)), options.n_jobs)
-            own = np.append(np.arange(start, shared_start), np.arange(first + 1, end + 1))
-            source = shared + accurate_moments(weighted(own), options.n_jobs) if len(own) else shared
+            shared = shared or accurate_moments(weighted(np.arange(starts[-1], first + 1)), fits.n_jobs)
+            own = np.append(np.arange(start, starts[-1]), np.arange(first + 1, end + 1))
+            source = shared + accurate_moments(weighted(own), fits.n_jobs) if len(own) else shared
             has_weight = source.n_rows > 0
         else:
             source = weighted(np.arange(start, end + 1))
             has_weight = source.weights is None or bool(source.weights.any())
         if has_weight:
-            fits.solve_alone(end, source, alpha, options.n_jobs)
+            fits.solve_alone(fits.place(row, target), source, fits.alpha * 2.0 ** runs.halvings(int(ends[-1]), end))
         else:  # every weight has decayed to nothing
-            fits.coef[end] = fits.intercept[end] = fits.r2[end] = np.nan
-            fits.rank[end] = 0
+            fits.clear(fits.place(row, target))
