@@ -67,6 +67,15 @@ def ridge(kind):
     return model.solver_
 
 
+def row_by_row(kind):
+    X, y, expected = problem(kind)
+    model = fastlr.LinearRegression()
+    for x, target in zip(X, y, strict=True):
+        model.learn_one(x, target)
+    assert standardised_error(model.coef_, expected, X, y) < 1e-8
+    return model.solver_
+
+
 def last_resort(kind):
     """It gives up the least norm, and a little of any direction that is near the rounding level."""
     X, y, expected = problem(kind)
@@ -123,6 +132,7 @@ CHECKS = {
     routes.BLOCKED_CHOLESKY: (least_squares(), HARD),
     routes.DAMPED: (last_resort, HARD),
     routes.TRUNCATED: (last_resort, UNCORRELATED),
+    routes.UPDATED_INVERSE: (row_by_row, HARD),
     routes.ROW_GRAM: (ridge, HARD),
     routes.GRADED_BASIS: (least_squares(tolerance=1e-5), HARD),
     routes.DAMPED_SVD: (last_resort, HARD),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from suite.problems import Problem
 from suite.workload import OURS, Workload
-from suite.workloads import descent, factors, lasso, many_fits, pipelines, prediction, reports, streams
+from suite.workloads import descent, embedded, factors, lasso, many_fits, pipelines, prediction, reports, streams
 from suite.workloads.factors import FIXEST, PYFIXEST, PYFIXEST_LSMR, Absorb, Frame, Panel
 from suite.workloads.least_squares import CollinearFit, Fit, RidgeCV, StandardizedFit, TextbookFit
 
@@ -185,6 +185,14 @@ SECTIONS = {
         Case("Stream of 100 million rows, 50 passes", STREAM, 0.7, streams.IN_MEMORY, left_out=("intelex",)),
         Case("OLS on Dask", pipelines.Cluster(Problem(2_000_000, 20))),
         Case("OLS in two threads", pipelines.TwoThreads(MEDIUM), 1.7, pipelines.IN_TURN),
+    ],
+    "Embedding": [
+        *(
+            Case(f"predict_one and learn_one, {name}", embedded.Online(Problem(2_000, columns), alpha=alpha), lead)
+            for name, alpha in [("OLS", 0.0), ("ridge", 1.0)]
+            for columns, lead in [(10, 5), (50, 1.5)]
+        ),
+        Case("jit.fit on blocks of 100 rows", embedded.CompiledLoop(Problem(20_000, 5)), 5),
     ],
     "Prediction and import": [
         Case("predict_one", prediction.PredictOne(SMALL), 2, NUMPY),

@@ -1,5 +1,6 @@
 """Fast linear regression whose default answer is right."""
 
+import importlib as _importlib
 import sys as _sys
 
 from fastlr._inputs.parameters import InvalidParameterError
@@ -25,6 +26,7 @@ from fastlr._reports.row_influence import influence
 from fastlr._reports.summary import Summary
 from fastlr._reports.table import Table
 from fastlr._reports.wald import WaldTest
+from fastlr.c_api import get_include
 from fastlr.exceptions import ConvergenceWarning, DataConversionWarning, DivergenceError, NotFittedError
 
 __version__ = "0.1.0"
@@ -73,6 +75,7 @@ __all__ = [
     "enet_path",
     "fit_grouped",
     "fit_rolling",
+    "get_include",
     "influence",
     "lasso_path",
     "load",
@@ -86,3 +89,10 @@ __all__ = [
     "show_config",
     "vif",
 ]
+
+
+def __getattr__(name: str) -> object:
+    """`fastlr.jit` imports Numba, so it waits for its first use."""
+    if name == "jit":
+        return _importlib.import_module("fastlr.jit")
+    raise AttributeError(f"module 'fastlr' has no attribute {name!r}")

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import EPSILON, Floats
-from fastlr._kernels import noise_levels
+from fastlr._kernels import damping_factor, faded_size, noise_levels, worth_of_last_resort
 
 # Range
 
@@ -12,6 +12,9 @@ from fastlr._kernels import noise_levels
 SAFE_SIZE = 1e60
 # This already zeroes a coefficient, and leaves double-double room to multiply.
 LARGEST_PENALTY = 1e250
+
+# A weight that has decayed to this counts as zero, before underflow can take its digits.
+FADED = faded_size()
 
 # Offsets, in standard deviations, beyond which a column must be centred before it is multiplied
 
@@ -64,7 +67,7 @@ NEGLIGIBLE_PENALTY = 1e-9
 # Shares of y's variation
 
 # A last resort gives up the least norm, so it replaces a sound answer only for this gain.
-WORTH_LAST_RESORT = 1e-4
+WORTH_LAST_RESORT = worth_of_last_resort()
 # It may miss its own minimum by this much, at the very limit of float64.
 LARGEST_LOSS = 1e-3
 
@@ -83,5 +86,5 @@ def predict_rounding(size: Floats) -> Floats:
 
 
 def damping_of(noise: Floats) -> Floats:
-    """The root of the penalty that a last resort adds. The rounding of its own arithmetic grows with the columns."""
-    return noise * max(1.0, len(noise) ** 0.5 / 4)
+    """The root of the penalty that a last resort adds."""
+    return noise * damping_factor(len(noise))

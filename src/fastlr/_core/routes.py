@@ -18,6 +18,7 @@ CHOLESKY: Final = "cholesky"
 BLOCKED_CHOLESKY: Final = "blocked-cholesky"
 DAMPED: Final = "damped"
 TRUNCATED: Final = "truncated"
+UPDATED_INVERSE: Final = "updated-inverse"
 # The same on rows
 ROW_GRAM: Final = "row-gram"
 GRADED_BASIS: Final = "graded-basis"

@@ -32,7 +32,7 @@ endif
 numpy_headers = run_command(py, '-c', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
 headers = declare_dependency(
   compile_args: common_args + ['-I' + numpy_headers],
-  include_directories: '.',
+  include_directories: ['.', '..'],
   dependencies: cc.find_library('m', required: false),
 )
 

@@ -2,9 +2,12 @@
 
 cimport cython
 cimport numpy as cnp
+from cpython.dict cimport PyDict_GetItem
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMalloc
-from libc.float cimport DBL_EPSILON
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_New
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
 from libc.math cimport INFINITY, M_LN2, NAN, copysign, exp2, fabs, fma, frexp, isfinite, isinf, ldexp, log, pow, sqrt
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
@@ -26,6 +29,7 @@ include "base/column_products.pyx"
 
 include "moments/table.pyx"
 include "moments/narrow_sums.pyx"
+include "moments/units.pyx"
 include "moments/accumulator.pyx"
 include "moments/shared_sums.pyx"
 include "moments/target_sums.pyx"
@@ -39,6 +43,7 @@ include "factor/gate.pyx"
 include "factor/elimination.pyx"
 include "factor/least_norm.pyx"
 include "factor/small_fit.pyx"
+include "factor/last_resort.pyx"
 include "factor/conjugate_gradients.pyx"
 
 include "levels/arrays.pyx"
@@ -76,3 +81,10 @@ include "rows/leave_one_out.pyx"
 include "rows/held_out.pyx"
 include "rows/scaling.pyx"
 include "rows/influence.pyx"
+
+# These call the kernels of moments, factor, lasso and rows.
+include "embed/workspace.pyx"
+include "embed/reading.pyx"
+include "embed/solving.pyx"
+include "embed/api.pyx"
+include "embed/live.pyx"

@@ -158,10 +158,13 @@ class LinearModel(Estimator):
         """For a further chunk, whose columns are factors wherever those before were."""
         if not (encoding := self.encoding_):
             return self._listed()
+        so_far: Listed = {"The fit so far": list(encoding.coding.levels)}
         if not is_dask(X):
             columns = Columns.of(X)
             self._check_columns(len(columns.values), columns.names)
-        return {"The fit so far": list(encoding.coding.levels)} | (self._listed() or {})
+            if encoding.coding.names and not columns.names:  # The parameters may list columns by name.
+                return so_far
+        return so_far | (self._listed() or {})
 
     def _encode(self, coding: Coding, weights: Floats) -> Encoding:
         """Chooses the terms, given the weight of each level."""

@@ -11,6 +11,7 @@ from fastlr._core.levels.encoding import Encoding
 from fastlr._core.levels.rows import MixedData
 from fastlr._inputs.data import labels_of
 from fastlr._inputs.factors import read_data
+from fastlr._inputs.one_row import DECAY, row_as_chunk, target_as_chunk
 from fastlr._inputs.parameters import (
     COUNT,
     FLAG,
@@ -204,8 +205,13 @@ class SGDRegressor(_DescentModel, SGDKeywords):
     n_averaged_: int = fitted(int, SCALAR)
     last_iterate_: Any = fitted(float, ("n_features + 1",), or_none=True)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Takes one epoch over these rows, from the current coefficients, and returns the model."""
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, decay: float = 1.0) -> Self:
+        """Takes one epoch over these rows, from the current coefficients, and returns the model.
+
+        `decay`, above 0 and at most 1, first shrinks the counts of earlier rows and updates. So a falling rate stops
+        falling, and the average and the columns' scales forget.
+        """
+        decay = DECAY.check("decay", decay)
         self._refuse_compact("partial_fit")
         solver = checked(self)
         rows = read_data(X, y, sample_weight, solver._listed_with_fit(X))
@@ -217,9 +223,14 @@ class SGDRegressor(_DescentModel, SGDKeywords):
                 names, state = self._fitted_names() or names, self._state()
             data, encoding = (rows, None) if isinstance(rows, Dataset) else self._with_new_levels(rows, state)
             state = state or State(np.zeros(data.n_features + 1))
+            state.forget(decay)
             continue_sgd(data, solver._options(), state)
             del state.losses[:-_LONGEST_STREAM_HISTORY]
             return self._adopt(replace(_solution(data, state, 1), encoding=encoding), names, True)
+
+    def learn_one(self, x: Any, y: Any, *, decay: float = 1.0) -> Self:
+        """`partial_fit` for one row, given as a 1-D sequence."""
+        return self.partial_fit(row_as_chunk(x), target_as_chunk(y), decay=decay)
 
     def _with_new_levels(self, rows: MixedData, state: State | None) -> tuple[Dataset, Encoding]:
         """Makes room in the state for the levels that these rows bring."""

@@ -89,6 +89,7 @@ class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
     rank_: int | None = fitted(int, SCALAR, or_none=True, exported=True)
 
     _keeps_one_column: ClassVar[bool] = True
+    _is_ridge: ClassVar[bool] = True
 
     def _solve(self, source: Source, names: list[str] | None) -> Solution:
         # Small fits would notice a call.
@@ -192,6 +193,8 @@ class Ridge(MomentModel, RidgeKeywords):
     standardize: Flag = False
     lower_bounds: LowerBounds = field(default=None, kw_only=True)
     upper_bounds: UpperBounds = field(default=None, kw_only=True)
+
+    _is_ridge: ClassVar[bool] = True
 
     @property
     def n_iter_(self) -> NDArray[np.intp]:

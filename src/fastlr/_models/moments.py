@@ -1,5 +1,7 @@
 """The public summary of a set of rows."""
 
+from decimal import Decimal
+from numbers import Real
 from typing import Any, Self
 
 from fastlr._core.data import Dataset, Floats
@@ -7,13 +9,13 @@ from fastlr._core.levels.coding import Coding
 from fastlr._core.levels.moments import LevelMoments, added
 from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData
-from fastlr._core.moments.kept_rows import copy_of, stacked
+from fastlr._core.moments.kept_rows import copy_of, reweighted, stacked
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import as_targets, is_dask, labels_of
 from fastlr._inputs.factors import SELECTION, Listed, read_data
 from fastlr._inputs.names import Labels, check_added_targets, check_columns, check_targets, name_array, target_names
-from fastlr._inputs.parameters import FLAG, JOBS
+from fastlr._inputs.parameters import FLAG, JOBS, POSITIVE
 from fastlr._inputs.tensors import is_on_device, is_tensor
 from fastlr._models.saving.saveable import Saveable
 from fastlr._models.saving.state import State, check_keys
@@ -34,7 +36,8 @@ class Moments(Saveable):
     """All that least squares, ridge and the lasso need to know of some rows, in a size set by the columns and levels.
 
     Make one with `from_data`, merge them with ``+`` or `sum`, and fit with an estimator's `fit_moments`. The
-    answer is that of one `fit` on all the rows. Moments never change, and they pickle and `save`.
+    answer is that of one `fit` on all the rows. ``moments * factor`` multiplies the weight of every row.
+    Moments never change, and they pickle and `save`.
 
     Attributes
     ----------
@@ -171,6 +174,20 @@ class Moments(Saveable):
     def __radd__(self, other: object) -> "Moments":
         """`sum` starts from 0."""
         return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __mul__(self, factor: float) -> "Moments":
+        if not isinstance(factor, Real | Decimal):
+            return NotImplemented
+        factor, source = POSITIVE.check("The factor of Moments", factor), self.source
+        if isinstance(source, LevelMoments):
+            source = source.reweighted(factor)
+        elif isinstance(source, Dataset) and (rows := reweighted(source, factor)):
+            source = rows
+        else:
+            source = self.table.reweighted(factor)[0]
+        return Moments(source, self.names, self.flat_target, self.targets)
+
+    __rmul__ = __mul__
 
     def __repr__(self) -> str:
         return f"Moments(n_rows={self.n_rows}, n_features={self.n_features}, n_targets={self.n_targets})"

@@ -11,6 +11,7 @@ from fastlr._core.data import Features, Floats
 from fastlr._core.precision import is_constant
 from fastlr._inputs.data import as_features, as_weights, labels_of
 from fastlr._inputs.names import Labels, frame_labels, name_array
+from fastlr._inputs.one_row import DECAY, row_as_chunk
 from fastlr._inputs.pairing import check_row_order
 from fastlr._inputs.parameters import Flag, InvalidParameterError, Jobs, checked, one_of
 from fastlr._interop.output import as_requested_output, requested_output
@@ -72,15 +73,24 @@ class StandardScaler(Estimator, ScalerKeywords):
         """Finds each column's mean and deviation, and returns the scaler. `y` is ignored."""
         return self._fit(self._read(X), X, sample_weight)
 
-    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Adds rows to those seen so far, with the same result as one `fit` on them all."""
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, decay: float = 1.0) -> Self:
+        """Adds rows to those seen so far, with the same result as one `fit` on them all.
+
+        `decay`, above 0 and at most 1, first multiplies the weight of all earlier rows.
+        """
+        decay = DECAY.check("decay", decay)
         with self._lock():
             if not self.__sklearn_is_fitted__():
                 return self.fit(X, y, sample_weight)
             self._refuse_compact("partial_fit")
             check_row_order(X=X, sample_weight=sample_weight)
             added = self._statistics(self._features(X), sample_weight, allow_all_zero=True)
-            return self._adopt(self._seen() + added, self._fitted_names())
+            seen = self._seen()
+            return self._adopt(replace(seen, weight=seen.weight * decay) + added, self._fitted_names())
+
+    def learn_one(self, x: Any, y: Any = None, *, decay: float = 1.0) -> Self:
+        """`partial_fit` for one row, given as a 1-D sequence."""
+        return self.partial_fit(row_as_chunk(x), decay=decay)
 
     def transform(self, X: Any, copy: bool | None = None) -> Any:
         """(X − mean)/deviation, computed in float64. float32 X gives float32, and sparse X stays sparse."""

@@ -1,7 +1,9 @@
 """Estimators that need only the moments of their data, and so can be fitted in pieces."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
+
+from numpy import ndarray
 
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.reading import level_moments
@@ -9,12 +11,15 @@ from fastlr._core.levels.rows import MixedData, table_terms
 from fastlr._core.memory import TooLargeError
 from fastlr._inputs.data import all_zero_weights_error, is_dask, labels_of
 from fastlr._inputs.factors import positions_of, read_data
+from fastlr._inputs.one_row import DECAY, row_as_chunk, target_as_chunk
 from fastlr._inputs.parameters import checked
 from fastlr._inputs.penalty import for_terms
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel
+from fastlr._models.live import Live, LiveMoments
 from fastlr._models.moments import Moments, dask_moments, device_moments, moments_of
 from fastlr._models.protocol import with_parameters
+from fastlr._models.saving.state import State
 from fastlr._solvers.plan import is_wide
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.sources import Source
@@ -26,6 +31,11 @@ class MomentModel(LinearModel):
 
     moments_: Moments = fitted(Moments, SCALAR, optional=True)
 
+    # Whether `_solve` is least squares with any penalty in `alpha`, while the other parameters have their defaults.
+    _is_ridge: ClassVar[bool] = False
+    # Its name ends as those of fitted attributes do, so that any other fit drops it.
+    _live_: ClassVar[Live | None] = None
+
     def fit_moments(self, moments: Moments) -> Self:
         """Fits the model to the rows that `moments` summarises, as `fit` would, and returns it."""
         solver = checked(self)
@@ -33,13 +43,15 @@ class MomentModel(LinearModel):
             raise TypeError(f"moments must come from Moments.from_data; got {type(moments).__name__}.")
         return self._fit_moments(solver, moments)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, decay: float = 1.0) -> Self:
         """Adds rows to those seen so far, by `fit` too, and gives the answer of one `fit` on them all.
 
+        `decay`, above 0 and at most 1, first multiplies the weight of all earlier rows.
+
         Memory does not grow with the rows. A chunk that is refused leaves the model as it was, and one whose
-        weights are all zero changes nothing. Several threads may add rows to one model.
+        weights are all zero adds nothing. Several threads may add rows to one model.
         """
-        solver, seen = checked(self), self._seen_moments()
+        solver, seen, decay = checked(self), self._seen_moments(), DECAY.check("decay", decay)
         listed = solver._listed_with_fit(X)
         if is_dask(X):
             added = dask_moments(X, y, sample_weight, listed, 1)[0]
@@ -51,9 +63,53 @@ class MomentModel(LinearModel):
                 self._check_columns(data.X.n_columns, labels_of(data.X))
             added = moments_of(data, y, solver.n_jobs)
         with self._lock():
+            self._close_live()
             seen = self._seen_moments()  # Another thread may have added rows meanwhile.
-            total = added if seen is None else seen + added
-            return self._fit_moments(solver, total) if added.n_rows else self
+            if seen is None:
+                return self._fit_moments(solver, added) if added.n_rows else self
+            total = (seen if decay == 1 else seen * decay) + added
+            return self._fit_moments(solver, total) if added.n_rows or decay < 1 else self
+
+    def learn_one(self, x: Any, y: Any, *, decay: float = 1.0) -> Self:
+        """`partial_fit` for one row, given as a 1-D sequence, at the lowest latency.
+
+        y is a number, or a sequence with one for each target. However many rows there have been, the answer is that
+        of one `fit` in which each row's weight is the product of the later rows' `decay`.
+        """
+        live = self._live_
+        if live is not None and (passed := live.learn(self.__dict__, x, y, decay)) is not None:
+            return self if passed else self._refit()
+        return self._learn_afresh(x, y, decay)
+
+    def _learn_afresh(self, x: Any, y: Any, decay: float) -> Self:
+        """Begins a live state if the model and the row allow one."""
+        solver = checked(self)
+        with self._lock():
+            self._close_live()
+            seen = self._seen_moments()
+            if seen and self._is_ridge and type(x) in (ndarray, list, tuple) and (live := Live.of(self, solver, seen)):
+                state = {name: value for name, value in vars(self).items() if name != "moments_"} | {"_live_": live}
+                if live.learn(state, x, y, decay):
+                    self.__dict__ = state
+                    return self
+            return self.partial_fit(row_as_chunk(x), target_as_chunk(y), decay=decay)
+
+    def _refit(self) -> Self:
+        """For an answer that failed the gate. `fit` has further routes, and a warning if they fail too."""
+        with self._lock():
+            self._close_live()
+            return self.fit_moments(self.moments_)
+
+    def _close_live(self) -> None:
+        """`learn_one` takes no lock while there is a live state, so this must come before `moments_` is read."""
+        if (live := self._live_) is not None:
+            live.close()
+
+    def _sections(self) -> State:
+        sections = super()._sections()
+        if live := sections.get("other", {}).pop("_live_", None):
+            sections["fitted"].setdefault("moments_", live.moments())
+        return {name: section for name, section in sections.items() if section or name != "other"}
 
     def _solve(self, source: Source, names: list[str] | None) -> Solution:
         raise NotImplementedError
@@ -106,9 +162,14 @@ class MomentModel(LinearModel):
         self._refuse_compact("partial_fit")
         state = vars(self).copy()  # Another thread may be fitting.
         seen: Moments | None = state.get("moments_")
+        if seen is None and "_live_" in state:
+            return state["_live_"].moments()
         if seen is None and "n_features_in_" in state:
             raise ValueError(
                 "partial_fit cannot add to this fit, which kept no summary of its rows: fit skips that on wide "
                 "or large sparse X. Pass every chunk, the first too, to partial_fit of a new estimator."
             )
         return seen
+
+
+MomentModel.moments_ = LiveMoments(vars(MomentModel)["moments_"])  # type: ignore[assignment]

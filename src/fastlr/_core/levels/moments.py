@@ -14,6 +14,7 @@ from fastlr._core.levels.rows import places_of, table_terms
 from fastlr._core.memory import refuse_dense_levels
 from fastlr._core.moments.reading import TABLE_COPIES
 from fastlr._core.moments.table import MomentTable
+from fastlr._core.precision import FADED
 from fastlr._kernels import QUAD, add_exactly, add_outer
 
 ONE = np.array([1.0, 0.0])  # in double-double
@@ -165,6 +166,18 @@ class LevelMoments:
             np.concatenate([block.weighted(power) if is_weighted else block.totals for block in self.pairs]),
         )
 
+    def reweighted(self, factor: float) -> "LevelMoments":
+        """With every row's weight times `factor`. A level or a pair whose weight has faded counts as absent."""
+        numeric, factor = self.numeric.reweighted(factor)
+        sums = _times(self.sums, factor)
+        sums[sums[:, 0, self.ones] < FADED] = 0.0
+        sums[:, :, np.flatnonzero(numeric.squares == 0)] = 0.0
+        one, other, totals = self._listed(np.arange(len(sums)), 0, True)
+        totals[:, :2] = _times(totals[:, :2, None], factor)[:, :, 0]
+        kept = totals[:, 0] >= FADED
+        pairs = regrouped(one[kept], other[kept], totals[kept], self.spans)
+        return LevelMoments(numeric, sums, self.counts, pairs, self.terms, self.coding)
+
     def recoded(self, coding: Coding) -> "LevelMoments":
         """With the levels of a coding that has all of these."""
         return _combined([self], self.numeric, coding)
@@ -198,6 +211,14 @@ def _combined(parts: list[LevelMoments], total: MomentTable, coding: Coding) -> 
     one, other, totals = map(np.concatenate, zip(*listed, strict=True))
     pairs = regrouped(one, other, totals, list(coding.spans.values()))
     return LevelMoments(total, sums, counts, pairs, coding.terms(counts > 0), coding)
+
+
+def _times(values: Floats, factor: float) -> Floats:
+    """For double-double numbers that are laid out as `sums` is."""
+    result = np.zeros(values.shape)
+    for j in range(values.shape[2]):
+        add_outer(result[:, :, j : j + 1], values[:, :, j], factor * ONE[:, None], ONE)
+    return result
 
 
 def exact_total(parts: list[Floats]) -> Floats:

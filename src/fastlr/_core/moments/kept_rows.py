@@ -8,6 +8,7 @@ import numpy as np
 from fastlr._core.data import Dataset
 from fastlr._core.memory import refuse_huge_square
 from fastlr._core.moments.reading import TABLE_COPIES
+from fastlr._core.precision import SAFE_SIZE
 
 
 def copy_of(data: Dataset) -> Dataset:
@@ -17,6 +18,13 @@ def copy_of(data: Dataset) -> Dataset:
     data = data.weighty().by_rows().as_floats()
     weights = None if data.weights is None else data.weights.astype(np.float64)
     return Dataset(replace(data.X, blocks=[data.X.blocks[0].copy()]), data.targets().copy(), weights)
+
+
+def reweighted(data: Dataset, factor: float) -> Dataset | None:
+    """A copy's rows with their weights times `factor`, unless those would come near the ends of float64's range."""
+    weights = np.ones(data.X.n_rows) if data.weights is None else data.weights
+    is_safe = float(weights.min()) * factor > 1 / SAFE_SIZE and float(weights.max()) * factor < SAFE_SIZE
+    return Dataset(data.X, data.y, weights * factor) if is_safe else None
 
 
 def stacked(first: Dataset, second: Dataset) -> Dataset:

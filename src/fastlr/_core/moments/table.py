@@ -14,13 +14,14 @@ from fastlr._core.moments.units import Units
 from fastlr._core.parallel import CELL_COST, interruptible
 from fastlr._core.precision import FAR, LARGEST_PENALTY
 from fastlr._kernels import (
+    add_in_common_units,
     cells_about_origin,
     centred_norms,
     mean_squared_errors,
-    merge_into,
     mirror_table,
     noise_levels,
     normal_residuals,
+    reweight_table,
     with_penalty,
 )
 
@@ -317,16 +318,19 @@ class MomentTable:
         return interruptible(lambda: self._plus(other), CELL_COST * self.cells.size)
 
     def _plus(self, other: "MomentTable") -> "MomentTable":
-        exponents = None
-        if self.exponents is None and other.exponents is None:
-            cells, added = self.cells.copy(), other.cells
-        else:
-            exponents = np.maximum(self._magnitudes(), other._magnitudes())
-            exponents[exponents == _ABSENT] = 0
-            cells, added = self._cells_in(exponents), other._cells_in(exponents)
-        merge_into(cells, added)
-        mirror_table(cells)  # The two halves round differently, and only one is saved.
-        return MomentTable(cells, np.maximum(self.rounding, other.rounding), self.n_rows + other.n_rows, exponents)
+        cells, exponents = self.cells.copy(), self.powers().copy()
+        added = other.cells if self.exponents is None and other.exponents is None else other.cells.copy()
+        add_in_common_units(cells, exponents, self.n_rows, added, other.powers().copy(), other.n_rows)
+        rounding, n_rows = np.maximum(self.rounding, other.rounding), self.n_rows + other.n_rows
+        return MomentTable(cells, rounding, n_rows, exponents if np.count_nonzero(exponents) else None)
+
+    def reweighted(self, factor: float) -> tuple["MomentTable", float]:
+        """With every row's weight times `factor`. Also what the stored weights were multiplied by."""
+        cells, exponents = self.cells.copy(), self.powers().copy()
+        stored = reweight_table(cells, exponents, self.n_rows, factor)
+        if np.frexp(cells[0, -2, -1])[1] + exponents[-1] > 1024 and factor > 1:
+            raise ValueError(f"The total weight of these rows, times {factor}, is too large for float64.")
+        return MomentTable(cells, self.rounding, self.n_rows, exponents if exponents.any() else None), stored
 
     def powers(self) -> NDArray[np.int64]:
         """`exponents`, or zeros."""
@@ -334,22 +338,3 @@ class MomentTable:
 
     def _in_user_units(self, means: Floats) -> Floats:
         return means.copy() if self.exponents is None else np.ldexp(means, self.exponents)
-
-    def _magnitudes(self) -> NDArray[np.int64]:
-        """The binary exponent of a typical value of each column, and of the weight."""
-        sizes = np.abs(self.cells[0, -2])
-        sizes[:-1] += np.sqrt(self.cells[0, -1, :-1] / (sizes[-1] or 1.0))
-        return np.where((sizes > 0) & (sizes[-1] > 0), np.frexp(sizes)[1] + self.powers(), _ABSENT)
-
-    def _cells_in(self, exponents: NDArray[np.int64]) -> Floats:
-        change = self.powers() - exponents
-        powers = np.zeros(self.cells.shape[1:], dtype=np.int64)
-        powers[:-2] = change[: self.n_features, None] + change + change[-1]
-        powers[-2] = change
-        powers[-1, :-1] = 2 * change[:-1] + change[-1]
-        cells = np.ldexp(self.cells, powers)
-        cells[0, -1, -1] += self.n_rows * change[-1] * np.log(2)
-        return cells
-
-
-_ABSENT = -(1 << 20)

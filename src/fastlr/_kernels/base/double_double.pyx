@@ -11,6 +11,10 @@ cdef struct Planes:
     double* hi
     double* lo
 
+cdef struct Vectors:
+    vec hi
+    vec lo
+
 
 cdef inline dd get(Planes array, Py_ssize_t index) noexcept nogil:
     return dd(array.hi[index], array.lo[index])
@@ -116,6 +120,23 @@ cdef inline void accumulate(vec a, vec b, vec small, vec* hi, vec* lo) noexcept 
     cdef vec total = hi[0] + product
     lo[0] = lo[0] + ((product_errors(a, b, product) + small) + sum_errors(hi[0], product, total))
     hi[0] = total
+
+
+cdef inline Vectors vectors_sum(Vectors a, Vectors b) noexcept nogil:
+    cdef vec total = a.hi + b.hi
+    cdef vec rest = sum_errors(a.hi, b.hi, total) + (a.lo + b.lo)
+    cdef vec hi = total + rest
+    return Vectors(hi, rest - (hi - total))
+
+
+cdef inline Vectors vectors_product(Vectors a, Vectors b) noexcept nogil:
+    """Not normalised: fit for adding to something."""
+    cdef vec product = a.hi * b.hi
+    return Vectors(product, fmadd(a.hi, b.lo, fmadd(a.lo, b.hi, product_errors(a.hi, b.hi, product))))
+
+
+cdef inline Vectors times(dd factor, Vectors values) noexcept nogil:
+    return vectors_product(Vectors(splat(factor.hi), splat(factor.lo)), values)
 
 
 cdef inline dd inner(Planes a, Planes b, Py_ssize_t count) noexcept nogil:

@@ -103,3 +103,12 @@ cdef inline void axpy(double factor, const real* source, double* target, Py_ssiz
 
 
 VECTOR_LANES = LANES
+
+
+cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nogil:
+    cdef vec zero = splat(0.0), total = zero
+    cdef Py_ssize_t i = 0
+    while i + LANES <= count:
+        total = total + load(values + i) * zero
+        i += LANES
+    return lane_sum(total + load_first(values + i, <int>(count - i)) * zero) == 0.0

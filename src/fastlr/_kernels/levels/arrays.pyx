@@ -7,10 +7,6 @@ their cache lines. A loop along a row takes whole vectors, which are `wide`, and
 cpdef enum:
     QUAD = 4  # a panel often has two or three columns, and a million levels
 
-cdef struct Vectors:
-    vec hi
-    vec lo
-
 
 cdef inline vec load_lanes(const double* source, bint wide) noexcept nogil:
     return load(source) if wide else load_short(source)
@@ -25,23 +21,6 @@ cdef inline void store_lanes(double* target, vec value, bint wide) noexcept nogi
 
 cdef inline Vectors load_exact(const double* source, Py_ssize_t width, bint wide) noexcept nogil:
     return Vectors(load_lanes(source, wide), load_lanes(source + width, wide))
-
-
-cdef inline Vectors vectors_sum(Vectors a, Vectors b) noexcept nogil:
-    cdef vec total = a.hi + b.hi
-    cdef vec rest = sum_errors(a.hi, b.hi, total) + (a.lo + b.lo)
-    cdef vec hi = total + rest
-    return Vectors(hi, rest - (hi - total))
-
-
-cdef inline Vectors vectors_product(Vectors a, Vectors b) noexcept nogil:
-    """Not normalised: fit for adding to something."""
-    cdef vec product = a.hi * b.hi
-    return Vectors(product, fmadd(a.hi, b.lo, fmadd(a.lo, b.hi, product_errors(a.hi, b.hi, product))))
-
-
-cdef inline Vectors times(dd factor, Vectors values) noexcept nogil:
-    return vectors_product(Vectors(splat(factor.hi), splat(factor.lo)), values)
 
 
 cdef inline void add_to(double* target, Py_ssize_t width, Vectors values, bint wide) noexcept nogil:

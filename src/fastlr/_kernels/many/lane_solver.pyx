@@ -8,7 +8,6 @@ out the products of two targets, so each row but the last has its products with 
 cdef double LANE_CANCELLATION = 1e4
 cdef double CLOSEST_FIT = 1e-5
 cdef double SMALLEST_SQUARE = 1e-180
-cdef double LARGEST_PENALTY = 1e250
 
 cdef enum:  # what each target has beside its coefficients
     TRUSTED

@@ -99,23 +99,29 @@ cdef class Accumulator:
 
     cpdef summarise(self, Py_ssize_t start, Py_ssize_t stop):
         array = new_table(self.features, self.data.n_columns - 1)
-        cdef Table table = as_table(array), part
-        cdef Rows rows = Rows(start, stop - start, self.index_start)
-        cdef Py_ssize_t run, n_rows, runs = max(1, (rows.count + LONGEST_RUN - 1) // LONGEST_RUN)
-        cdef Py_ssize_t length = whole_steps((rows.count + runs - 1) // runs)
-        cdef bint underflowed
-        if runs > 1:
+        cdef Table table = as_table(array), part = table
+        if stop - start > LONGEST_RUN:
             spare = new_table(self.features, self.data.n_columns - 1)
             part = as_table(spare)
         with nogil:
-            self.summarise_rows(part_of(rows, 0, length), table)
-            for run in range(1, runs):
-                n_rows, underflowed = self.n_rows, self.underflowed
-                self.summarise_rows(part_of(rows, run * length, length), part)
-                self.n_rows, self.underflowed = self.n_rows + n_rows, self.underflowed or underflowed
-                merge_tables(table, part, self.column_sums)
-                mirror(table)
+            self.summarise_runs(Rows(start, stop - start, self.index_start), table, part)
         return array
+
+    cdef void summarise_runs(self, Rows rows, Table table, Table part) noexcept nogil:
+        """`part` is work space, if there are more than LONGEST_RUN rows."""
+        cdef Py_ssize_t run, n_rows, runs = max(1, (rows.count + LONGEST_RUN - 1) // LONGEST_RUN)
+        cdef Py_ssize_t length = whole_steps((rows.count + runs - 1) // runs)
+        cdef bint underflowed, is_finite
+        self.summarise_rows(part_of(rows, 0, length), table)
+        for run in range(1, runs):
+            n_rows, underflowed = self.n_rows, self.underflowed
+            self.summarise_rows(part_of(rows, run * length, length), part)
+            self.n_rows, self.underflowed = self.n_rows + n_rows, self.underflowed or underflowed
+            is_finite = all_finite(squares(table).hi, table.columns) and all_finite(squares(part).hi, table.columns)
+            merge_tables(table, part, self.column_sums)
+            mirror(table)
+            if not is_finite:  # A merge passes over a side without weight, and any NaN in it.
+                squares(table).hi[0] = NAN
 
     def begin(self, Py_ssize_t start, Py_ssize_t stop, bint again):
         """Starts the sums of these rows. `again` keeps the better shift that `end` has left."""

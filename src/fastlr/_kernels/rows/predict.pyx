@@ -232,12 +232,3 @@ cdef void predict_sparse(const Compressed* X, Rows rows, Model model, double* ou
         for entry in range(sparse_start(X, rows.start + i), sparse_start(X, rows.start + i + 1)):
             total += X.values[entry] * model.coef[sparse_column(X, entry)]
         out[i * model.n_targets] = total + model.intercept[0]
-
-
-cdef inline bint all_finite(const double* values, Py_ssize_t count) noexcept nogil:
-    cdef vec zero = splat(0.0), total = zero
-    cdef Py_ssize_t i = 0
-    while i + LANES <= count:
-        total = total + load(values + i) * zero
-        i += LANES
-    return lane_sum(total + load_first(values + i, <int>(count - i)) * zero) == 0.0

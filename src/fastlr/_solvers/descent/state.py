@@ -1,5 +1,6 @@
 """The options of stochastic descent, and what it remembers from one call to the next."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -60,6 +61,11 @@ class State:
             within = np.hypot(self.std * (1 - share) ** 0.5, std * share**0.5)
             mean, std = self.mean + share * gap, np.hypot(within, gap * (share * (1 - share)) ** 0.5)
         self.mean, self.std = mean, std
+
+    def forget(self, decay: float) -> None:
+        """Rounding up lets the counts of a stream of single rows settle at 1/(1 − decay)."""
+        counts = self.n_rows, self.updates, self.n_averaged
+        self.n_rows, self.updates, self.n_averaged = (math.ceil(count * decay) for count in counts)
 
     def spread_out(self, places: Indices, n_columns: int) -> None:
         """Moves the columns to these places. Those in between were zero in all the rows so far."""

@@ -4,7 +4,7 @@ An answer that fails the gate goes from a float64 factor to elimination througho
 takes an answer which leans on directions near the rounding level.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from fastlr._core.data import EPSILON, Floats
 from fastlr._core.linalg import eigen, reciprocal
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.precision import LARGEST_PENALTY, REFINABLE, WORTH_LAST_RESORT, damping_of, predict_rounding
-from fastlr._kernels import LeastNorm, quick_solver, settles_all
+from fastlr._core.precision import REFINABLE
+from fastlr._kernels import LeastNorm, answers_hold_out, damped_cells, quick_solver, settles_all
 from fastlr._solvers.least_squares.elimination import SMALL, eliminate, usable_factor
 
 
@@ -81,13 +81,8 @@ def _try_last_resort(system: MomentTable, fit: NormalFit, has_small_floats: bool
     """Changes the fit for each target that failed the gate, or that gains enough."""
     route = routes.choose(routes.TRUNCATED if has_small_floats else routes.DAMPED, routes.DAMPED, routes.TRUNCATED)
     coef, intercept, passed = _truncated(system) if route == routes.TRUNCATED else _damped(system, n_jobs)
-    objective, rounding = system.squared_residuals(coef), predict_rounding(system.sizes()[: system.n_features])
-    gain = (
-        system.squared_residuals(fit.coef)
-        - objective
-        + (np.square(fit.coef * rounding) - np.square(coef * rounding)).sum(axis=1)
-    )
-    yields = ~(fit.passed & (gain <= WORTH_LAST_RESORT * system.squares[system.n_features :]))
+    objective = system.squared_residuals(coef)
+    yields = ~(fit.passed & answers_hold_out(system.cells, fit.coef, coef))
     fit.coef[yields], fit.intercept[yields], fit.residual_norm[yields] = (
         coef[yields],
         intercept[yields],
@@ -99,8 +94,7 @@ def _try_last_resort(system: MomentTable, fit: NormalFit, has_small_floats: bool
 
 def _damped(system: MomentTable, n_jobs: int | None) -> tuple[Floats, Floats, bool]:
     """Adds each column's noise to its penalty, which holds back what float64 cannot evaluate."""
-    varies = system.norms()[: system.n_features] > 0
-    damped = system.penalised(np.where(varies, np.square(damping_of(system.noise())), LARGEST_PENALTY))
+    damped = replace(system, cells=damped_cells(system.cells))
     factor = usable_factor(damped, None, None, REFINABLE, n_jobs)
     coef, intercept, _, passed = eliminate(LeastNorm, damped, None, 0, factor, keeps_all=True).finish(None)
     return coef, intercept, passed
