@@ -207,6 +207,18 @@ def test_factors_decay_and_a_level_may_fade(make, decay, tmp_path):
     assert_allclose(line(model), line(whole), atol=1e-10)
 
 
+@each_model
+@pytest.mark.parametrize("lasting", [0, 1])
+def test_a_factor_may_be_left_with_one_level(make, lasting):
+    X, y = base_problem(400)
+    X[:, 2] = np.where(np.arange(400) < 10, 1 - lasting, lasting)
+    model = make(categorical_features=[2])
+    for stop in range(20, 401, 20):
+        model.partial_fit(X[stop - 20 : stop], y[stop - 20 : stop], decay=3e-21)
+        whole = clone(model).fit(X[:stop], y[:stop], np.repeat(decayed(stop // 20, 3e-21), 20))
+        assert_allclose(copy.copy(model).predict(X[10:]), whole.predict(X[10:]), atol=1e-9)
+
+
 @pytest.mark.parametrize("factor", [0.3, 7, np.float32(0.5), 1e-300, 1e300])
 def test_moments_times_a_factor(factor):
     X, y = base_problem()

@@ -2,6 +2,7 @@
 
 import importlib as _importlib
 import sys as _sys
+from typing import TYPE_CHECKING
 
 from fastlr._inputs.parameters import InvalidParameterError
 from fastlr._models.descent import GDRegressor, SGDRegressor
@@ -90,9 +91,12 @@ __all__ = [
     "vif",
 ]
 
+if TYPE_CHECKING:
+    from fastlr import jit as jit
+else:
 
-def __getattr__(name: str) -> object:
-    """`fastlr.jit` imports Numba, so it waits for its first use."""
-    if name == "jit":
-        return _importlib.import_module("fastlr.jit")
-    raise AttributeError(f"module 'fastlr' has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        """`fastlr.jit` imports Numba, so it waits for its first use."""
+        if name == "jit":
+            return _importlib.import_module("fastlr.jit")
+        raise AttributeError(f"module 'fastlr' has no attribute {name!r}")

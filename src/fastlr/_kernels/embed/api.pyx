@@ -61,8 +61,19 @@ cdef int api_fit(
     cdef Py_ssize_t j
     for j in range(X.columns):
         rounding[j] = rounding_of(X)
-    status = read_rows(<Arena>arena, X, y, weights, &stored)
-    return status if status else solve_stored(<Arena>arena, stored, rounding, options, model)
+    cdef size_t mark = (<Arena>arena).used
+    if has_kinks(options):
+        status = read_accurately(<Arena>arena, X, y, weights, &stored)
+        return status or solve_stored(<Arena>arena, stored, rounding, options, model, True)
+    # The moments are not kept, so they need only be good enough for this one fit.
+    if X.rows >= 32 + 2 * X.columns:
+        status = read_rows(<Arena>arena, X, y, weights, False, &stored)
+        status = status or solve_stored(<Arena>arena, stored, rounding, options, model, False)
+        if status != NEEDS_EXACT_SUMS:
+            return status
+        (<Arena>arena).used = mark
+    status = read_rows(<Arena>arena, X, y, weights, True, &stored)
+    return status or solve_stored(<Arena>arena, stored, rounding, options, model, True)
 
 
 cdef int api_predict(
@@ -112,7 +123,7 @@ cdef int api_add_rows(
     cdef void* arena = arena_in(work, size)
     cdef StoredTable added, total = stored_in(header)
     cdef Py_ssize_t j
-    status = read_rows(<Arena>arena, X, y, weights, &added)
+    status = read_accurately(<Arena>arena, X, y, weights, &added)
     if status:
         return status
     if decay < 1:
@@ -155,7 +166,7 @@ cdef int api_solve(
         return status or FASTLR_BAD_SHAPE
     cdef void* arena = arena_in(work, size)
     header = <const MomentsHeader*>copy_of_moments(<Arena>arena, header)
-    return solve_stored(<Arena>arena, stored_in(header), rounding_in(header), options, model)
+    return solve_stored(<Arena>arena, stored_in(header), rounding_in(header), options, model, True)
 
 
 cdef const char* api_message(int status) noexcept nogil:

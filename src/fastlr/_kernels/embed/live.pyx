@@ -351,7 +351,7 @@ cdef class LiveFit:
         if self.work is None:
             self.work = np.empty(size, np.uint8)
         cdef void* arena = arena_in(cnp.PyArray_DATA(self.work), size)
-        cdef Answer answer = Answer(self.coef.hi, &self.intercept, 0, False)
+        cdef Answer answer = Answer(self.coef.hi, &self.intercept, 0, False, False)
         cdef Table system
         take_table(<Arena>arena, &system, p, p + 1)
         copy_first_target(system, self.table)

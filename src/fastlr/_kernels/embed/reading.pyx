@@ -75,12 +75,10 @@ cdef void* place_matrix(Arena arena, const fastlr_array* X, const fastlr_array* 
 
 
 cdef int read_rows(
-    Arena arena, const fastlr_array* X, const fastlr_array* y, const fastlr_array* weights, StoredTable* stored
+    Arena arena, const fastlr_array* X, const fastlr_array* y, const fastlr_array* weights, bint exact,
+    StoredTable* stored,
 ) except -1 nogil:
-    """Moments that can be merged and solved at any conditioning, of arrays that have passed `check_rows`.
-
-    The sums are in float64 where that is enough and saves time, and otherwise in double-double.
-    """
+    """The moments of arrays that have passed `check_rows`, summed in float64 or, if `exact`, in double-double."""
     cdef Py_ssize_t j, p = X.columns, columns = p + y.columns
     cdef void* data = place_matrix(arena, X, y)
     cdef void* weighting = place_matrix(arena, weights, NULL) if weights else <void*>None
@@ -89,11 +87,7 @@ cdef int read_rows(
     stored.n_rows = 0
     if not X.rows:
         return FASTLR_OK
-    # To check float64 sums takes an elimination.
-    cdef bint exact = X.rows < 256 + 16 * p
     if sum_rows(arena, <Matrix>data, <Matrix>weighting, exact, stored):
-        if not (exact or float64_was_enough(arena, stored.table)):
-            sum_rows(arena, <Matrix>data, <Matrix>weighting, True, stored)
         return FASTLR_OK
     if not (is_finite_array(X) and is_finite_array(y)):
         return FASTLR_NOT_FINITE
@@ -122,16 +116,29 @@ cdef int sum_rows(Arena arena, Matrix data, Matrix weights, bint exact, StoredTa
     return in_range(table, (<Accumulator>reader).underflowed)
 
 
-cdef int float64_was_enough(Arena arena, Table table) except -1 nogil:
-    cdef size_t mark = arena.used
-    cdef void* solver = place_least_norm(arena, table)
-    (<LeastNorm>solver).decide(table, NULL, 0)
-    arena.used = mark
-    return keeps_digits(<LeastNorm>solver, table)
+cdef int read_accurately(
+    Arena arena, const fastlr_array* X, const fastlr_array* y, const fastlr_array* weights, StoredTable* stored
+) except -1 nogil:
+    """Moments that can be merged, and solved at any conditioning."""
+    cdef size_t start = arena.used, end
+    cdef void* solver
+    cdef int status
+    if X.rows >= 256 + 16 * X.columns:  # Float64 sums then save more than the elimination that checks them costs.
+        status = read_rows(arena, X, y, weights, False, stored)
+        end = arena.used
+        if status:
+            return status
+        solver = place_least_norm(arena, stored.table)
+        (<LeastNorm>solver).decide(stored.table, NULL, 0)
+        if keeps_digits(<LeastNorm>solver, stored.table):
+            arena.used = end
+            return FASTLR_OK
+        arena.used = start
+    return read_rows(arena, X, y, weights, True, stored)
 
 
 cdef bint keeps_digits(Elimination solver, Table table) noexcept nogil:
-    """Whether the features that vary are far from dependent, and no target is fitted nearly perfectly."""
+    """Whether float64 sums were enough: the features that vary are far from dependent, and no fit is too close."""
     cdef Py_ssize_t u, j
     cdef double terms, inflation = 2.0  # 2 + Σ (VIF - 1) bounds the norm of the inverse of the correlations.
     for u in range(table.columns):

@@ -5,6 +5,10 @@ cdef struct Answer:
     double* intercept
     Py_ssize_t rank
     bint is_damped
+    bint keeps_digits  # even if the table was summed in float64
+
+cdef enum:
+    NEEDS_EXACT_SUMS = 100  # a status that no caller sees
 
 
 cdef int check_options(const fastlr_options* options) noexcept nogil:
@@ -15,14 +19,19 @@ cdef int check_options(const fastlr_options* options) noexcept nogil:
     return FASTLR_OK if 0 <= options.alpha < INFINITY else FASTLR_BAD_OPTION
 
 
+cdef inline bint has_kinks(const fastlr_options* options) noexcept nogil:
+    return options.positive or (options.penalty == FASTLR_ELASTIC_NET and options.alpha > 0 and options.l1_ratio > 0)
+
+
 cdef int solve_stored(
-    Arena arena, StoredTable stored, const double* rounding, const fastlr_options* options, fastlr_model* model
+    Arena arena, StoredTable stored, const double* rounding, const fastlr_options* options, fastlr_model* model,
+    bint is_accurate,
 ) except -1 nogil:
-    """The table is overwritten."""
+    """The table is overwritten. Unless it is known to be accurate, its elimination must show that it was."""
     cdef Table table = stored.table
     cdef Py_ssize_t j, t, p = table.features, targets = table.columns - p
     cdef const int64_t* exponents = stored.exponents
-    cdef Answer answer = Answer(arena.doubles(targets * p), arena.doubles(targets), -1, False)
+    cdef Answer answer = Answer(arena.doubles(targets * p), arena.doubles(targets), -1, False, False)
     cdef bint passed, is_scaled = has_units(stored)
     cdef double* metric = NULL
     cdef int64_t lowest = exponents[0]
@@ -30,7 +39,7 @@ cdef int solve_stored(
         return FASTLR_NO_ROWS
     if not options.fit_intercept:
         move_to_origin(table)
-    if options.positive or (options.penalty == FASTLR_ELASTIC_NET and options.alpha and options.l1_ratio):
+    if has_kinks(options):
         passed = solve_with_kinks(arena, stored, options, &answer)
     else:
         for j in range(p if options.alpha else 0):
@@ -44,6 +53,8 @@ cdef int solve_stored(
         if options.alpha:
             rounding = NULL
         passed = solve_system(arena, table, rounding, stored.n_rows - (options.fit_intercept != 0), metric, &answer)
+    if not (is_accurate or answer.keeps_digits):
+        return NEEDS_EXACT_SUMS
     for t in range(targets if is_scaled else 0):
         answer.intercept[t] = ldexp(answer.intercept[t], <int>exponents[p + t])
         for j in range(p):
@@ -74,6 +85,7 @@ cdef int solve_system(
     (<LeastNorm>solver).decide(system, rounding, freedom)
     cdef bint passed = (<LeastNorm>solver).write_fit(metric, answer.coef, answer.intercept, objective)
     answer.rank, answer.is_damped = (<LeastNorm>solver).rank, False
+    answer.keeps_digits = keeps_digits(<LeastNorm>solver, system)
     if passed and not (<LeastNorm>solver).is_marginal:
         return True
 
