@@ -121,3 +121,36 @@ def test_predictions_are_the_product(n, p, k, form):
     values[-1, -1] = np.inf
     with pytest.raises(ValueError, match="infinite"):
         model.predict(values)
+
+
+@given(
+    st.sampled_from([(200, 30, 3), (200, 30, 60), (40, 90, 2), (40, 90, 60)]),
+    st.sampled_from(FORMS),
+    st.sampled_from([2, 60]),
+    OPTIONS,
+    st.booleans(),
+)
+def test_a_penalty_for_each_target(shape, form, distinct, options, weighted):
+    X, Y, weights = drawn(*shape)
+    X, weights = form(X), weights if weighted else None
+    alphas = np.resize(np.append(0.0, np.logspace(-3, 5, distinct - 1)), shape[2])
+    model = Ridge(alphas, **options).fit(X, Y, weights)
+    assert_same_fits(model, lambda target: Ridge(alphas[target], **options), X, Y, weights, 1e-8)
+
+
+@pytest.mark.parametrize("levels", [0, 5, 600])
+@pytest.mark.parametrize("positive", [False, True])
+def test_a_penalty_for_each_target_with_factors_bounds_and_streams(positive, levels):
+    X, Y, _ = drawn(1500, 3, 4)
+    X, alphas = pd.DataFrame(X, columns=list("abc")), [3.0, 500.0, 3.0, 40.0]
+    if levels:
+        X["level"] = pd.Categorical(np.arange(1500) % levels)
+    model = Ridge(alphas, positive=positive).fit(X[:700], Y[:700]).partial_fit(X[700:], Y[700:])
+    assert_same_fits(
+        model, lambda target: Ridge(alphas[target], positive=positive), X, Y, None, 1e-4 if positive else 1e-8
+    )
+
+
+def test_penalties_must_match_the_targets():
+    with pytest.raises(ValueError, match="one for each column of y"):
+        Ridge([1.0, 2.0]).fit(*drawn(20, 2, 3)[:2])

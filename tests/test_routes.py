@@ -76,6 +76,13 @@ def row_by_row(kind):
     return model.solver_
 
 
+def penalty_per_target(kind):
+    X, y, _ = problem(kind)
+    model = fastlr.Ridge([3.0, 1.0]).fit(X, np.column_stack([y, y]))
+    assert standardised_error(model.coef_[1], exact_fit(X, y, alpha=1.0)[0], X, y) < 1e-8
+    return model.solver_
+
+
 def last_resort(kind):
     """It gives up the least norm, and a little of any direction that is near the rounding level."""
     X, y, expected = problem(kind)
@@ -130,6 +137,7 @@ CHECKS = {
     routes.ELIMINATION: (least_squares(), HARD),
     routes.CHOLESKY: (least_squares(), HARD),
     routes.BLOCKED_CHOLESKY: (least_squares(), HARD),
+    routes.BANDS: (penalty_per_target, HARD),
     routes.DAMPED: (last_resort, HARD),
     routes.TRUNCATED: (last_resort, UNCORRELATED),
     routes.UPDATED_INVERSE: (row_by_row, HARD),

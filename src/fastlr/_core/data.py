@@ -122,6 +122,10 @@ class Dataset:
         X = replace(self.X, blocks=[block[rows] for block in self.X.row_blocks()], n_rows=len(y))
         return Dataset(X, y, None if self.weights is None else self.weights[rows])
 
+    def of_targets(self, chosen: slice | Indices) -> "Dataset":
+        """With these columns of y."""
+        return replace(self, y=self.y.reshape(len(self.y), -1)[:, chosen])
+
     def weighty(self) -> "Dataset":
         """The rows of positive weight. The others are checked for NaN and infinity before they go."""
         if self.weights is None or self.weights.all():

@@ -93,14 +93,19 @@ def mean_and_standard_error(losses: Floats) -> tuple[Floats, Floats]:
 
 
 def choose_alpha(alphas: Floats, mean_loss: Floats, standard_error: Floats, rule: str) -> int:
-    """The position of the chosen penalty.
+    return int(choose_alphas(alphas, mean_loss[:, None], standard_error[:, None], rule)[0])
+
+
+def choose_alphas(alphas: Floats, mean_loss: Floats, standard_error: Floats, rule: str) -> Indices:
+    """The position of the chosen penalty, for each column of losses.
 
     "min" takes the lowest loss, and the first of equals as scikit-learn does. "1se" takes the strongest
     penalty whose loss is within one standard error of that.
     """
-    best = int(np.argmin(np.where(np.isnan(mean_loss), np.inf, mean_loss)))
+    best: Indices = np.where(np.isnan(mean_loss), np.inf, mean_loss).argmin(axis=0)
     if rule == "min":
         return best
-    close = mean_loss <= mean_loss[best] + standard_error[best]
-    close[best] = True
-    return int(np.argmax(np.where(close, alphas, -np.inf)))
+    at_best = best, np.arange(len(best))
+    close = mean_loss <= mean_loss[at_best] + standard_error[at_best]
+    close[at_best] = True
+    return np.asarray(np.where(close, alphas[:, None], -np.inf).argmax(axis=0))

@@ -44,6 +44,8 @@ SMALLEST_PIVOT = 1e-4
 CLOSEST_FIT = 2e-5
 # the same where the residuals themselves are formed in float64,
 CLOSEST_FLOAT64_FIT = CLOSEST_FIT**2
+# the same for the 8 digits of an error that is only compared with others,
+CLOSEST_SCORED = 1e-8
 # and what one row leaves to the others, as 1 − leverage does.
 LEAST_SLACK = 1e-4
 
@@ -54,6 +56,8 @@ FIT_ERROR = 1e-10
 LEVEL_ERROR = 1e-12
 # Where columns nearly cancel, that square must be below the rounding of double-double.
 FINEST_LEVEL_ERROR = 1e-21
+# Points of a path whose held-out errors are all that is kept.
+SCORED_ERROR = 1e-6
 # Points of a sparse path are only scored or drawn. The chosen one is fitted again, in full.
 SPARSE_PATH_ERROR = 1e-6
 

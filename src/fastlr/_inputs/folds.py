@@ -16,7 +16,7 @@ from fastlr._core.folds import (
 )
 from fastlr._inputs.arrays import numeric
 from fastlr._inputs.groups import label_codes
-from fastlr._inputs.parameters import COUNT, NONE, Rule, is_integer, is_number, one_of
+from fastlr._inputs.parameters import COUNT, NON_NEGATIVE, NONE, Rule, is_integer, is_number, one_of
 
 
 def is_grid(value: Any) -> bool:
@@ -50,10 +50,22 @@ def _is_cv(value: Any) -> bool:
     return not isinstance(value, str | bytes) and (hasattr(value, "split") or isinstance(value, Iterable))
 
 
-GRID = COUNT | Rule(is_grid, "a 1-D array of one or more finite numbers of at least 0", as_grid, _grid_fault)
+PENALTIES = Rule(is_grid, "a 1-D array of one or more finite numbers of at least 0", as_grid, _grid_fault)
+GRID = COUNT | PENALTIES
 CV = Rule(_is_cv, "a fold count of at least 2, a splitter, or an iterable of (train, test) indices")
 
 Alphas = Annotated[Any, GRID]
+RidgeAlphas = Annotated[
+    Any,
+    Rule(lambda v: is_integer(v) and v >= 2, "a count of at least 2", COUNT.convert)
+    | Rule(
+        lambda v: not is_integer(v) and NON_NEGATIVE.accepts(v),
+        "one penalty as a float, such as 1.0",
+        lambda v: np.array([v]),
+    )
+    | PENALTIES,
+]
+PenaltyPerTarget = Annotated[Any, NON_NEGATIVE | PENALTIES]
 Splits = Annotated[Any, CV | Rule(NONE.accepts, "None for 5 folds", lambda _: 5)]
 OptionalSplits = Annotated[Any, CV | NONE]
 ChoiceRule = Annotated[str, one_of("min", "1se")]

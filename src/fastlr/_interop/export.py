@@ -16,7 +16,19 @@ from fastlr._core.levels.encoding import Encoding
 # Descent converges to least squares, and scikit-learn has no full-batch form of it.
 _RENAMED = {"GDRegressor": "LinearRegression"}
 # These mean the same on both sides. The rest steer our solvers, and theirs keep their defaults.
-_PARAMETERS = {"fit_intercept", "positive", "alpha", "l1_ratio", "penalty", "cv", "with_mean", "with_std"}
+_PARAMETERS = {
+    "fit_intercept",
+    "positive",
+    "alpha",
+    "l1_ratio",
+    "penalty",
+    "cv",
+    "scoring",
+    "alpha_per_target",
+    "store_cv_results",
+    "with_mean",
+    "with_std",
+}
 
 
 def equivalent(model: Any, parameters: dict[str, Any], attributes: set[str]) -> Any:

@@ -175,7 +175,9 @@ class LinearModel(Estimator):
         return self._encode(data.X.coding, data.X.level_weights(data.weights))
 
     def _solve_mixed(self, data: MixedData) -> Solution:
-        encoding = self._encode_rows(data)
+        return self._solve_encoded(data, self._encode_rows(data))
+
+    def _solve_encoded(self, data: MixedData, encoding: Encoding) -> Solution:
         try:
             solution = for_terms(self, encoding)._solve(encoding.dataset(data), None)
         except TooLargeError as error:

@@ -55,7 +55,7 @@ class CrossValidatedModel(LinearModel):
             check_groups(None, groups, 0)
             return self._fit_dask(X, y, sample_weight)
         solver = checked(self)
-        is_plain = is_integer(solver.cv) and groups is None
+        is_plain = is_integer(solver.cv) and groups is None and not solver._scores_rows()
         if is_plain and (folds := device_moments(X, y, sample_weight, solver._listed(), solver.cv)):
             return self._fit_partition(solver, folds)
         data = read_data(X, y, sample_weight, solver._listed())
@@ -78,6 +78,10 @@ class CrossValidatedModel(LinearModel):
     def _solve_folds(self, moments: FoldMoments, names: list[str] | None) -> Solution:
         raise NotImplementedError
 
+    def _scores_rows(self) -> bool:
+        """Whether the folds' moments are not enough to choose by."""
+        return False
+
     def _solve_mixed_cv(self, data: MixedData, folds: list[Fold]) -> Solution:
         """Every fold has the terms of all the rows, as it would after one encoder."""
         encoding = self._encode_rows(data)
@@ -86,7 +90,7 @@ class CrossValidatedModel(LinearModel):
         def read(parts: Sequence[Rows]) -> list[MomentTable]:
             return [part.table(terms) for part in level_moments_of_parts(data, parts, self.n_jobs)]
 
-        if level_folds_have_tables(n_rows, len(terms), self._is_lasso):
+        if not self._scores_rows() and level_folds_have_tables(n_rows, len(terms), self._is_lasso):
             data.numeric.refuse_non_finite()  # A fold would count the rows from its own start.
             solution = solver._solve_folds(read_folds(read, n_rows, len(terms), folds), None)
         else:

@@ -15,7 +15,8 @@ from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData
 from fastlr._inputs.bounds import LowerBounds, UpperBounds, as_bounds
 from fastlr._inputs.factors import SELECTION, Listed, Selection, positions_of
-from fastlr._inputs.parameters import Flag, NonNegative, with_value
+from fastlr._inputs.folds import PenaltyPerTarget
+from fastlr._inputs.parameters import Flag, with_value
 from fastlr._inputs.penalty import for_terms
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.inference import InferenceMixin
@@ -28,6 +29,8 @@ from fastlr._reports.table import Table
 from fastlr._solvers.lasso.bounded import solve_bounded
 from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.least_squares.levels.absorb import solve_absorbed
+from fastlr._solvers.ridge_path.per_target import solve_in_groups, solve_per_target
+from fastlr._solvers.ridge_problem import RidgeOptions
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.sources import Source
 
@@ -156,7 +159,8 @@ class Ridge(MomentModel, RidgeKeywords):
 
     Parameters
     ----------
-    alpha : float, default=1.0
+    alpha : float or array of shape (n_targets,), default=1.0
+        An array has a penalty for each target, in the order of the columns of y.
     positive : bool, default=False
         Keep the coefficients at or above zero.
     lower_bounds, upper_bounds : float, array of shape (n_features,), dict or pandas Series, default=None
@@ -188,7 +192,7 @@ class Ridge(MomentModel, RidgeKeywords):
     array([1.])
     """
 
-    alpha: NonNegative = 1.0
+    alpha: PenaltyPerTarget = 1.0
     positive: Flag = False
     standardize: Flag = False
     lower_bounds: LowerBounds = field(default=None, kw_only=True)
@@ -205,12 +209,25 @@ class Ridge(MomentModel, RidgeKeywords):
     def _solve(self, source: Source, names: list[str] | None) -> Solution:
         bounds = as_bounds(self, source.n_features, names)
         solve = solve_least_squares if bounds is None else partial(solve_bounded, bounds=bounds)
-        solution = solve(
-            source,
-            alpha=self.alpha,
-            standardize=self.standardize,
-            fit_intercept=self.fit_intercept,
-            n_jobs=self.n_jobs,
-        )
+        if type(self.alpha) is float:
+            solution = solve(source, self.alpha, self.standardize, self.fit_intercept, self.n_jobs)
+        else:
+            alphas, options = (
+                self._penalties(source.n_targets),
+                RidgeOptions(self.standardize, self.fit_intercept, self.n_jobs),
+            )
+            if bounds is None:
+                solution = solve_per_target(source, alphas, options)
+            else:
+                flags = self.standardize, self.fit_intercept, self.n_jobs
+                solution = solve_in_groups(source, alphas, lambda part, alpha: solve(part, alpha, *flags), options)
         solution.attributes.clear()
         return solution
+
+    def _penalties(self, n_targets: int) -> Floats:
+        if len(self.alpha) not in (1, n_targets):
+            raise ValueError(
+                f"Number of targets and number of penalties do not correspond: {len(self.alpha)} != {n_targets}. "
+                "Give alpha one number, or one for each column of y. To choose among penalties, use RidgeCV."
+            )
+        return np.broadcast_to(self.alpha, n_targets)

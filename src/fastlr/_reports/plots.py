@@ -41,6 +41,7 @@ def plot_path(model: Any, ax: Any = None, *, target: int | None = None) -> Any:
     'Coefficient paths'
     """
     if isinstance(model, tuple) and len(model) == 3:
+        chosen: Any
         alphas, paths, chosen = np.asarray(model[0]), np.asarray(model[1]), None
         names = column_labels(getattr(model, "terms_", None), paths.shape[-2])
     else:
@@ -49,7 +50,8 @@ def plot_path(model: Any, ax: Any = None, *, target: int | None = None) -> Any:
     scale = getattr(model, "scale_", None)
     paths = (paths if scale is None else paths * scale[:, None]).reshape(-1, *paths.shape[-2:])
     order = np.argsort(alphas)
-    alphas, paths = alphas[order], paths[choose_target(target, len(paths))][:, order]
+    shown = choose_target(target, len(paths))
+    alphas, paths, chosen = alphas[order], paths[shown][:, order], chosen[shown] if np.ndim(chosen) else chosen
     reach = np.abs(paths).max(axis=1)
     sizes = reach if chosen is None else np.abs(paths[:, np.abs(alphas - chosen).argmin()])
     ranked = np.lexsort((-reach, -sizes))
@@ -92,7 +94,7 @@ def plot_cv(model: Any, ax: Any = None) -> Any:
     order = np.argsort(alphas)
     errors = _at_chosen_ratio(model, errors, 2).reshape(len(alphas), -1)[order]
     mean, spread = mean_and_standard_error(errors)
-    ax = _penalty_axes(ax, alphas[order], model.alpha_)
+    ax = _penalty_axes(ax, alphas[order], None if np.ndim(model.alpha_) else model.alpha_)
     ax.plot(alphas[order], mean, color=MAIN, marker="o" if len(alphas) < 20 else None, label="held-out error")
     if errors.shape[1] > 1:
         band = {"color": MAIN, "alpha": 0.2, "linewidth": 0, "label": "± 1 standard error"}

@@ -27,6 +27,8 @@ _LARGEST_LEVEL_TABLE = 512
 _FEWEST_ONE_HOT = 10_000
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
 _WIDEST_LANES = 96
+# Beyond this many, the decompositions of all the folds are too large to keep.
+_MOST_DECOMPOSED_FOLDS = 32
 
 _ON_LEVELS = routes.LEVEL_ITERATION, routes.DENSE_SCHUR, routes.SPARSE_SCHUR
 
@@ -115,10 +117,18 @@ def leave_one_out(X: Features, n_rows: int) -> str:
     return choose(routes.TABLE if is_tall else routes.ROW_GRAM, routes.TABLE, routes.ROW_GRAM)
 
 
-def can_refit_each_row(n_rows: int, n_columns: int) -> bool:
+def can_refit_each_row(n_rows: int, n_columns: int, n_targets: int) -> bool:
     """Standardising without the row that is left out has no closed form, and takes a refit for each."""
     side = min(n_rows, n_columns)
-    return n_rows <= 2_000 and n_rows * side**2 * (n_columns + 20 * side) <= 2e10
+    cost = n_rows * side**2 * (n_columns + 20 * side + 50 * (n_targets - 1))
+    return n_rows <= 2_000 and n_rows * n_targets <= 50_000 and cost <= 2e10
+
+
+def shares_of_targets(data: Dataset, n_folds: int) -> list[slice]:
+    """The targets whose folds' moments are held at one time. Each share sums the features again, so none is narrow."""
+    count = data.n_targets // max(2 * data.n_features, 256) if n_folds <= _MOST_DECOMPOSED_FOLDS else 1
+    edges = np.linspace(0, data.n_targets, max(count, 1) + 1).astype(int).tolist()
+    return list(map(slice, edges[:-1], edges[1:]))
 
 
 def lasso_has_table(X: Features) -> bool:

@@ -1,5 +1,6 @@
 """Least squares or ridge restated for columns and targets of unit length, as the routes on rows take it."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,6 +60,11 @@ class RidgeProblem:
     def spacing(self) -> Floats:
         """`predict` rounds each column's term by this much of its u."""
         return predict_rounding(np.hypot(self.X.centre[0] * self.X.inverse_scale, 1.0))
+
+    def of_targets(self, chosen: slice | Indices) -> "RidgeProblem":
+        y = copy(self.y)
+        y.centre, y.scale, y.std = y.centre[:, chosen], y.scale[chosen], y.std[chosen]
+        return replace(self, y=y, targets=self.targets[:, chosen])
 
     def at_input_precision(self) -> "RidgeProblem":
         coarse = replace(self, is_coarse=True)

@@ -1,7 +1,7 @@
 """The summary of rows that have factors. It grows with the levels and their observed pairs, never with their square."""
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -177,6 +177,14 @@ class LevelMoments:
         kept = totals[:, 0] >= FADED
         pairs = regrouped(one[kept], other[kept], totals[kept], self.spans)
         return LevelMoments(numeric, sums, self.counts, pairs, self.terms, self.coding)
+
+    def of_targets(self, chosen: Indices) -> "LevelMoments":
+        """A copy with only these targets."""
+        p = self.numeric.n_features
+        columns = np.concatenate([np.arange(p), p + chosen, [self.ones]])
+        sums = np.zeros((len(self.sums), 2, padded(len(columns))))
+        sums[:, :, : len(columns)] = self.sums[:, :, columns]
+        return replace(self, numeric=self.numeric.of_targets(chosen), sums=sums, read_exactly=None)
 
     def recoded(self, coding: Coding) -> "LevelMoments":
         """With the levels of a coding that has all of these."""

@@ -55,7 +55,7 @@ def secure_features(table: MomentTable, data: Dataset, n_jobs: int | None) -> No
     if table.route == routes.FLOAT64_SUMS:
         factor = TableFactor(table.of_targets(slice(1)), n_jobs, 1 / INVERTIBLE)
         if factor.condition >= INVERTIBLE or table.squares[factor.aside].any():
-            table.take_features(accurate_moments(replace(data, y=data.y.reshape(data.n_rows, -1)[:, 0]), n_jobs))
+            table.take_features(accurate_moments(data.of_targets(slice(1)), n_jobs))
 
 
 def moments_of_parts(data: Dataset, parts: Sequence[RowSet], n_jobs: int | None) -> list[MomentTable]:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlr._core import routes
-from fastlr._core.data import Floats, Indices
+from fastlr._core.data import Floats
 from fastlr._core.linalg import multiply, reciprocal
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.table import MomentTable
@@ -57,7 +57,7 @@ def solve_table_in_blocks(
         coef = coef - products(products(coef, basis.T * metric, n_jobs), basis / metric[:, None], n_jobs)
     if not passes_together(system, coef, 0.0 if amounts is None else amounts):
         return None
-    solution = table_solution(table, system, coef)
+    solution = table_solution(table, system, coef, routes.BLOCKED_CHOLESKY)
     solution.attributes = {"rank_": p - len(factor.aside)} if amounts is None else {}
     return solution
 
@@ -105,18 +105,18 @@ def _signs(count: int) -> Floats:
     return phases + np.sign(phases)
 
 
-def table_solution(table: MomentTable, system: MomentTable, coef: Floats) -> Solution:
+def table_solution(table: MomentTable, system: MomentTable, coef: Floats, route: str) -> Solution:
     """The fit in the user's units, from coefficients of the table's stored `system`."""
     p, units, (high, low) = table.n_features, table.units, system.mean_parts
     intercept = (high[p:] - np.einsum("kj,j->k", coef, high[:p])) + low[p:]
     coef, intercept = units.coef(coef), units.target(intercept)
     if not (np.isfinite(intercept).all() and (units.is_plain or np.isfinite(coef).all())):
         raise ValueError("The coefficients are too large for float64. Bring X and y to closer scales.")
-    return Solution(coef, intercept, moments=table, route=f"{table.route}/{routes.BLOCKED_CHOLESKY}")
+    return Solution(coef, intercept, moments=table, route=f"{table.route}/{route}")
 
 
-def solve_rows_in_blocks(problem: RidgeProblem, alpha: float, chosen: slice | Indices = slice(None)) -> Solution | None:
-    """The same on the n×n side, for the `chosen` targets."""
+def solve_rows_in_blocks(problem: RidgeProblem, alpha: float) -> Solution | None:
+    """The same on the n×n side."""
     damping = problem.damping(alpha)
     system = plain_system(problem, damping) if problem.size.any() else None
     if system is None or system.factor.condition > INVERTIBLE:
@@ -127,7 +127,7 @@ def solve_rows_in_blocks(problem: RidgeProblem, alpha: float, chosen: slice | In
         1 / factor.smallest, size**2 * problem.noise
     ):
         return None
-    targets, lengths, roots = problem.targets[:, chosen], problem.y.scale[chosen], A.root_weights
+    targets, lengths, roots = problem.targets, problem.y.scale, A.root_weights
     dual = factor.solve(targets)
     if problem.X.centred:
         dual -= np.outer(roots, roots @ dual)
@@ -145,7 +145,7 @@ def solve_rows_in_blocks(problem: RidgeProblem, alpha: float, chosen: slice | In
     coef = np.ascontiguousarray(dual.T @ A.values if A.is_sparse else multiply(dual.T, A.values))
     if not is_uniform:
         coef *= factors
-    (x_high, _), (y_high, y_low) = problem.X.centre, problem.y.centre[:, chosen]
+    (x_high, _), (y_high, y_low) = problem.X.centre, problem.y.centre
     intercept = (y_high - coef @ x_high) + y_low
     if not np.isfinite(intercept).all():
         return None

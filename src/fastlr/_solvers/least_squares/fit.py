@@ -1,12 +1,11 @@
 """A least-squares or ridge fit, by the routes that the planner lists."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
 from fastlr._core import routes
-from fastlr._core.data import Dataset, Indices
+from fastlr._core.data import Dataset
 from fastlr._core.memory import TooLargeError, refuse_huge_square
 from fastlr._core.moments.reading import factored_moments, fast_moments, secure_features
 from fastlr._core.moments.table import MomentTable
@@ -100,17 +99,15 @@ def _solve_on_rows(
     return solve_wide(problem, alpha)
 
 
-def solve_wide(problem: RidgeProblem, alpha: float, chosen: slice | Indices = slice(None)) -> Solution:
-    """On the n×n side, for the `chosen` targets."""
-    part = replace(problem, targets=problem.targets[:, chosen])
-    is_blocked = plan.solves_in_blocks(len(problem.size), part.targets.shape[1], on_rows=True)
-    if is_blocked and (solution := solve_rows_in_blocks(problem, alpha, chosen)):
-        return solution
-    return as_solution(problem, solve_by_row_gram(part, alpha), alpha, chosen)
+def solve_wide(problem: RidgeProblem, alpha: float) -> Solution:
+    """On the n×n side."""
+    is_blocked = plan.solves_in_blocks(len(problem.size), problem.targets.shape[1], on_rows=True)
+    solution = solve_rows_in_blocks(problem, alpha) if is_blocked else None
+    return solution or as_solution(problem, solve_by_row_gram(problem, alpha), alpha)
 
 
-def as_solution(problem: RidgeProblem, answer: Answer, alpha: float, chosen: slice | Indices = slice(None)) -> Solution:
-    solution = problem.solution(answer.u, chosen)
+def as_solution(problem: RidgeProblem, answer: Answer, alpha: float) -> Solution:
+    solution = problem.solution(answer.u)
     solution.route, solution.warning = answer.route, None if answer.passed else GATE_WARNING
     solution.attributes = {} if alpha else {"rank_": answer.rank}
     return solution

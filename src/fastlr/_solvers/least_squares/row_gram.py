@@ -39,12 +39,12 @@ class RowSystem:
     def solve(self, y: Floats, damping: Floats | float, invert: Callable[[Floats], Floats]) -> tuple[Floats, Floats]:
         """The problem's u, and the minimum of its objective. `invert` solves the scaled system roughly."""
         dual, shrink = invert(self.project(y)), damping / self.scale[:, None]
-        u = self._coefficients(dual)
+        u = self.coefficients(dual)
 
         def correct() -> Floats:
             step = invert(self.project(y - self.problem.A.times(u)) - shrink**2 * dual)
             dual[:] += step
-            u[:] += (change := self._coefficients(step))
+            u[:] += (change := self.coefficients(step))
             return np.abs(change).max(axis=0)
 
         if self.graded or self.factor.condition > UNREFINED:
@@ -54,7 +54,7 @@ class RowSystem:
         outside = squared_lengths(y - multiply(self.graded.basis, parts)) if self.graded else 0.0
         return u, outside + (parts * shrink * (damping * dual)).sum(axis=0)
 
-    def _coefficients(self, dual: Floats) -> Floats:
+    def coefficients(self, dual: Floats) -> Floats:
         A, size, graded = self.problem.A, self.problem.size[:, None], self.graded
         if graded is None:
             return A.transposed_times(dual) * (size / self.scale[0]) * size

@@ -11,6 +11,10 @@ import numpy as np
 from fastlr._core.data import Floats, Indices
 from fastlr._core.linalg import eigen, multiply
 
+# Square matrices at the peak: a table and its penalised copy, a root, and the decomposition's work space.
+COPIES = 16
+
+_PRODUCT_COLUMNS = 512
 _WORST_CONDITION = 2.0**27
 # Beyond this ratio of penalties, eigenvalues that matter could have underflowed.
 _WIDEST_RATIO = 1e100
@@ -27,6 +31,23 @@ class Band:
     def solve(self, right: Floats) -> Floats:
         """The solutions with a column for each penalty, for one right-hand side or a column of them for each."""
         return multiply(self.basis, self.filters * multiply(self.basis.T, right.reshape(len(right), -1)))
+
+    def part(self, columns: slice | Indices) -> "Band":
+        """With only some of the penalties, which may repeat."""
+        return Band(self.positions[columns], self.basis, self.filters[:, columns])
+
+    def columns_of(self, positions: Indices, count: int) -> Indices:
+        """Where these positions, in a grid of `count`, stand in the band; or −1."""
+        columns = np.full(count + 1, -1)
+        columns[self.positions] = np.arange(len(self.positions))
+        return columns[positions]
+
+    def applied(self, left: Floats, right: Floats) -> Iterator[tuple[slice, Floats]]:
+        """left·diag(filter)·basisᵀ·right as (rows, penalties, targets), for some of the penalties at a time."""
+        parts, step = multiply(self.basis.T, right), max(_PRODUCT_COLUMNS // right.shape[1], 1)
+        for columns in (slice(start, start + step) for start in range(0, len(self.positions), step)):
+            filtered = self.filters[:, columns, None] * parts[:, None]
+            yield columns, multiply(left, filtered.reshape(len(parts), -1)).reshape(len(left), -1, right.shape[1])
 
 
 def bands(alphas: Floats, whiten: Callable[[float], tuple[Floats, Floats]]) -> Iterator[Band]:

@@ -1,13 +1,17 @@
 """Ridge for many penalties on sparse X that is too large to decompose."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from fastlr._core.data import Floats
+from fastlr._core.data import Floats, Indices
 from fastlr._core.design import FloatColumns
 from fastlr._core.precision import SPARSE_PATH_ERROR
 from fastlr._solvers.least_squares.fit import as_solution
 from fastlr._solvers.least_squares.iterative import SparseSolver
+from fastlr._solvers.least_squares.row_gram import RowSystem
 from fastlr._solvers.plan import MOST_ITERATIONS
+from fastlr._solvers.ridge_path.bands import Band
 from fastlr._solvers.ridge_path.wide import RowRidge, Steps
 from fastlr._solvers.solution import Solution
 
@@ -20,6 +24,12 @@ class SparseRidge(RowRidge):
     def fit(self, alpha: float) -> Solution:
         answer = SparseSolver(self.problem, self.options.n_jobs).solve(alpha, MOST_ITERATIONS)
         return as_solution(self.problem, answer, alpha)
+
+    def fits_from_bands(self, alphas: Floats, which: Indices) -> Iterator[tuple[Indices, Solution]]:
+        return iter(())
+
+    def decompose(self, alphas: Floats) -> list[tuple[RowSystem, Band]]:
+        return []
 
     def _shortest(self) -> float:
         """The shortest column stands in for the smallest singular value."""

@@ -1,20 +1,22 @@
 """Exact leave-one-out errors with more rows than columns: one pass for the moments and one for the errors."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.data import MANY_TARGETS, Dataset, Floats, Indices
 from fastlr._core.linalg import factorise, inverse, multiply, triangular_root
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.parallel import FLOP_COST, run_pieces
+from fastlr._core.parallel import FLOP_COST, InOrder, cut, run_tasks
 from fastlr._core.precision import FORMED_IN_FLOAT64, LEAST_SLACK
+from fastlr._core.prediction import products
 from fastlr._kernels import LeaveOneOut, Matrix
 from fastlr._solvers.ridge_path.bands import Band
-from fastlr._solvers.ridge_path.scores import Scores, row_scores, row_sums
+from fastlr._solvers.ridge_path.scores import row_sums
 from fastlr._solvers.ridge_path.tall import TableRidge
 
 _CHUNK_ROWS = 1 << 16
@@ -34,39 +36,54 @@ class _Coordinates:
     target_offset: Floats
 
 
-def leave_one_out_tall(data: Dataset, ridge: TableRidge, alphas: Floats) -> Scores | None:
-    """None if so many rows have a leverage near 1 that the n×n side suits the data better."""
-    table = ridge.table
-    data = data.by_rows()
-    unit = float(ridge.system.std[table.n_features :].max()) or 1.0
-    sums = np.zeros((4, len(alphas)))
+def leave_one_out_tall(
+    data: Dataset, ridge: TableRidge, alphas: Floats, unit: Floats, apart: bool, errors: Floats | None
+) -> Floats | None:
+    """The `row_sums` of the errors over `unit`, which also go to `errors` as (penalties, rows, targets).
+
+    None if so many rows have a leverage near 1 that the n×n side suits the data better.
+    """
+    data, sums = data.by_rows(), np.zeros((4, len(alphas), len(unit)))
     for band in ridge.bands(alphas):
-        sums[:, band.positions], pivotal = _ordinary_rows(data, ridge, band, unit)
-        if 2 * len(pivotal) > table.n_rows:
+        is_whole = np.array_equal(band.positions, np.arange(len(alphas)))
+        found = errors if errors is None or is_whole else np.zeros((len(band.positions), *errors.shape[1:]))
+        sums[:, band.positions], pivotal = _ordinary_rows(data, ridge, band, unit, apart, found)
+        if 2 * len(pivotal) > ridge.table.n_rows:
             return None
         if len(pivotal):
-            sums[:, band.positions] += _pivotal_rows(data, ridge, pivotal, alphas[band.positions], unit)
-    return row_scores(sums, table.n_rows, table.n_targets, unit)
+            shares = (np.ones(len(pivotal)) if data.weights is None else data.weights[pivotal]) / np.float64(
+                ridge.table.weight
+            )
+            for k, own in _pivotal_rows(data, ridge, pivotal, alphas[band.positions], unit):
+                sums[:, band.positions[k]] += row_sums(shares, own[:, None], apart)[:, 0]
+                if found is not None:
+                    found[k, pivotal] = own
+        if errors is not None and not is_whole:
+            errors[band.positions] = found
+    return sums
 
 
-def _coordinates(ridge: TableRidge, band: Band, unit: float, is_sparse: bool) -> _Coordinates:
+def _coordinates(ridge: TableRidge, band: Band, unit: Floats, is_sparse: bool) -> _Coordinates:
     system, p = ridge.system, ridge.system.n_features
     units, root_weight, (shift, rest) = system.units, np.sqrt(system.stored.weight), system.centring(is_sparse)
     basis = units.per_feature(band.basis.T * root_weight).T
-    fitted = units.target(multiply(system.cross.T, band.basis) / root_weight) / unit
+    fitted = units.target(products(system.cross.T, band.basis.T / root_weight, ridge.options.n_jobs))
+    fitted /= unit[:, None]
     return _Coordinates(
         shift=shift[:p],
-        offset=-(rest[:p] @ basis),
+        offset=-np.einsum("j,jr->r", rest[:p], basis),
         basis=basis,
         filters=band.filters,
         fits=fitted,
         target_shift=shift[p:],
-        target_scale=np.full(system.n_targets, 1 / unit),
+        target_scale=np.ones(system.n_targets) / unit,
         target_offset=rest[p:] / unit,
     )
 
 
-def _ordinary_rows(data: Dataset, ridge: TableRidge, band: Band, unit: float) -> tuple[Floats, Indices]:
+def _ordinary_rows(
+    data: Dataset, ridge: TableRidge, band: Band, unit: Floats, apart: bool, errors: Floats | None
+) -> tuple[Floats, Indices]:
     """The sums over the rows for which the closed form is accurate, and the other rows."""
     kernel = LeaveOneOut(
         data.X.matrix(),
@@ -75,20 +92,27 @@ def _ordinary_rows(data: Dataset, ridge: TableRidge, band: Band, unit: float) ->
         total_weight=ridge.table.weight,
         base=float(ridge.options.fit_intercept),
         least_slack=LEAST_SLACK,
-        apart=False,
-        errors=None,
+        apart=apart,
+        errors=errors,
         **vars(_coordinates(ridge, band, unit, data.X.is_sparse)),
     )
     n, p = data.X.n_rows, data.X.n_columns
     row_flops = 2 * (p + 16) * (p + (1 + data.n_targets) * len(band.positions))
-    sums, pivotal = zip(
-        *run_pieces(kernel.sums, n, FLOP_COST * row_flops, ridge.options.n_jobs, multiple=48), strict=True
-    )
-    return np.sum(sums, axis=0)[:, :, 0], np.concatenate(pivotal)
+    sums, pivotal = np.zeros((4, len(band.positions), len(unit))), []
+
+    def add(_: int, found: tuple[Floats, Indices]) -> None:
+        sums[:] += found[0]
+        pivotal.append(found[1])
+
+    queue, pieces = InOrder(add), cut(range(n), FLOP_COST * row_flops, multiple=48)
+    run_tasks(lambda k: queue.put(k, kernel.sums(*pieces[k])), range(len(pieces)), ridge.options.n_jobs)
+    return sums, np.concatenate(pivotal)
 
 
-def _pivotal_rows(data: Dataset, ridge: TableRidge, rows: Indices, alphas: Floats, unit: float) -> Floats:
-    """The sums over rows that all but decide their own fitted values, such as outliers and one-row categories.
+def _pivotal_rows(
+    data: Dataset, ridge: TableRidge, rows: Indices, alphas: Floats, unit: Floats
+) -> Iterator[tuple[int, Floats]]:
+    """By penalty, the errors of rows that all but decide their own fitted values: outliers, or one-row categories.
 
     A fit on the other rows leaves these with residuals r whose covariance is some K. Leaving out row i alone
     then gives it the error (K⁻¹r)ᵢ/(K⁻¹)ᵢᵢ, in which nothing cancels.
@@ -102,17 +126,19 @@ def _pivotal_rows(data: Dataset, ridge: TableRidge, rows: Indices, alphas: Float
             np.full(len(rows), float(ridge.options.fit_intercept)),
         ]
     )
-    losses = np.empty((len(rows), len(alphas)))
-    coef, (mean, mean_rest) = rest.path(alphas)[0] / unit, rest.system.mean_parts[:, : X.shape[1]]
+    mean, mean_rest = rest.system.mean_parts[:, : X.shape[1]]
+    path = rest.path(alphas)[0] if data.n_targets < MANY_TARGETS else None
     for band in rest.bands(alphas):
         frame = _coordinates(rest, band, unit, is_sparse=False)
         points = multiply(X - frame.shift, frame.basis) + frame.offset
         targets = (Y - frame.target_shift) * frame.target_scale - frame.target_offset
-        for k, position in enumerate(band.positions):
-            residuals = targets - ((X - mean) - mean_rest) @ coef[:, position].T
-            errors = _errors_given_the_others(np.hstack([points * np.sqrt(band.filters[:, k]), common]), residuals)
-            losses[:, position] = np.square(errors).sum(axis=1)
-    return row_sums(weights / ridge.table.weight, losses)
+        for k, position in enumerate(band.positions.tolist()):
+            coef = rest.table.units.coef(rest.stored_coef(alphas[position])) if path is None else path[:, position]
+            residuals = targets - ((X - mean) - mean_rest) @ (coef.T / unit)
+            yield (
+                position,
+                _errors_given_the_others(np.hstack([points * np.sqrt(band.filters[:, k]), common]), residuals),
+            )
 
 
 def _errors_given_the_others(root: Floats, residuals: Floats) -> Floats:

@@ -1,38 +1,64 @@
 """Ridge for many penalties from the rows, on the n×n side."""
 
 from collections.abc import Iterator
-from itertools import product
+from copy import copy
+from dataclasses import replace
+from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core import routes
+from fastlr._core.data import EPSILON, Dataset, Floats, Indices
 from fastlr._core.linalg import inverse, multiply
+from fastlr._core.precision import FIT_ERROR
 from fastlr._solvers.gate import judge
-from fastlr._solvers.least_squares.fit import as_solution
+from fastlr._solvers.least_squares.fit import solve_wide
 from fastlr._solvers.least_squares.row_gram import RowSystem, row_system, solve_by_row_gram
 from fastlr._solvers.ridge_path.bands import Band, bands
-from fastlr._solvers.ridge_path.scores import Fits, HeldOut, Scores, row_scores, row_sums
+from fastlr._solvers.ridge_path.scores import Fits, HeldOut
 from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
 from fastlr._solvers.solution import Solution
 
 _PATH_CELLS = 1 << 22
 
-# Positions in the grid, a target, and the problem's u with a column for each of those penalties.
-Steps = Iterator[tuple[Indices, int, Floats]]
+# Positions in the grid, a target for all or for each, and the problem's u with a column for each of those fits.
+Steps = Iterator[tuple[Indices, int | Indices, Floats]]
 
 
 class RowRidge:
     def __init__(self, data: Dataset, options: RidgeOptions) -> None:
         self.problem, self.options, self.converged = RidgeProblem.of(data, options), options, True
-        self._bands: list[tuple[RowSystem, Band]] = []
+        self.n_features = data.n_features
+        self._known: tuple[Floats, list[tuple[RowSystem, Band]]] | None = None
 
     @property
     def scale(self) -> Floats:
         """What standardising divides the columns by."""
         return np.where(self.problem.X.std > 0, self.problem.X.std, 1.0)
 
+    def target_sizes(self) -> tuple[Floats, Floats]:
+        """Each target's root mean square as the fit sees it, and its standard deviation."""
+        return self.problem.y.scale, self.problem.y.std
+
+    def of_targets(self, chosen: slice | Indices) -> Self:
+        part = copy(self)
+        part.problem = self.problem.of_targets(chosen)
+        return part
+
     def fit(self, alpha: float) -> Solution:
-        return as_solution(self.problem, solve_by_row_gram(self.problem, alpha), alpha)
+        return solve_wide(self.problem, alpha)
+
+    def fits_from_bands(self, alphas: Floats, which: Indices) -> Iterator[tuple[Indices, Solution]]:
+        """The fits of those targets that pass the gate. `which` has the position of each one's penalty in the grid."""
+        for system, band in self.decompose(alphas):
+            columns = band.columns_of(which, len(alphas))
+            is_fine = band.filters.max(axis=0) * EPSILON <= FIT_ERROR * band.filters.min(axis=0)
+            chosen, step = np.flatnonzero((columns >= 0) & is_fine[columns]), self._step
+            for targets in (chosen[start : start + step] for start in range(0, len(chosen), step)):
+                u, passed = self._solve(system, band.part(columns[targets]), alphas, targets)
+                solution = self.problem.solution(u if passed.all() else u[:, passed], targets[passed])
+                yield targets[passed], replace(solution, route=f"{routes.ROW_GRAM}/{routes.BANDS}")
 
     def spectrum(self) -> tuple[float, float]:
         """A penalty too weak to matter, and a bound on the eigenvalues. Both are 0 if no column varies."""
@@ -60,43 +86,72 @@ class RowRidge:
         shares, X, y = test.weights / test.weights.sum(), self.problem.X, self.problem.y
         rows = X.as_floats(test.X.blocks[0], np.ones(test.n_rows))
         centred, errors = (test.y - y.centre[0]) - y.centre[1], np.empty((len(alphas), test.n_targets))
-        for positions, target, u in self._steps(alphas):
-            errors[positions, target] = shares @ (centred[:, target, None] - rows.times(u) * y.scale[target]) ** 2
+        bands = self.decompose(alphas) if 1 < test.n_targets > self.problem.n_rows / len(alphas) else []
+        if sum(len(band.positions) for system, band in bands if not system.graded) == len(alphas):
+            # With more fits than rows, it is the basis that is carried to the held-out rows, and not each fit.
+            for system, band in bands:
+                left = rows.times(system.coefficients(band.basis))
+                for columns, fitted in band.applied(left, system.project(self.problem.targets) * y.scale):
+                    fitted -= centred[:, None]
+                    errors[band.positions[columns]] = np.tensordot(shares, np.square(fitted, out=fitted), 1)
+        else:
+            for positions, target, u in self._steps(alphas):
+                truth = centred[:, target].reshape(len(centred), -1)
+                errors[positions, target] = shares @ (truth - rows.times(u) * y.scale[target]) ** 2
         shifted = test.y - test.y[0]  # so that a constant target has a variance of exactly 0
         return HeldOut(errors, test.weights.sum(), test.n_rows, shares @ (shifted - shares @ shifted) ** 2)
 
+    @property
+    def _step(self) -> int:
+        return max(1, _PATH_CELLS // self.n_features)
+
     def _steps(self, alphas: Floats) -> Steps:
         """A penalty that no band covers, or whose solution fails the gate, is fitted by itself."""
-        problem = self.problem
-        is_solved = np.zeros((problem.targets.shape[1], len(alphas)), bool)
-        step = max(1, _PATH_CELLS // len(problem.size))
-        for system, band in self._decompose(alphas):
-            for target, start in product(range(len(is_solved)), range(0, len(band.positions), step)):
-                part = Band(band.positions[start : start + step], band.basis, band.filters[:, start : start + step])
-                y, damping = problem.targets[:, target, None], np.sqrt(alphas[part.positions]) * problem.damping(1.0)
-                u, least = system.solve(y, damping, part.solve)
-                is_solved[target, part.positions] = judge(problem, y, u, damping, least).is_final
+        n_targets = self.problem.targets.shape[1]
+        is_solved = np.zeros((n_targets, len(alphas)), bool)
+        for system, band in self.decompose(alphas):
+            count = n_targets * len(band.positions)
+            for start in range(0, count, self._step):
+                targets, columns = np.divmod(np.arange(start, min(start + self._step, count)), len(band.positions))
+                part, target = band.part(columns), int(targets[0]) if targets[0] == targets[-1] else targets
+                u, is_solved[target, part.positions] = self._solve(system, part, alphas, target)
                 yield part.positions, target, u
         for position in np.flatnonzero(~is_solved.all(axis=0)).tolist():
-            for target, u in enumerate(solve_by_row_gram(problem, alphas[position]).u.T):
-                yield np.array([position]), target, u[:, None]
+            yield (
+                np.full(n_targets, position),
+                np.arange(n_targets),
+                solve_by_row_gram(self.problem, alphas[position]).u,
+            )
 
-    def leave_one_out(self, alphas: Floats) -> Scores:
-        """With H = (XXᵀ + αI)⁻¹, leaving out row i gives it the error (Hy)ᵢ/Hᵢᵢ, in which nothing cancels."""
+    def _solve(
+        self, system: RowSystem, band: Band, alphas: Floats, target: int | Indices
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """u for each of the band's penalties, and whether it passes the gate."""
         problem = self.problem
-        roots, unit = problem.A.root_weights, float(problem.y.scale.max()) or 1.0
-        targets, losses = problem.targets * (problem.y.scale / unit), np.empty((problem.n_rows, len(alphas)))
+        y = problem.targets[:, target].reshape(problem.n_rows, -1)
+        damping = np.sqrt(alphas[band.positions]) * problem.damping(1.0)
+        u, least = system.solve(y, damping, band.solve)
+        return u, judge(problem, y, u, damping, least).is_final
+
+    def leave_one_out(self, alphas: Floats, unit: Floats) -> Iterator[tuple[Indices, Floats]]:
+        """Positions in the grid, and the errors there over `unit`, as (rows, penalties, targets).
+
+        With H = (XXᵀ + αI)⁻¹, leaving out row i gives it the error (Hy)ᵢ/Hᵢᵢ, in which nothing cancels.
+        """
+        problem = self.problem
+        roots, targets = problem.A.root_weights, problem.targets * (problem.y.scale / unit)
         if not problem.size.any():
-            slack = roots * (1 - roots**2 * problem.X.centred)
-            losses[:] = np.square(targets / slack[:, None]).sum(axis=1, keepdims=True)
-        for system, band in self._decompose(alphas):
+            errors = targets / (roots * (1 - roots**2 * problem.X.centred))[:, None]
+            yield from ((np.array([position]), errors[:, None]) for position in range(len(alphas)))
+        for system, band in self.decompose(alphas):
             rows = Band(band.positions, _in_rows(system, band.basis), band.filters)
             diagonal = multiply(np.square(rows.basis), rows.filters) * roots[:, None]
-            losses[:, band.positions] = sum(np.square(rows.solve(y) / diagonal) for y in targets.T)
-        return row_scores(row_sums(roots**2, losses), problem.n_rows, targets.shape[1], unit)
+            for columns, errors in rows.applied(rows.basis, targets):
+                errors /= diagonal[:, columns, None]
+                yield band.positions[columns], errors
 
-    def _decompose(self, alphas: Floats) -> list[tuple[RowSystem, Band]]:
-        """Worked out once, since every call has the same grid. Nothing if no column varies."""
+    def decompose(self, alphas: Floats) -> list[tuple[RowSystem, Band]]:
+        """Worked out once for a grid. Nothing if no column varies."""
         problem, systems = self.problem, []
 
         def whiten(alpha: float) -> tuple[Floats, Floats]:
@@ -105,9 +160,10 @@ class RowRidge:
             systems.append(system)
             return inverse(system.factor.upper).T, problem.damping(alpha) / system.scale
 
-        if problem.size.any() and not self._bands:
-            self._bands = [(systems.pop(), band) for band in bands(alphas, whiten)]
-        return self._bands
+        if self._known is None or self._known[0] is not alphas:
+            found = bands(alphas, whiten) if problem.size.any() else ()
+            self._known = alphas, [(systems.pop(), band) for band in found]
+        return self._known[1]
 
 
 def _in_rows(system: RowSystem, basis: Floats) -> Floats:
