@@ -58,4 +58,5 @@ def test_memory(log, tiny, budget):
     tracemalloc.stop()
     rows, columns = workload.data.values.shape
     sizes = {"X": workload.data.nbytes, "a p×p matrix": 8 * columns**2, "dense X": 8 * rows * columns, "1 GB": 10**9}
+    sizes["coef_"] = 8 * columns * workload.problem.targets
     log.memory[budget.id] = peak, sizes[budget.of]

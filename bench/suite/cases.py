@@ -9,6 +9,7 @@ from suite.workload import OURS, Workload
 from suite.workloads import descent, embedded, factors, lasso, many_fits, pipelines, prediction, reports, streams
 from suite.workloads.factors import FIXEST, PYFIXEST, PYFIXEST_LSMR, Absorb, Frame, Panel
 from suite.workloads.least_squares import CollinearFit, Fit, RidgeCV, StandardizedFit, TextbookFit
+from suite.workloads.targets import HIMALAYA, RidgePerTarget
 
 SKLEARN, NUMPY, STATSMODELS, PYTHON = "scikit-learn", "NumPy", "statsmodels", "pure Python"
 
@@ -59,7 +60,7 @@ class Case(Row):
 
 @dataclass(frozen=True)
 class Budget(Row):
-    """A fit may allocate `share` of X, of "a p×p matrix", of "dense X" or of "1 GB"."""
+    """A fit may allocate `share` of X, of "a p×p matrix", of "dense X", of "coef_" or of "1 GB"."""
 
     share: float = 0.05
     of: str = "X"
@@ -69,6 +70,7 @@ TALL = [Problem(1_000_000, 10), Problem(1_000_000, 50), Problem(200_000, 100)]
 SMALL, MEDIUM, WIDE = Problem(2_000, 10), Problem(100_000, 100), Problem(500, 20_000)
 SPARSE = Problem(20_000, 100_000, "CSC", density=5e-4)
 STREAM = streams.Stream(Problem(2_000_000, 20), passes=50)
+ENCODING, PROBES = Problem(6_000, 300, targets=2_000), Problem(1_000, 200, targets=5_000)
 PANEL, LARGE_PANEL = Absorb(Panel(1_000_000, 1)), Absorb(Panel(10_000_000, 1))
 
 
@@ -82,6 +84,16 @@ def _least_squares() -> Iterator[Case]:
     yield Case("RidgeCV, leave-one-out", RidgeCV(MEDIUM), 20, SKLEARN)
     for problem in TALL:
         yield Case("OLS, all held to AVX2", Fit(problem), 2, avx2=True)
+
+
+def _many_targets() -> Iterator[Case]:
+    slow = {"left_out": ("intelex",)}
+    yield Case("Ridge", Fit(Problem(3_000, 500, targets=5_000), alpha=1.0), 1.6, SKLEARN, **slow)
+    yield Case("Ridge", Fit(Problem(100_000, 50, targets=200), alpha=1.0), 2, NUMPY, **slow)
+    yield Case("Ridge", Fit(Problem(300, 3_000, targets=1_000), alpha=1.0), 1, SKLEARN, **slow)
+    yield Case("RidgeCV, 10 α per target, 5 folds", RidgePerTarget(ENCODING, cv=5), 25, HIMALAYA)
+    yield Case("RidgeCV, 10 α per target, leave-one-out", RidgePerTarget(ENCODING), 1.8, SKLEARN)
+    yield Case("predict", prediction.Predict(Problem(50_000, 100, targets=100)), 1, NUMPY)
 
 
 def _lasso() -> Iterator[Case]:
@@ -152,6 +164,7 @@ def _corners() -> Iterator[Case]:
 
 SECTIONS = {
     "Least squares and ridge": list(_least_squares()),
+    "Many targets": list(_many_targets()),
     "Lasso": list(_lasso()),
     "Gradient descent": list(_descent()),
     "Tables": list(_tables()),
@@ -216,6 +229,8 @@ BUDGETS = [
     Budget("LassoCV", lasso.LassoCV(TALL[2])),
     Budget("RidgeCV, 5 folds", RidgeCV(TALL[2], cv=5)),
     Budget("RidgeCV, leave-one-out", RidgeCV(TALL[2])),
+    Budget("RidgeCV, 100 α per target, 5 folds", RidgePerTarget(PROBES, 5, 100), 8, "coef_"),
+    Budget("RidgeCV, 100 α per target, leave-one-out", RidgePerTarget(PROBES, None, 100), 8, "coef_"),
     Budget("GD per sample", descent.FullBatch(TALL[2], epochs=5, solver="samples")),
     Budget("SGD", descent.Stochastic(TALL[2])),
     Budget("Stream of 100 million rows, 50 passes", STREAM),

@@ -23,7 +23,7 @@ _SHIFT_SAMPLE = 16
 
 def sum_many_targets(rows: Pass, features: list[Any], Y: NDArray[Any]) -> Sums:
     """As `sum_rows` in float64. `features` are the blocks of X."""
-    head, n_rows, underflowed = sum_rows(replace(rows, data=Matrix([*features, None, Y[:, 0]])), exact=False)
+    head, n_rows, underflowed = sum_rows(replace(rows, data=Matrix([*features, None, None])), exact=False)
     first, p, count = MomentTable(head, np.zeros(0), n_rows), rows.n_features, Y.shape[1]
     table = MomentTable.for_targets(first, count)
     cross, means, squares = table.target_parts()
