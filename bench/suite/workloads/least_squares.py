@@ -63,7 +63,8 @@ class LinearFit(Workload):
         return line_error(answer, self.expected)
 
     def cost(self) -> Cost:
-        return Cost(flops=self.gram_flops())
+        rows, columns, targets = self.problem.rows, self.problem.columns, self.problem.targets
+        return Cost(flops=self.gram_flops() + 2 * rows * columns * (targets - 1) * self.problem.density)
 
 
 def line_error(found: Line, expected: Line) -> float:

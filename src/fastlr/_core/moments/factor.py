@@ -25,7 +25,7 @@ class TableFactor(CholeskyFactor):
     __slots__ = ("_target_coef", "moments", "n_jobs")
 
     def __init__(self, table: MomentTable, n_jobs: int | None, smallest_pivot: float = SMALLEST_PIVOT) -> None:
-        # The kernel assesses targets one by one, so `closest_of_all` takes over where they are many.
+        # The kernel assesses targets one by one, so `closeness` takes over where they are many.
         cells = table.cells if table.n_targets < MANY_TARGETS else table.of_targets(slice(1)).cells
         self._target_coef: Floats | None = None
         super().__init__(cells, smallest_pivot)
@@ -60,19 +60,13 @@ class TableFactor(CholeskyFactor):
             self._target_coef = self.solve_many(self.moments.cross.T)
         return self._target_coef
 
-    def forget_targets(self) -> None:
-        """For a table that has been repaired since `target_coef` was read."""
-        self._target_coef = None
-
-    def closest_of_all(self) -> float:
-        """`closest_fit`, however many the targets are."""
+    def closeness(self) -> Floats:
+        """Each target's own `closest_fit`. Where they are many, that attribute knows only the first."""
         table, p = self.moments, len(self.pivots)
-        if table.n_targets < MANY_TARGETS:
-            return self.closest_fit
         coef, totals = self.target_coef, table.squares[p:]
         leftover = totals - np.einsum("kj,jk->k", coef, table.cross)
         terms = totals + np.einsum("kj,kj,j->k", coef, coef, table.squares[:p])
-        return float(np.divide(leftover, terms, out=np.ones(len(coef)), where=totals > 0).min())
+        return np.divide(leftover, terms, out=np.ones(len(coef)), where=totals > 0)
 
     def regress(self, columns: Indices) -> Floats:
         """For each of the table's columns, its coefficients on the kept features."""

@@ -18,9 +18,9 @@ from fastlr._core.memory import refuse_huge_square
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.summation import Pass, is_tiny, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
 from fastlr._core.moments.table import MomentTable
-from fastlr._core.moments.targets import sum_many_targets
+from fastlr._core.moments.targets import sum_exactly, sum_many_targets
 from fastlr._core.parallel import LONGEST_TASK, run_tasks, worthwhile_jobs
-from fastlr._core.precision import CLOSEST_FIT, INVERTIBLE, SMALLEST_PIVOT, WELL_CONDITIONED
+from fastlr._core.precision import CLOSEST_FIT, INVERTIBLE, WELL_CONDITIONED
 from fastlr._kernels import Matrix, is_in_range, rebuild_columns, residual_products, residuals_vanish, translate_means
 
 RowSet = range | Indices | None
@@ -111,8 +111,10 @@ class _Reader:
         table, is_exact = self.fast()
         if is_exact or not table.n_rows:
             return table, None
-        factor = TableFactor(table, rows.n_jobs, 1 / INVERTIBLE if self.has_many_targets else SMALLEST_PIVOT)
-        if factor.condition < INVERTIBLE and self._repair(table, factor):
+        if self.has_many_targets and self.exponents is None:
+            return table, self._repair_many(table)
+        factor = TableFactor(table, rows.n_jobs)
+        if factor.condition < INVERTIBLE and not self.has_many_targets and self._repair(table, factor):
             return table, factor
         del table, factor
         return self.dense(exact=True), None
@@ -183,8 +185,7 @@ class _Reader:
     def _repair(self, table: MomentTable, factor: TableFactor) -> bool:
         """Repairs, in place, the columns that need it. False if double-double throughout would cost less."""
         squares, aside = table.squares, factor.doubtful()
-        # Repairing costs a pass for each target, so many of them make do with the ten digits of any usable factor.
-        if factor.closest_of_all() > CLOSEST_FIT and (self.has_many_targets or factor.condition < WELL_CONDITIONED):
+        if factor.closest_fit > CLOSEST_FIT and factor.condition < WELL_CONDITIONED:
             if not aside:
                 return True
             # Exact dependencies, as among dummies, are settled without the targets.
@@ -192,6 +193,22 @@ class _Reader:
                 return True
         targets = [column for column in range(table.n_features, len(squares)) if squares[column] > 0]
         return self._rebuild(table, factor, aside + targets, only_if_exact=False)
+
+    def _repair_many(self, table: MomentTable) -> TableFactor | None:
+        """Returns the factor if it still serves. Any repair of all the targets costs several times their sums, so
+        they make do with the ten digits of a usable factor, and only those that are fitted closely are summed again.
+        """
+        factor, chosen = TableFactor(table, self.rows.n_jobs, 1 / INVERTIBLE), np.arange(table.n_targets)
+        if factor.condition < INVERTIBLE:
+            aside, close = factor.doubtful(), np.flatnonzero(~(factor.closeness() > CLOSEST_FIT))
+            if not aside:
+                chosen = close
+            elif not len(close) and factor.pivots[aside].max() < 1e-12 and self._rebuild(table, factor, aside, True):
+                return factor
+        if not len(chosen):
+            return factor
+        sum_exactly(table, self.rows, self.blocks[:-2], self.dataset.y, chosen)
+        return None
 
     def _rebuild(self, table: MomentTable, factor: TableFactor, chosen: list[int], only_if_exact: bool) -> bool:
         if not chosen:
@@ -214,7 +231,6 @@ class _Reader:
         products = np.zeros((1, 2, *directions.shape)) if only_if_exact else np.array(parts)
         rebuild_columns(table.cells, columns, directions, products)
         table.route = routes.REPAIRED_SUMS
-        factor.forget_targets()
         return True
 
 

@@ -133,7 +133,7 @@ class MomentTable:
         p = self.n_features
         self.cells[:, :, :p], self.cells[:, :, -1] = other.cells[:, :, :p], other.cells[:, :, -1]
 
-    def take_targets(self, other: "MomentTable", places: slice) -> None:
+    def take_targets(self, other: "MomentTable", places: slice | Indices) -> None:
         """The same for its targets, which get these places among ours."""
         self.cells[:, :, self.n_features : -1][:, :, places] = other.cells[:, :, other.n_features : -1]
 

@@ -1,4 +1,4 @@
-"""The float64 pass for many targets: the features' table first, and then XᵀY, which threads share by columns of Y."""
+"""The pass for many targets: the features' table first, and then XᵀY, which threads share by columns of Y."""
 
 from dataclasses import replace
 from functools import partial
@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._core.data import Floats
+from fastlr._core import routes
+from fastlr._core.data import Floats, Indices
 from fastlr._core.moments.summation import Pass, Sums, sum_rows
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.parallel import FLOP_COST, InOrder, Piece, cut, run_tasks
@@ -59,6 +60,17 @@ def sum_many_targets(rows: Pass, features: list[Any], Y: NDArray[Any]) -> Sums:
         shift = means[0].copy()
     table.take_features(first)
     return table.cells, n_rows, underflowed
+
+
+def sum_exactly(table: MomentTable, rows: Pass, features: list[Any], Y: NDArray[Any], chosen: Indices) -> None:
+    """Sums the features and the chosen targets again in double-double, in place. Shares keep the work space small."""
+    for share in np.array_split(chosen, max(len(chosen) // max(2 * rows.n_features, _GROUP), 1)):
+        is_run = share[-1] - share[0] == len(share) - 1
+        data = Matrix([*features, None, Y[:, share[0] : share[-1] + 1] if is_run else Y[:, share]])
+        part = replace(table, cells=sum_rows(replace(rows, data=data), exact=True)[0])
+        table.take_targets(part, share)
+    table.take_features(part)
+    table.route = routes.EXACT_SUMS if len(chosen) == table.n_targets else routes.REPAIRED_SUMS
 
 
 def _cut(span: range, n_features: int, n_targets: int) -> tuple[list[Piece], list[Piece]]:

@@ -6,7 +6,7 @@ is the residual of z. That last term leaves only the square of the error in z.
 
 import numpy as np
 
-from fastlr._core.data import EPSILON, Floats
+from fastlr._core.data import EPSILON, MANY_TARGETS, Floats
 from fastlr._core.levels.moments import ONE, LevelMoments, exact_total, padded
 from fastlr._core.linalg import reciprocal, squared_lengths
 from fastlr._core.moments.factor import TableFactor
@@ -106,7 +106,8 @@ class Within:
         left = np.divide(self.table.squares, before, out=np.ones(len(before)), where=before > 0)
         factor = TableFactor(self.table, self.n_jobs)
         is_separate = not before[factor.aside].any() and max(factor.condition, 1) < WELL_CONDITIONED * left[:p].min()
-        return bool(is_separate and min(factor.closest_of_all(), 1) * left.min() > CLOSEST_FIT)
+        closest = factor.closest_fit if self.table.n_targets < MANY_TARGETS else factor.closeness().min()
+        return bool(is_separate and min(closest, 1) * left.min() > CLOSEST_FIT)
 
     def _gains(self, residuals: Floats) -> Floats:
         return np.einsum("lj,lj,l->j", residuals, residuals, reciprocal(self.equations.diagonal[:, 0]))
