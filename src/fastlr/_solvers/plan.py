@@ -21,6 +21,8 @@ _LARGEST_RESCUE = 10_000
 # Beyond these, most of a lasso's table is about columns that never enter.
 _LARGEST_DENSE_LASSO_TABLE = 2_048
 _LARGEST_SPARSE_LASSO_TABLE = 512
+# Beyond this, a row of a Gram matrix takes longer to read than a working set's.
+_LARGEST_SHARED_GRAM = 6_144
 # Beyond this many terms, the moments of factors are solved as they stand, and not as a table.
 _LARGEST_LEVEL_TABLE = 512
 # Sparse X with fewer entries is not worth searching for one-hot columns.
@@ -142,7 +144,7 @@ def lasso_has_table(X: Features) -> bool:
 
 def columns_share_gram(X: Features, n_targets: int, n_alphas: int) -> bool:
     """Whether a lasso that has no table should form the whole Gram matrix once, instead of many working sets."""
-    if n_targets * n_alphas == 1 or X.n_columns > _LARGEST_DENSE_LASSO_TABLE:
+    if not _has_room_for_gram(X.n_columns, n_targets * n_alphas):
         return False
     if not X.is_sparse:
         cells = X.n_rows * X.n_columns
@@ -154,9 +156,14 @@ def columns_share_gram(X: Features, n_targets: int, n_alphas: int) -> bool:
 
 def levels_share_gram(n_terms: int, entries: int, n_targets: int, n_alphas: int) -> bool:
     """The same for factors, whose sparse Gram matrix has so many entries."""
-    if n_targets * n_alphas == 1 or n_terms > _LARGEST_DENSE_LASSO_TABLE:
+    if not _has_room_for_gram(n_terms, n_targets * n_alphas):
         return False
     return _repays_gram(n_terms, 0.0, _saved_by_gram(n_terms, entries, n_alphas), n_targets, n_alphas)
+
+
+def _has_room_for_gram(n_columns: int, n_solves: int) -> bool:
+    """A large one may take up to eight times the memory of the coefficients."""
+    return n_solves > 1 and n_columns <= max(_LARGEST_DENSE_LASSO_TABLE, min(8 * n_solves, _LARGEST_SHARED_GRAM))
 
 
 def _saved_by_gram(rank: int, entries: int, n_alphas: int) -> float:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from fastlr._core import routes
 from fastlr._core.data import EPSILON, Floats, Indices
-from fastlr._core.linalg import reciprocal
 from fastlr._core.moments.units import Units
 from fastlr._core.parallel import CELL_COST, interruptible
 from fastlr._core.precision import FAR, LARGEST_PENALTY
@@ -22,6 +21,7 @@ from fastlr._kernels import (
     noise_levels,
     normal_residuals,
     reweight_table,
+    scaled_moments,
     with_penalty,
 )
 
@@ -217,7 +217,10 @@ class MomentTable:
     @property
     def std(self) -> Floats:
         """Of the features, then the targets; exactly 0 for a feature that is constant up to rounding."""
-        std = self.norms() / math.sqrt(self.cells[0, -2, -1] or 1.0)
+        return self._deviations(self.norms())
+
+    def _deviations(self, norms: Floats) -> Floats:
+        std = norms / math.sqrt(self.cells[0, -2, -1] or 1.0)
         return std if self.exponents is None else np.ldexp(std, self.exponents[:-1])
 
     @property
@@ -286,16 +289,14 @@ class MomentTable:
         return interruptible(lambda: self._scaled(fit_intercept), CELL_COST * self.cells.size)
 
     def _scaled(self, fit_intercept: bool) -> Scaled:
-        p = self.n_features
-        source = self if fit_intercept else self.about_origin()
-        norms, mean, spread = source.norms(), source.mean, source.std
-        inverse = reciprocal(norms)
-        gram = np.multiply.outer(inverse[:p], inverse[:p])
-        gram *= source.gram
-        gram.flat[:: p + 1] = norms[:p] > 0
-        xy = np.ascontiguousarray(source.cross.T) * inverse[:p] * inverse[p:, None]
-        std = spread if fit_intercept else self.std
-        x_scale, x_std = (np.where(values[:p] > 0, values[:p], 1.0) for values in (spread, std))
+        p, (gram, xy, norms) = self.n_features, scaled_moments(self.cells, fit_intercept)
+        spread = self._deviations(norms)
+        x_scale = np.where(spread[:p], spread[:p], 1.0)
+        if fit_intercept:
+            mean, x_std = self.mean, x_scale
+        else:
+            mean, std = np.zeros(len(norms)), self.std[:p]
+            x_std = np.where(std, std, 1.0)
         return Scaled(gram, xy, mean[:p], mean[p:], x_scale, spread[p:], x_std)
 
     def mean_squared_error(self, coef: Floats, point: Floats, target: int = 0) -> Floats:

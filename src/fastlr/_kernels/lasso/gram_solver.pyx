@@ -11,6 +11,8 @@ cdef enum:
     MOST_IDLE_ROUNDS = 3  # rounds without a lower objective, after which only rounding is left to chase
     FACTOR_SPEED = 4  # how much faster factoring does its arithmetic than a sweep, which waits for memory
     MOST_STAGES = 16  # of the approach from a cold start
+    FEWEST_SAVED_ROUNDS = 12  # that factoring must cost, for an old factor to be worth its extra rounds
+    OLDEST_FACTOR = 8  # as a ratio of alphas; its pivots may be too large by as much
     FEW_VIOLATORS = 8  # which may as well enter at once
 
 cdef double STAGE_RATIO = 0.72  # of the violation that a column needs to enter, from one stage to the next
@@ -38,8 +40,10 @@ cdef class GramSolver:
     cdef double* step
     cdef Py_ssize_t* members  # the factor's columns, in its order
     cdef unsigned char* is_member
-    cdef double factored_alpha, rounding
-    cdef bint has_l2, has_failed
+    cdef double alpha, factored_alpha, rounding
+    cdef double lag  # the largest imbalance that the last Newton step left, because the factor is of an earlier alpha
+    cdef Py_ssize_t rounds, factor_rounds, factor_alphas  # at this alpha, and since the factor was begun
+    cdef bint is_stale, has_l2, has_failed
     cdef bint is_measured  # whether the gradient was formed from the coefficients as they stand
 
     def __init__(self, CancellationToken token):
@@ -106,7 +110,7 @@ cdef class GramSolver:
 
     cdef Py_ssize_t solve_next(self, const double* alphas, Py_ssize_t a, Py_ssize_t max_iter) except -1 nogil:
         """For alphas[a], once those before it are solved."""
-        cdef Py_ssize_t sweeps = self.approach(alphas[0], max_iter - 1) if a == 0 and not self.factor.size else 0
+        cdef Py_ssize_t sweeps = self.approach(alphas[0], max_iter // 4) if a == 0 and not self.factor.size else 0
         self.set_alpha(alphas[a])
         if a >= 2 and alphas[a - 2] > alphas[a - 1]:
             self.extrapolate((alphas[a - 1] - alphas[a]) / (alphas[a - 2] - alphas[a - 1]))
@@ -116,9 +120,25 @@ cdef class GramSolver:
 
     cdef void set_alpha(self, double alpha) noexcept nogil:
         self.penalty.write_terms(alpha, self.terms)
-        if self.has_l2 and alpha != self.factored_alpha:
+        if self.has_l2 and alpha != self.factored_alpha and not self.keeps_factor(alpha):
             self.forget_factor()
-        self.factored_alpha = alpha
+        self.is_stale = self.has_l2 and alpha != self.factored_alpha and self.factor.size > 0
+        if not self.is_stale:
+            self.factored_alpha = alpha
+        self.alpha, self.rounds, self.factor_alphas = alpha, 0, self.factor_alphas + 1
+
+    cdef bint keeps_factor(self, double alpha) noexcept nogil:
+        """The factor of a stronger L2 penalty gives damped Newton steps, which converge in more rounds the older it is.
+
+        It serves until an alpha takes more rounds than the average so far, with the factoring counted in.
+        """
+        cdef double factoring = self.factoring_rounds()
+        if factoring < FEWEST_SAVED_ROUNDS or not self.factored_alpha / OLDEST_FACTOR < alpha < self.factored_alpha:
+            return False
+        return self.rounds * self.factor_alphas < factoring + self.factor_rounds
+
+    cdef inline double factoring_rounds(self) noexcept nogil:
+        return <double>self.factor.size * self.factor.size / (6.0 * FACTOR_SPEED * self.size)
 
     cdef void extrapolate(self, double reach) noexcept nogil:
         """The gradient is piecewise linear in alpha, which tells columns that will enter from near misses."""
@@ -130,6 +150,7 @@ cdef class GramSolver:
     cdef Py_ssize_t solve(self, Py_ssize_t max_iter) except -1 nogil:
         cdef Py_ssize_t iterations = 1, idle = 0
         cdef double objective, lowest = INFINITY
+        cdef bint is_lagging
         self.rounding = gradient_rounding(self.coef, self.size)
         self.has_failed = False
         self.propose(self.forecast)
@@ -142,11 +163,14 @@ cdef class GramSolver:
             self.has_failed = is_beyond_float64(self.coef, self.size) or objective > lowest + VISIBLE_RISE
             if self.has_failed:
                 break
-            idle = 0 if objective < lowest else idle + 1
+            is_lagging = self.lag > self.rounding
+            idle = 0 if objective < lowest or is_lagging else idle + 1
             lowest = min(lowest, objective)
-            if idle == MOST_IDLE_ROUNDS or iterations >= max_iter or not self.propose(self.gradient):
+            if idle == MOST_IDLE_ROUNDS or iterations >= max_iter or not (self.propose(self.gradient) or is_lagging):
                 break
-            iterations += 1
+            iterations, self.rounds, self.factor_rounds = iterations + 1, self.rounds + 1, self.factor_rounds + 1
+            if is_lagging and self.rounds > self.factoring_rounds():
+                self.forget_factor()
         return iterations
 
     # Coordinate descent
@@ -303,6 +327,7 @@ cdef class GramSolver:
         while self.factor.size:
             self.factor.size -= 1
             self.is_member[self.members[self.factor.size]] = False
+        self.factored_alpha, self.is_stale, self.factor_rounds, self.factor_alphas = self.alpha, False, 0, 0
 
     cdef void drop(self, Py_ssize_t position, double* solved) noexcept nogil:
         self.is_member[self.members[position]] = False
@@ -327,7 +352,7 @@ cdef class GramSolver:
         self.members[position] = j
         for i in range(position):
             row[i] = source[self.members[i]]
-        row[position] = source[j] + self.terms[j].l2
+        row[position] = source[j] + self.penalty.term(j, self.factored_alpha).l2
 
     cdef int admit(self) except -1 nogil:
         """Makes every free coefficient a member, and leaves L⁻¹·imbalance in `solved`."""
@@ -412,7 +437,7 @@ cdef class GramSolver:
         return blocking
 
     cdef int newton(self) except -1 nogil:
-        cdef Py_ssize_t i
+        cdef Py_ssize_t i, size = self.factor.size
         cdef double reach
         while True:
             memcpy(self.step, self.solved, self.factor.size * sizeof(double))
@@ -426,10 +451,27 @@ cdef class GramSolver:
             for i in range(self.factor.size - 1, -1, -1):
                 if not self.is_free(self.members[i]):
                     self.drop(i, self.solved)
-        self.refresh_gradient()
+        if self.is_stale and self.factor.size < size:
+            self.compute_gradient()
+            self.lag = INFINITY
+        else:
+            self.refresh_gradient()
+            self.measure_lag()
         self.drop_held()
         self.rounding = gradient_rounding(self.coef, self.size)
         return 0
+
+    cdef void measure_lag(self) noexcept nogil:
+        """After a whole step, each member's imbalance is its step times the surplus of the factor's L2 penalty."""
+        cdef Py_ssize_t i, j
+        cdef double imbalance
+        self.lag = 0.0
+        for i in range(self.factor.size if self.is_stale else 0):
+            j = self.members[i]
+            imbalance = (self.penalty.term(j, self.factored_alpha).l2 - self.terms[j].l2) * self.step[i]
+            self.lag = max(self.lag, fabs(imbalance))
+            if not self.is_measured:
+                self.gradient[j] += imbalance
 
     cdef double smallest_pivot(self) noexcept nogil:
         """Zero after a solve that failed."""

@@ -8,8 +8,17 @@ from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.design import FloatColumns, StoredColumns, combinations, dots, operators_of
 from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable, Scaled
-from fastlr._core.parallel import cut_by_cost, run_pieces, run_tasks
-from fastlr._kernels import CancellationToken, Matrix, Penalty, ResidualSolver, pack_columns
+from fastlr._core.parallel import cut_by_cost, run_pieces, run_tasks, worthwhile_jobs
+from fastlr._kernels import (
+    ALPHA_LANES,
+    CancellationToken,
+    LaneDescent,
+    LaneResiduals,
+    Matrix,
+    Penalty,
+    ResidualSolver,
+    pack_columns,
+)
 from fastlr._solvers import plan
 from fastlr._solvers.lasso.problem import Problem
 from fastlr._solvers.lasso.working_set import WorkingSet
@@ -108,7 +117,7 @@ class SparsePack:
     def assign(self, columns: Indices, changed: Indices) -> None:
         source, X = self.source, self.source.values
         self.unit = pack_columns(X.data, X.indices, X.indptr, columns, source.root_weights, source.factors)
-        self.means = source.offset[columns] * source.factors[columns]
+        self.columns, self.means = columns, source.offset[columns] * source.factors[columns]
 
     def gram_rows(self, places: Indices) -> Floats:
         unit, by_rows, out = self.unit, self.unit.transposed(), np.empty((len(places), len(self.means)))
@@ -119,17 +128,27 @@ class SparsePack:
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         gradients, rss = np.empty((len(coefs), len(self.source.factors))), np.empty(len(coefs))
-        offsets = np.einsum("aj,j->a", coefs, self.means)
+        roots, offsets = self.source.root_weights, np.einsum("aj,j->a", coefs, self.means)
 
-        # One at a time, a residual stays in the cache.
-        def evaluate(first: int, last: int) -> None:
+        def in_turn(first: int, last: int) -> None:
             for a in range(first, last):
-                residual = (self.target + offsets[a] * self.source.root_weights)[None]
+                residual = (self.target + offsets[a] * roots)[None]
                 self.unit.subtract_from(residual, coefs[a : a + 1])
                 gradients[a], rss[a] = self.design.gradients(residual)[0], np.einsum("ij,ij->", residual, residual)
 
-        run_pieces(evaluate, len(coefs), 2 * self.source.values.nnz, self.design.n_jobs)
+        def in_lanes(first: int) -> None:
+            run, lanes = slice(first, first + ALPHA_LANES), LaneResiduals(self.unit, self.means, roots, self.target)
+            gradients[run, self.columns], rss[run] = lanes.evaluate(coefs[run])
+
+        if len(coefs) > ALPHA_LANES / 2 and len(self.columns) == gradients.shape[1]:
+            n_jobs = worthwhile_jobs(len(coefs) * self.unit.entries, self.design.n_jobs)
+            run_tasks(in_lanes, range(0, len(coefs), ALPHA_LANES), n_jobs)
+        else:
+            run_pieces(in_turn, len(coefs), 2 * self.source.values.nnz, self.design.n_jobs)
         return gradients, rss
 
     def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
         return ResidualSolver(*self.unit.arrays, self.means, self.source.root_weights, self.target, penalty, token)
+
+    def lane_descent(self, penalty: Penalty, token: CancellationToken) -> LaneDescent:
+        return LaneDescent(self.unit, self.means, self.source.root_weights, self.target, penalty, token)

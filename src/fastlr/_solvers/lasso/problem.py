@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastlr._core.data import EPSILON, Floats, Indices
 from fastlr._core.moments.table import MomentTable, Scaled
-from fastlr._kernels import CancellationToken, Penalty
+from fastlr._kernels import CancellationToken, Penalty, unit_rates
 from fastlr._solvers.lasso.box import Box
 
 Mask = NDArray[np.bool_]
@@ -100,13 +100,10 @@ class Scaling:
         scales = design.scales
         self.design, self.options, self.y_scale = design, options, y_scale
         self.x_scale = np.where(design.varies, scales.x_scale, 1.0)
-        factor = 1.0 if options.penalty_factor is None else options.penalty_factor
         self.x_std = np.where(scales.x_std > 0, scales.x_std, 1.0) if options.standardize else None
-        with np.errstate(over="ignore", under="ignore"):
-            # A penalised coefficient is `unit` times a unit column's, in units of the target.
-            unit = np.minimum((1.0 if self.x_std is None else self.x_std) / self.x_scale, LARGEST_RATE)
-            self.l1_rates = np.minimum(options.l1_ratio * factor * unit / self.y_scale, LARGEST_RATE)
-            self.l2_rates = np.minimum((1 - options.l1_ratio) * factor * unit * unit, LARGEST_RATE)
+        self.l1_rates, self.l2_rates = unit_rates(
+            self.x_scale, self.x_std, options.penalty_factor, options.l1_ratio, y_scale
+        )
         self.box = None if options.bounds is None else Box(options.bounds, self.x_scale, self.y_scale, design.varies)
         self.rest = self.box.rest if self.box and self.box.rest.any() else None
         self.penalty = Penalty(self.l1_rates, self.l2_rates, self.box.inner if self.box else None)

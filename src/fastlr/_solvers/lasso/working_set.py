@@ -1,6 +1,6 @@
 """Solving over a working set of the columns, so that no p×p matrix is formed."""
 
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -8,7 +8,15 @@ from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
 from fastlr._core.parallel import run_tasks, worthwhile_jobs
 from fastlr._core.precision import INVERTIBLE
-from fastlr._kernels import CancellationToken, GramSolver, Penalty, ResidualSolver, set_symmetric
+from fastlr._kernels import (
+    ALPHA_LANES,
+    CancellationToken,
+    GramSolver,
+    LaneDescent,
+    Penalty,
+    ResidualSolver,
+    set_symmetric,
+)
 from fastlr._solvers.lasso.problem import Mask, Problem, gradient_error
 
 _LARGEST_GRAM = 8192
@@ -16,9 +24,11 @@ _WINDOW = 12
 _SPARE_COLUMNS = 100
 _SPARE_SHARE = 0.3
 _QUICK_DESCENT = 20_000  # an epoch's cost, up to which solving too precisely costs less than checking more often
-# Descent that takes fewer epochs gains little from a near start, so so many runs of alphas can begin side by side.
-_FEW_EPOCHS = 16
-_RUNS = 4
+# Descent that takes fewer epochs gains little from a near start, so many alphas can begin side by side.
+_FEW_EPOCHS = 20
+_MOST_LANE_EPOCHS = 48
+_LANE_COST = 0.3  # of an epoch for one alpha, beside a plain one
+_LANE_RUNS = 4
 
 
 class Pack(Protocol):
@@ -44,6 +54,10 @@ class Pack(Protocol):
     def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver: ...
 
 
+class LanePack(Pack, Protocol):
+    def lane_descent(self, penalty: Penalty, token: CancellationToken) -> LaneDescent: ...
+
+
 class WorkingSet:
     """Solves on the set's Gram matrix where that is cheap or descent has proved slow, and otherwise by descent."""
 
@@ -52,7 +66,8 @@ class WorkingSet:
         self.columns, self.route = columns, str(routes.WORKING_SET)
         self.gram, self.known = np.empty((0, 0)), np.zeros(len(columns), bool)
         self.solver: GramSolver | None = None
-        self.descent_is_slow = False
+        self.descent_is_slow, self.suits_lanes = False, False
+        self.may_try_lanes = hasattr(pack, "lane_descent")
         self.epochs_per_alpha, self.gram_savings = 0.0, 0.0
         pack.assign(columns, np.arange(len(columns)))
 
@@ -60,7 +75,7 @@ class WorkingSet:
         if self._uses_gram():
             return _WINDOW
         if len(self.columns) == len(self.problem.xy):
-            return _WINDOW * (_RUNS if self.epochs_per_alpha < _FEW_EPOCHS else 1)
+            return ALPHA_LANES * _LANE_RUNS if self.suits_lanes else _WINDOW
         return _WINDOW if self.pack.epoch_cost < _QUICK_DESCENT else 1
 
     def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
@@ -88,9 +103,10 @@ class WorkingSet:
         return start[self.columns], violators
 
     def _takes_all(self, size: int) -> bool:
-        """Descent along a path with most of the columns does better to take them all, and never choose again."""
+        """Descent along a path with many of the columns does better to take them all, and never choose again."""
         p = len(self.problem.xy)
-        return 2 * size > p and (p <= _LARGEST_GRAM or size > _LARGEST_GRAM) and not self._uses_gram()
+        is_many = size > p / (8 if self.suits_lanes else 2)
+        return is_many and (p <= _LARGEST_GRAM or size > _LARGEST_GRAM) and not self._uses_gram()
 
     def _look_ahead(self, alphas: Floats, gradients: Floats, last: float, excess: Floats) -> Floats:
         """Violators first, then the columns that are likely to enter by the last alpha."""
@@ -142,19 +158,30 @@ class WorkingSet:
         if not start.any() and penalty.excess(alphas[:1], xy).max() <= gradient_error(start):
             return start[None], np.ones(1, np.intp)
         affordable = self._epochs_worth_a_gram() if len(self.columns) <= _LARGEST_GRAM else max_iter
-        limit = min(affordable, max_iter)
-        runs = [alphas] if len(alphas) <= _WINDOW else np.array_split(alphas, _RUNS)
-        parts = run_tasks(
-            lambda run: self.pack.descent(penalty, self.token).follow(run, start, goal, limit),
-            runs,
-            worthwhile_jobs(20 * len(alphas) * self.pack.epoch_cost, self.problem.options.n_jobs),
-        )
-        count = next((k + 1 for k, (_, epochs) in enumerate(parts) if epochs[-1] == limit), len(parts))
-        coefs, epochs = parts[0] if count == 1 else map(np.concatenate, zip(*parts[:count], strict=True))
-        self.descent_is_slow = epochs[-1] == affordable
-        self.epochs_per_alpha = float(epochs.mean())
+        if self.suits_lanes and len(alphas) > 1 and len(self.columns) == len(self.problem.xy):
+            limit = min(_MOST_LANE_EPOCHS, max_iter)
+            coefs, epochs = self._descend_in_lanes(penalty, alphas, start, goal, limit)
+            self.epochs_per_alpha = _LANE_COST * float(epochs.mean())
+            self.suits_lanes = self.may_try_lanes = epochs.max() < limit
+        else:
+            descent = self.pack.descent(penalty, self.token)
+            coefs, epochs = descent.follow(alphas, start, goal, min(affordable, max_iter))
+            self.descent_is_slow = epochs[-1] == affordable
+            self.epochs_per_alpha = float(epochs.mean())
+            self.suits_lanes = self.may_try_lanes and self.epochs_per_alpha < _FEW_EPOCHS
         self._reckon_savings(len(epochs))
         return coefs, epochs
+
+    def _descend_in_lanes(
+        self, penalty: Penalty, alphas: Floats, start: Floats, goal: float, max_iter: int
+    ) -> tuple[Floats, Indices]:
+        pack = cast(LanePack, self.pack)
+        parts = run_tasks(
+            lambda run: pack.lane_descent(penalty, self.token).follow(run, start, goal, max_iter),
+            np.split(alphas, range(ALPHA_LANES, len(alphas), ALPHA_LANES)),
+            worthwhile_jobs(10 * len(alphas) * pack.epoch_cost, self.problem.options.n_jobs),
+        )
+        return np.concatenate([coefs for coefs, _ in parts]), np.concatenate([epochs for _, epochs in parts])
 
     def _uses_gram(self) -> bool:
         is_cheap = self.pack.suits_gram() or self.gram_savings > self._gram_cost()
