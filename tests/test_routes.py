@@ -128,6 +128,7 @@ CHECKS = {
     routes.FLOAT64_SUMS: (least_squares(), HARD),
     routes.REPAIRED_SUMS: (least_squares(), HARD),
     routes.EXACT_SUMS: (least_squares(), HARD),
+    routes.SPARSE_FLOAT64_SUMS: (least_squares(sparse.csr_array), HARD),
     routes.SPARSE_SUMS: (least_squares(sparse.csr_array), HARD),
     routes.LEVEL_SUMS: (one_hot, HARD),
     routes.DEVICE_SUMS: (least_squares(on_device), HARD),

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastlr._core.compressed import cut_lines
 from fastlr._core.data import Features, Floats
-from fastlr._core.parallel import CELL_COST, interruptible, run_pieces
+from fastlr._core.parallel import CELL_COST, Piece, interruptible, run_pieces, run_tasks
 from fastlr._kernels import Matrix, centre_column_sums, dense_sums, shift_and_divide, sparse_sums
 
 _READ_COST = 1.2  # of a cell
@@ -64,7 +65,7 @@ def column_statistics(
     if features.is_sparse:
         shift = np.zeros(features.n_columns)
         scaled = None if weights is None else np.divide(weights, weight_unit, dtype=np.float64)
-        add_up = partial(_sparse_sums, features, scaled, skips_nan)
+        add_up = partial(_sparse_sums, features.blocks[0], scaled, skips_nan, n_jobs)
     else:
         # The heaviest row lies near the mean of most columns, and exactly on that of a constant one.
         shift = features.matrix().to_array(heaviest, heaviest + 1)[0]
@@ -110,7 +111,11 @@ def _dense_sums(
     n, p = features.n_rows, features.n_columns
     if p > n:
         return np.hstack(run_pieces(partial(add_up, 0, n), p, _READ_COST * n, n_jobs, _FEWEST_COLUMNS))
-    sums, *others = run_pieces(lambda start, stop: add_up(start, stop, 0, p), n, _READ_COST * p, n_jobs, _FEWEST_ROWS)
+    return _total(run_pieces(lambda start, stop: add_up(start, stop, 0, p), n, _READ_COST * p, n_jobs, _FEWEST_ROWS))
+
+
+def _total(parts: list[Floats]) -> Floats:
+    sums, *others = parts
     for part in others:
         with np.errstate(all="ignore"):
             sums[:3] += part[:3]
@@ -118,11 +123,21 @@ def _dense_sums(
     return sums
 
 
-def _sparse_sums(features: Features, weights: Floats | None, skips_nan: bool, shift: Floats, factors: Floats) -> Floats:
-    X = features.blocks[0]
-    count, total = (features.n_rows,) * 2 if weights is None else (int(np.count_nonzero(weights)), weights.sum())
-    arguments = X.data, X.indices, X.indptr, X.format == "csr", weights, shift, factors, skips_nan, count, total
-    return interruptible(lambda: sparse_sums(*arguments), CELL_COST * X.nnz)
+def _sparse_sums(
+    X: Any, weights: Floats | None, skips_nan: bool, n_jobs: int | None, shift: Floats, factors: Floats
+) -> Floats:
+    by_rows = X.format == "csr"
+
+    def add_up(rows: Piece) -> Floats:
+        start, stop = rows
+        starts = X.indptr[start : stop + 1] if by_rows else X.indptr
+        own = None if weights is None else weights[start:stop]
+        count, total = (stop - start,) * 2 if own is None else (int(np.count_nonzero(own)), own.sum())
+        return sparse_sums(X.data, X.indices, starts, by_rows, own, shift, factors, skips_nan, count, total)
+
+    if by_rows:
+        return _total(run_tasks(add_up, cut_lines(X, CELL_COST / 2, 2 * X.shape[1]), n_jobs))
+    return interruptible(lambda: add_up((0, X.shape[0])), CELL_COST * X.nnz)
 
 
 def _two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._core.parallel import CELL_COST, interruptible
+from fastlr._core.compressed import converted
 from fastlr._kernels import Matrix, copy_columns
 
 Floats = NDArray[np.float64]
@@ -42,11 +42,9 @@ class Features:
         first = self.blocks[0]
         return len(self.blocks) == 1 and first.ndim == 2 and abs(first.strides[1]) < abs(first.strides[0])
 
-    def row_blocks(self) -> list[Any]:
+    def row_blocks(self, n_jobs: int | None = 1) -> list[Any]:
         """The blocks, with sparse data in CSR form."""
-        if not self.is_sparse or self.blocks[0].format == "csr":
-            return self.blocks
-        return [interruptible(self.blocks[0].tocsr, CELL_COST * self.blocks[0].nnz)]
+        return [converted(self.blocks[0], "csr", n_jobs)] if self.is_sparse else self.blocks
 
     def matrix(self) -> Matrix:
         return Matrix(self.row_blocks())
@@ -69,6 +67,8 @@ class Features:
         """Raises the error that names the first NaN or infinity, if there is one."""
         if not self.is_sparse:
             _scan(self.matrix(), "X", self.names)
+            return
+        if np.isfinite(self.blocks[0].data).all():
             return
         rows = self.row_blocks()[0]
         for entry in np.flatnonzero(~np.isfinite(rows.data))[:1]:
@@ -104,13 +104,15 @@ class Dataset:
     def n_targets(self) -> int:
         return 1 if self.y.ndim == 1 else self.y.shape[1]
 
-    def by_rows(self) -> "Dataset":
+    def by_rows(self, n_jobs: int | None = 1) -> "Dataset":
         """With sparse X in CSR form, for work that reads it more than once."""
-        return replace(self, X=replace(self.X, blocks=self.X.row_blocks()))
+        return replace(self, X=replace(self.X, blocks=self.X.row_blocks(n_jobs)))
 
-    def by_columns(self) -> "Dataset":
+    def by_columns(self, n_jobs: int | None = 1) -> "Dataset":
         """With sparse X in CSC form."""
-        return replace(self, X=replace(self.X, blocks=[self.X.blocks[0].tocsc()])) if self.X.is_sparse else self
+        if not self.X.is_sparse:
+            return self
+        return replace(self, X=replace(self.X, blocks=[converted(self.X.blocks[0], "csc", n_jobs)]))
 
     def targets(self) -> Floats:
         """y as float64, of shape (n, targets)."""

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.columns import column_statistics
+from fastlr._core.compressed import sparse_product
 from fastlr._core.data import Dataset, Features, Floats, Indices, shift_columns
 from fastlr._core.linalg import multiply, reciprocal
 from fastlr._core.parallel import run_pieces
@@ -53,7 +54,7 @@ class Operator:
         is_far = np.abs(high) > FAR_FOR_PRODUCTS * self.std
         roots = self.root_weights if root_weights is None else root_weights
         return FloatColumns(
-            shift_columns(values, high * is_far), np.where(is_far, low, high), self.inverse_scale, roots
+            shift_columns(values, high * is_far), np.where(is_far, low, high), self.inverse_scale, roots, self.n_jobs
         )
 
     def for_products(self, values: Any) -> "FloatColumns":
@@ -114,6 +115,7 @@ class FloatColumns:
     offset: Floats
     factors: Floats
     root_weights: Floats
+    n_jobs: int | None = 1
     _gram: Floats | None = None
 
     @property
@@ -122,20 +124,20 @@ class FloatColumns:
 
     def times(self, u: Floats) -> Floats:
         u = u * self.factors[:, None]
-        return (_product(self.values, u) - np.einsum("j,jk->k", self.offset, u)) * self.root_weights[:, None]
+        return (self._product(u, False) - np.einsum("j,jk->k", self.offset, u)) * self.root_weights[:, None]
 
     def transposed_times(self, vectors: Floats) -> Floats:
         roots = self.root_weights[:, None]
         if self.offset.any():  # To centre the vectors is the same as to centre the columns.
             vectors = vectors - roots * np.einsum("i,ik->k", self.root_weights, vectors)
-        products = _product(self.values.T, vectors * roots)
+        products = self._product(vectors * roots, True)
         products *= self.factors[:, None]
         return products
 
     def take(self, index: Indices) -> "FloatColumns":
         is_run = len(index) and (np.diff(index) == 1).all()
         values = self.values[:, index[0] : index[-1] + 1] if is_run else self.values[:, index]
-        return FloatColumns(values, self.offset[index], self.factors[index], self.root_weights)
+        return FloatColumns(values, self.offset[index], self.factors[index], self.root_weights, self.n_jobs)
 
     def scaled(self, lengths: Floats | float = 1.0) -> "FloatColumns":
         """The columns at these lengths, with their factors applied to a copy of the values."""
@@ -143,9 +145,9 @@ class FloatColumns:
         if self.is_sparse:
             each = scale[values.indices] if values.format == "csr" else np.repeat(scale, np.diff(values.indptr))
             values = type(values)((values.data * each, values.indices, values.indptr), shape=values.shape)
-        return FloatColumns(
-            values if self.is_sparse else values * scale, self.offset * scale, np.sign(scale), self.root_weights
-        )
+        else:
+            values = values * scale
+        return FloatColumns(values, self.offset * scale, np.sign(scale), self.root_weights, self.n_jobs)
 
     def to_array(self, lengths: Floats | float = 1.0) -> Floats:
         dense: Floats = (self.values.toarray() if self.is_sparse else self.values) - self.offset
@@ -174,6 +176,12 @@ class FloatColumns:
             gram += _raw_gram(panel.values)
         return self._centred(gram)
 
+    def _product(self, right: Floats, transposes: bool) -> Floats:
+        if self.is_sparse and right.shape[1] == 1 and self.values.nnz:
+            return sparse_product(self.values, right[:, 0], transposes, self.n_jobs)[:, None]
+        left = self.values.T if transposes else self.values
+        return left @ right if self.is_sparse else multiply(left, right)
+
     def _centred(self, gram: Floats) -> Floats:
         # The offsets are the weighted means, so centring the product saves a pass over the values.
         if self.offset.any():
@@ -200,10 +208,6 @@ def combinations(factors: Floats, lines: Matrix, n_jobs: int | None, shift: Floa
     cost = lines.n_columns * (0.6 + len(factors) / 13)
     run_pieces(lambda *span: sum_lines(lines, shift, factors, out, *span), lines.n_rows, cost, n_jobs, 4096, 16)
     return out
-
-
-def _product(values: Any, right: Floats) -> Floats:
-    return multiply(values, right) if isinstance(values, np.ndarray) else values @ right
 
 
 def _raw_gram(values: Any) -> Floats:

@@ -16,6 +16,7 @@ from fastlr._kernels import cholesky_solve, estimate_inverse_norm
 _MOST_REFINEMENTS = 12
 _MANY_COLUMNS = 32  # from which solving them side by side is faster
 _BLOCK = 48
+_LONG_VECTOR = 8_192
 
 
 def multiply(a: Floats, b: Floats) -> Floats:
@@ -39,6 +40,11 @@ def triangular_root(tall: Floats) -> Floats:
 
 def inverse(square: Floats) -> Floats:
     return np.asarray(interruptible(lambda: np.linalg.inv(square), 4 * FLOP_COST * len(square) ** 3))
+
+
+def inner(a: Floats, b: Floats) -> float:
+    """a @ b for vectors. On long ones BLAS would start threads, which then spin beside ours."""
+    return float(a @ b if len(a) < _LONG_VECTOR else np.einsum("j,j", a, b))
 
 
 def squared_lengths(columns: Floats) -> Floats:

@@ -28,6 +28,9 @@ class Matrix:
 def dot_lines(matrix: Matrix, shift: _Floats | None, vectors: _Floats, out: _Floats, first: int, last: int) -> None: ...
 def sum_lines(matrix: Matrix, shift: _Floats | None, factors: _Floats, out: _Floats, first: int, last: int) -> None: ...
 def set_symmetric(matrix: _Floats, places: _Indices, rows: _Floats) -> None: ...
+def multiply_sparse_lines(
+    values: _Floats, places: Any, starts: Any, vector: _Floats, out: _Floats, scatters: bool, start: int, stop: int
+) -> None: ...
 
 # moments/
 
@@ -99,12 +102,14 @@ def add_sparse_rows(
     data: Matrix,
     weights: Matrix | None,
     target_shift: _Floats,
+    exact: bool,
     start: int,
     stop: int,
     index: _Indices | None,
     first: int,
     last: int,
 ) -> int: ...
+def carry_sparse_sums(array: _Floats, first: int, last: int) -> None: ...
 def centre_sparse_sums(array: _Floats, target_shift: _Floats) -> None: ...
 def residual_products(
     data: Matrix, weights: Matrix | None, directions: _Floats, start: int, stop: int, index: _Indices | None
@@ -205,10 +210,6 @@ class ConjugateGradients:
         self, solution: _Floats, gradient: _Floats, preconditioner: _Floats, penalty: _Floats, metric: _Floats
     ) -> None: ...
     def advance(self, products: _Floats) -> float: ...
-
-def sparse_sandwich(
-    X: Matrix, weights: _Floats, offset: _Floats, direction: _Floats, out: _Floats, start: int, stop: int
-) -> None: ...
 
 # levels/
 
@@ -400,6 +401,13 @@ class SampleGradient(Gradient):
 class SharedGradient(Gradient):
     def __init__(
         self, parts: list[Gradient], cells: float, threads: int, start: Callable[[Callable[[int], None], int], None]
+    ) -> None: ...
+
+SANDWICH_VECTORS: int
+
+class SparseSandwich(Gradient):
+    def __init__(
+        self, X: Any, weights: _Floats, offset: _Floats, factors: _Floats, count: int, start: int, stop: int
     ) -> None: ...
 
 class Field(IntEnum):

@@ -68,7 +68,7 @@ class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
     rank_ : int or None
         The number of independent columns, not counting the intercept. Columns that are dependent up to
         their own rounding count as dependent, unless what sets them apart explains y.
-        None with `positive` or bounds, and for very large X that is sparse or has many dependent levels.
+        None with `positive` or bounds. It may be None for very large X that is sparse or has many dependent levels.
     moments_ : Moments
         The summary of the rows seen, unless X was wide or very large and sparse.
     terms_ : ndarray of str

@@ -51,7 +51,7 @@ def judge(problem: RidgeProblem, y: Floats, u: Floats, damping: Floats | float, 
         # A column that counts as dependent may still lean on the residual by as much as its noise.
         slope = np.maximum(slope - noise[:, None] * np.sqrt(rss), 0.0) / np.hypot(1.0, pull)
         gain = np.square(slope[problem.size > 0]).max(axis=0, initial=0.0)
-        passed = map(accepts, cost, gain, least, total, noise @ np.abs(u))
+        passed = map(accepts, cost, gain, least, total, np.einsum("j,jk->k", noise, np.abs(u)))
         marginal = map(is_marginal, squared_lengths(u), squared_lengths(problem.noise_at(None)[:, None] * u), total)
     return Verdict(cost, np.fromiter(passed, bool), np.fromiter(marginal, bool))
 

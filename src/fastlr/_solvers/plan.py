@@ -4,13 +4,18 @@ What happens after that depends on the numbers: an answer that fails the gate go
 """
 
 from math import inf, log
+from typing import Any
 
 import numpy as np
 
 from fastlr._core import routes
+from fastlr._core.compressed import ENTRY_COST
 from fastlr._core.data import MANY_TARGETS, Dataset, Features
 from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.moments.summation import row_cost, sparse_row_cost
+from fastlr._core.parallel import FLOP_COST
 from fastlr._core.routes import choose
+from fastlr._kernels import SANDWICH_VECTORS
 
 # Up to this many columns a table is too small to count, even if the rows are fewer.
 _ALWAYS_TABLE = 64
@@ -35,7 +40,10 @@ _MOST_DECOMPOSED_FOLDS = 32
 _ON_LEVELS = routes.LEVEL_ITERATION, routes.DENSE_SCHUR, routes.SPARSE_SCHUR
 
 MOST_ITERATIONS = 20_000
-_FEWEST_ITERATIONS = 50
+_PENALISED_ITERATIONS = 35
+# The statistics, the gate and the copy of the rows, in steps; and what Python adds to each step, in cycles.
+_SET_UP_STEPS = 8
+_STEP_OVERHEAD = 1e5
 
 
 def is_wide(n_rows: int, n_columns: int) -> bool:
@@ -61,12 +69,25 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
         return 0, routes.TABLE if first == routes.TABLE else routes.ROW_GRAM
     if X.is_sparse and (first or side > LARGEST_SPARSE_SQUARE):
         return MOST_ITERATIONS, direct if side <= _LARGEST_RESCUE else None
-    if not (X.is_sparse and is_penalised and X.n_columns > _ALWAYS_TABLE):
+    if not (X.is_sparse and X.n_columns > _ALWAYS_TABLE):
         return 0, direct
-    # A penalty often lets iteration finish in a fraction of the factorisation's time. Both costs are in flops.
-    iteration = 60 * (X.blocks[0].nnz + 2 * X.n_columns + X.n_rows + 5_000) * data.n_targets
-    affordable = min(side**2 * (side // 3 + 1_000) // iteration, MOST_ITERATIONS - 1)
-    return affordable if affordable >= _FEWEST_ITERATIONS else 0, direct
+    affordable = _affordable_iterations(X.blocks[0], data.n_targets, data.n_targets + (not is_penalised))
+    # On unrelated columns each step divides the error by √(rows/columns). A penalty bounds the steps at any shape.
+    expected = 64 / log(X.n_rows / X.n_columns) if X.n_rows > X.n_columns else inf
+    if is_penalised:
+        expected = min(expected, _PENALISED_ITERATIONS)
+    return min(affordable, MOST_ITERATIONS - 1) if affordable > 1.5 * expected + 5 else 0, direct
+
+
+def _affordable_iterations(X: Any, n_targets: int, n_vectors: int) -> int:
+    """How many steps on sparse X cost as much as a factorisation does."""
+    (n_rows, n_columns), side = X.shape, min(X.shape)
+    lines = X.T if is_wide(n_rows, n_columns) else X
+    sums = min(sparse_row_cost(lines, n_targets, False), row_cost(side, side + 1 + n_targets, False))
+    direct = lines.shape[0] * sums + side**2 * (55 + 10 * n_targets + FLOP_COST * side / 2)
+    passes = -(-n_vectors // SANDWICH_VECTORS)
+    step = passes * (2 * ENTRY_COST * X.nnz + 20 * n_rows + _STEP_OVERHEAD) + n_vectors * 20 * n_columns
+    return int((direct - 40 * _STEP_OVERHEAD) / step) - _SET_UP_STEPS
 
 
 def solves_in_blocks(n_features: int, n_targets: int, on_rows: bool = False) -> bool:

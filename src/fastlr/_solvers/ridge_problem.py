@@ -84,5 +84,7 @@ class RidgeProblem:
         """The fit in the user's units, for u with a column for each target, or with many columns for one."""
         coef = np.multiply(u.T, self.X.inverse_scale, order="C")
         coef *= np.reshape(self.y.scale[target], (-1, 1))
-        (x_high, x_low), (y_high, y_low) = self.X.centre, self.y.centre[:, target]
-        return Solution(coef, (y_high - coef @ x_high) + (y_low - coef @ x_low))
+        # BLAS would leave its threads spinning beside ours, for a product that takes no time.
+        high, low = np.einsum("cj,kj->ck", self.X.centre, coef)
+        y_high, y_low = self.y.centre[:, target]
+        return Solution(coef, (y_high - high) + (y_low - low))

@@ -7,6 +7,8 @@ its route alone, while its rows are in hand.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -19,20 +21,22 @@ from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.summation import Pass, is_tiny, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.moments.targets import sum_exactly, sum_many_targets
-from fastlr._core.parallel import LONGEST_TASK, run_tasks, worthwhile_jobs
-from fastlr._core.precision import CLOSEST_FIT, INVERTIBLE, WELL_CONDITIONED
+from fastlr._core.parallel import FLOP_COST, LONGEST_TASK, run_tasks, worthwhile_jobs
+from fastlr._core.precision import CLOSEST_FIT, FAR, FAR_FOR_PRODUCTS, INVERTIBLE, WELL_CONDITIONED
 from fastlr._kernels import Matrix, is_in_range, rebuild_columns, residual_products, residuals_vanish, translate_means
 
 RowSet = range | Indices | None
 
 _REPAIR_OVERHEAD = 1e5  # cycles
+_SPARSE_OVERHEAD = 3e5
+_SUMS = routes.EXACT_SUMS, routes.FLOAT64_SUMS, routes.REPAIRED_SUMS, routes.SPARSE_FLOAT64_SUMS, routes.SPARSE_SUMS
 # The two planes of a table, its sums or a penalised copy, and a factor.
 TABLE_COPIES = 5
 
 
 def fast_moments(data: Dataset, n_jobs: int | None, rows: RowSet = None) -> MomentTable:
     """One float64 pass. Each cross-product is good to about 1e-16 of the two columns' spreads."""
-    return _Reader(data, rows, n_jobs).fast()[0]
+    return _Reader(data, rows, n_jobs).fast(0.0)[0]
 
 
 def accurate_moments(data: Dataset, n_jobs: int | None, rows: RowSet = None) -> MomentTable:
@@ -61,7 +65,7 @@ def secure_features(table: MomentTable, data: Dataset, n_jobs: int | None) -> No
 def moments_of_parts(data: Dataset, parts: Sequence[RowSet], n_jobs: int | None) -> list[MomentTable]:
     """`accurate_moments` of each part of the rows."""
     if data.X.is_sparse:
-        data = data.by_rows()
+        data = data.by_rows(n_jobs)
     # Sharing out whole parts has less overhead, but only short ones let Ctrl-C through.
     cost = data.n_rows * (data.n_features + 16) * (data.n_features + 15 + data.n_targets) / 6
     if cost > LONGEST_TASK * len(parts):
@@ -75,7 +79,7 @@ class _Reader:
     def __init__(self, dataset: Dataset, rows: RowSet, n_jobs: int | None) -> None:
         X = dataset.X
         self.dataset = dataset
-        self.blocks: list[Any] = [*(X.row_blocks() if X.is_sparse else X.blocks), None, dataset.y]
+        self.blocks: list[Any] = [*(X.row_blocks(n_jobs) if X.is_sparse else X.blocks), None, dataset.y]
         self.exponents: NDArray[np.int64] | None = None
         if rows is None:
             span, index = range(X.n_rows), None
@@ -89,10 +93,20 @@ class _Reader:
         self.has_many_targets = data.n_columns > X.n_columns + MANY_TARGETS
         self.rounding = data.leading_rounding(X.n_columns) if X.rounding is None else X.rounding
 
-    def fast(self) -> tuple[MomentTable, bool]:
-        """The table, and whether it happens to be exact."""
-        if self.dataset.X.is_sparse and (table := self._sparse()):
-            return table, True
+    def fast(self, checking: float) -> tuple[MomentTable, bool]:
+        """The table, and whether it happens to be exact. Any other will cost so much for `checking`."""
+        if self.dataset.X.is_sparse:
+            n = len(self.rows.span)
+            costs = {
+                routes.SPARSE_SUMS: n * self._sparse_cost(exact=True),
+                routes.SPARSE_FLOAT64_SUMS: n * self._sparse_cost(exact=False) + checking + _SPARSE_OVERHEAD,
+                routes.FLOAT64_SUMS: n * self.rows.row_cost(exact=False) + checking,
+            }
+            route = routes.choose(min(costs, key=costs.__getitem__), *costs)
+            if route == routes.SPARSE_FLOAT64_SUMS and (table := self._sparse(exact=False)):
+                return table, False
+            if route != routes.FLOAT64_SUMS and (table := self._sparse(exact=True)):
+                return table, True
         return self.dense(exact=False), False
 
     def accurate(self) -> tuple[MomentTable, TableFactor | None]:
@@ -100,7 +114,7 @@ class _Reader:
         n = len(rows.span)
         begins_exact = is_tiny(n, rows.data.n_columns)
         if routes.forced:
-            route = routes.choose("", routes.EXACT_SUMS, routes.FLOAT64_SUMS, routes.REPAIRED_SUMS, routes.SPARSE_SUMS)
+            route = routes.choose("", *_SUMS)
             begins_exact = route == routes.EXACT_SUMS if route else begins_exact
         if begins_exact:
             cells, n_rows, underflowed = sum_piece(rows, True, (rows.span.start, rows.span.stop))
@@ -108,7 +122,7 @@ class _Reader:
                 return MomentTable(cells, self.rounding, n_rows, None, routes.EXACT_SUMS), None
         if begins_exact or (n <= rows.n_features and not self.dataset.X.is_sparse):
             return self.dense(exact=True), None
-        table, is_exact = self.fast()
+        table, is_exact = self.fast(FLOP_COST * rows.n_features**3 / 3)
         if is_exact or not table.n_rows:
             return table, None
         if self.has_many_targets and self.exponents is None:
@@ -117,6 +131,8 @@ class _Reader:
         if factor.condition < INVERTIBLE and not self.has_many_targets and self._repair(table, factor):
             return table, factor
         del table, factor
+        if self._sparse_cost(exact=True) < rows.row_cost(exact=True) and (exact := self._sparse(exact=True)):
+            return exact, None
         return self.dense(exact=True), None
 
     def dense(self, exact: bool) -> MomentTable:
@@ -135,35 +151,39 @@ class _Reader:
             cells, self.rounding, n_rows, self.exponents, routes.EXACT_SUMS if exact else routes.FLOAT64_SUMS
         )
 
-    def _sparse(self) -> MomentTable | None:
-        """None if so many cells are filled that the dense kernel is faster, or if the data needs rescaling."""
+    def _sparse_cost(self, exact: bool) -> float:
+        """Of a row."""
+        return sparse_row_cost(self.blocks[0], self.dataset.n_targets, exact) if self.dataset.X.is_sparse else inf
+
+    def _sparse(self, exact: bool) -> MomentTable | None:
+        """None if the data needs rescaling, or if float64 sums cancel even when shifted."""
         refuse_huge_square(self.rows.n_features, TABLE_COPIES)
-        X, targets = self.blocks[0], self.dataset.targets()
-        row_cost = sparse_row_cost(X, targets.shape[1])
-        if row_cost > self.rows.row_cost(exact=False) and routes.SPARSE_SUMS not in routes.forced:
-            return None
-        weights = self.dataset.weights
+        X, targets, weights = self.blocks[0], self.dataset.targets(), self.dataset.weights
         if weights is not None and not (np.isfinite(X.data).all() and np.isfinite(targets).all()):
             return None
-        heaviest = 0 if weights is None else int(weights.argmax())
-        cells, n_rows = sum_sparse_rows(self.rows, row_cost, np.array(targets[heaviest]))
+        if exact:
+            target_shift = np.array(targets[0 if weights is None else int(weights.argmax())])
+        else:
+            sample = np.sort(targets[:: len(targets) // 64 + 1], axis=0)
+            target_shift = sample[len(sample) // 2]
+        add_up = partial(sum_sparse_rows, exact=exact, row_cost=self._sparse_cost(exact), target_shift=target_shift)
+        cells, n_rows = add_up(self.rows)
         if not is_in_range(cells, True):
             tiny = any(((abs(values) < 1e-70) & (values != 0)).any() for values in (X.data, targets))
             if not is_in_range(cells, tiny):
                 return None
-        # Unshifted sums gather an error of their own, which rank must not mistake for information.
-        table = MomentTable(
-            cells, np.maximum(self.rounding, EPSILON * (32 + n_rows**0.5)), n_rows, None, routes.SPARSE_SUMS
-        )
-        if not table.is_far_from_zero.any():
-            return table
-        # Those sums cancel where the mean dwarfs the spread. Such a column is nearly full, so it can be shifted.
-        shift = np.where(table.is_far_from_zero, table.mean[: X.shape[1]], 0.0)
-        shifted = replace(self.rows, data=Matrix([shift_columns(X, shift), *self.blocks[1:]]))
-        table.cells = sum_sparse_rows(shifted, row_cost, np.array(targets[heaviest]))[0]
-        translate_means(table.cells, shift)
-        table.rounding = np.where(shift != 0, self.rounding, table.rounding)
-        return table
+        table = MomentTable(cells, self.rounding, n_rows, None, routes.SPARSE_FLOAT64_SUMS)
+        if exact:  # Unshifted sums gather an error of their own, which rank must not mistake for information.
+            table.route, table.rounding = routes.SPARSE_SUMS, np.maximum(self.rounding, EPSILON * (32 + n_rows**0.5))
+        # Sums cancel where the mean dwarfs the spread. Such a column is nearly full, so it can be shifted.
+        is_far = np.abs(table.mean) > (FAR if exact else FAR_FOR_PRODUCTS) * table.std
+        shift = np.where(is_far, table.mean, 0.0)[: X.shape[1]]
+        if shift.any():
+            table.cells = add_up(replace(self.rows, data=Matrix([shift_columns(X, shift), *self.blocks[1:]])))[0]
+            translate_means(table.cells, shift)
+            table.rounding = np.where(shift != 0, self.rounding, table.rounding)
+        offsets = np.abs(table.mean - np.append(shift, target_shift))
+        return table if exact or (offsets <= FAR_FOR_PRODUCTS * table.std).all() else None
 
     def _rescale(self) -> None:
         """Divides each column, and the weights, by a power of two near its largest value."""
@@ -216,7 +236,8 @@ class _Reader:
         rows, columns = self.rows, np.array(chosen, dtype=np.intp)
         width = rows.data.n_columns
         row_cost = width + len(columns) * (2 + width / 8 if only_if_exact else 10 + 2 * width)
-        is_dearer = row_cost * len(rows.span) + _REPAIR_OVERHEAD > rows.row_cost(exact=True) * len(rows.span)
+        exact_cost = min(rows.row_cost(exact=True), self._sparse_cost(exact=True))
+        is_dearer = row_cost * len(rows.span) + _REPAIR_OVERHEAD > exact_cost * len(rows.span)
         if is_dearer and routes.REPAIRED_SUMS not in routes.forced:
             return False
         directions = residual_directions(table, factor, columns)

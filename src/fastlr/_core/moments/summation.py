@@ -29,6 +29,7 @@ from fastlr._kernels import (
     Matrix,
     SharedSums,
     add_sparse_rows,
+    carry_sparse_sums,
     centre_sparse_sums,
     merge_into,
     mirror_table,
@@ -37,6 +38,8 @@ from fastlr._kernels import (
 _EXACT_COST = 6
 _TINY = 40_000  # rows × columns², below which double-double costs less than checking float64
 _FEWEST_ROWS = 2_500  # repay centring and merging a table
+_LONGEST_RUN = 65_536  # bounds the rounding of a float64 sum
+_CACHED_SPARSE_COLUMNS = 1_500  # Each further so many make a scattered cell of the table as dear again.
 _WIDE = 512  # columns beyond which a table for each thread costs too much memory
 
 
@@ -120,13 +123,14 @@ def _sum_by_columns(rows: Pass, exact: bool) -> Sums:
     return cells, accumulator.n_rows, shared.underflowed
 
 
-def sparse_row_cost(X: Any, n_targets: int) -> float:
+def sparse_row_cost(X: Any, n_targets: int, exact: bool) -> float:
     filled = X.nnz / X.shape[0]
-    return float(30 + 10 * n_targets + filled * (20 + 6 * filled + 4 * n_targets))
+    pair_cost = (6 if exact else 2) * (1 + min(X.shape[1] / _CACHED_SPARSE_COLUMNS, 3))
+    return float(100 + 20 * n_targets + filled * (20 + pair_cost * filled / 2 + (4 if exact else 1) * n_targets))
 
 
-def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float64]) -> tuple[Floats, int]:
-    """Exact sums over the non-zeros. Each thread reads every row and owns a band of the features."""
+def sum_sparse_rows(rows: Pass, exact: bool, row_cost: float, target_shift: NDArray[np.float64]) -> tuple[Floats, int]:
+    """Sums over the non-zeros. Each thread reads every row and owns a band of the features."""
     p = rows.n_features
     # Pages that the system zeroes lazily would each fault twice: for the first read, and for the first write.
     cells = interruptible(lambda: np.full((2, p + 2, rows.data.n_columns), 0.0), CELL_COST * 2 * p * p)
@@ -134,8 +138,17 @@ def sum_sparse_rows(rows: Pass, row_cost: float, target_shift: NDArray[np.float6
     edges = [round(p * (1 - (1 - band / threads) ** 0.5)) for band in range(threads)]
     bands = list(pairwise([*edges, p + 1]))
 
-    def add(start: int, stop: int, band: tuple[int, int]) -> int:
-        return add_sparse_rows(cells, rows.data, rows.weights, target_shift, start, stop, rows.index, *band)
+    # Short sums round less, but to carry them takes a pass over the table.
+    run = int(min(max(_FEWEST_ROWS, 20 * p * p / row_cost), _LONGEST_RUN))
+    add_rows = partial(add_sparse_rows, cells, rows.data, rows.weights, target_shift, exact)
+
+    def add(start: int, stop: int, band: Piece) -> int:
+        n_rows = 0
+        for first, last in pairwise([start, *range(start // run * run + run, stop, run), stop]):
+            n_rows += add_rows(first, last, rows.index, *band)
+            if not exact and (last % run == 0 or last == rows.span.stop):
+                carry_sparse_sums(cells, *band)
+        return n_rows
 
     n_rows = sum(run_tasks(partial(add, *piece), bands, threads)[0] for piece in cut(rows.span, row_cost, fewest=inf))
     interruptible(lambda: centre_sparse_sums(cells, target_shift), CELL_COST * cells.size)

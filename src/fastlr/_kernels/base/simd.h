@@ -38,10 +38,12 @@ typedef double vec __attribute__((vector_size(8 * LANES)));
 typedef long long lane_mask __attribute__((vector_size(8 * LANES)));
 #define LANE(v, i) (v)[i]
 #define prefetch(address) __builtin_prefetch(address, 0, 2)
+#define prefetch_close(address) __builtin_prefetch(address, 0, 3)
 #else
 typedef double vec;
 #define LANE(v, i) (v)
 #define prefetch(address) ((void)(address))
+#define prefetch_close prefetch
 #endif
 #define EACH_LANE for (int i = 0; i < LANES; i++)
 #define SIMD static CYTHON_INLINE

@@ -29,6 +29,7 @@ cdef extern from "base/simd.h" nogil:
     void transpose(vec* vectors)
     vec lane_sums(vec* vectors)  # of LANES vectors, which it spoils: lane k is the sum of vectors[k]
     void prefetch(const void* address)
+    void prefetch_close(const void* address)  # into the first cache
 
 ctypedef fused real:
     float

@@ -145,18 +145,26 @@ def sparse_sums(
     const double[::1] weights, const double[::1] shift, const double[::1] factors, bint skips_nan,
     double n_rows, double total_weight,
 ):
-    """The sums of a CSR (`by_rows`) or CSC matrix times `factors`, which has `n_rows` rows of positive weight."""
+    """The sums of a CSR (`by_rows`) or CSC matrix times `factors`, which has `n_rows` rows of positive weight.
+
+    `starts` may be a slice, for some rows of a CSR matrix. The `weights` are then those of these rows.
+    """
     cdef Py_ssize_t line, entry, j, p = shift.shape[0]
     arena = new_arena()
     cdef EntrySums* columns = <EntrySums*>arena.zeros(p, sizeof(EntrySums))
     cdef EntrySums column
     cdef const double[::1] roots = None if weights is None else np.sqrt(weights)
     cdef bint is_weighted = weights is not None
+    cdef bint is_plain = by_rows and len(values) and not (is_weighted or skips_nan)
     cdef double weight = 1.0, root = 1.0
     result = np.empty((4, p))
     cdef double[:, ::1] sums = result
     with nogil:
-        for line in range(starts.shape[0] - 1):
+        for j in range(p):
+            is_plain = is_plain and shift[j] == 0 and factors[j] == 1
+        if is_plain:
+            add_plain_entries(&indices[0], &values[0], starts[0], starts[starts.shape[0] - 1], columns, p)
+        for line in range(0 if is_plain else starts.shape[0] - 1):
             if by_rows:
                 if is_weighted:
                     weight, root = weights[line], roots[line]
@@ -179,6 +187,24 @@ def sparse_sums(
             sums[<int>SQUARES, j] = column.squares + weight * shift[j] * shift[j]
             sums[<int>PEAK, j] = max(column.peak, fabs(shift[j]) * sqrt(min(weight, 1.0)))
     return result
+
+
+cdef void add_plain_entries(
+    const sparse_index* indices, const double* values, Py_ssize_t start, Py_ssize_t stop, EntrySums* columns,
+    Py_ssize_t p,
+) noexcept nogil:
+    """With weights of 1 and no shift, it does not matter which row an entry is in."""
+    cdef Py_ssize_t j, entry
+    cdef EntrySums* column
+    cdef double value
+    for entry in range(start, stop):
+        column, value = columns + indices[entry], values[entry]
+        column.weight += 1.0
+        column.total += value
+        column.squares += value * value
+        column.peak = max(column.peak, fabs(value))
+    for j in range(p):
+        columns[j].n_entries = columns[j].entry_weight = columns[j].weight
 
 
 cdef inline void add_entry(

@@ -1,7 +1,7 @@
 """Moments of very sparse rows, at a cost that follows the non-zeros.
 
-Zeros cannot be shifted, so the products are summed about the origin, in double-double arithmetic, and
-centred afterwards.
+Zeros cannot be shifted, so the products are summed about the origin, and centred afterwards. Sums that are not
+`exact` gather in the table's low plane, in float64, until they are carried into the high one.
 """
 
 
@@ -10,6 +10,7 @@ def add_sparse_rows(
     Matrix data,
     Matrix weights,
     const double[::1] target_shift,
+    bint exact,
     Py_ssize_t start,
     Py_ssize_t stop,
     const Py_ssize_t[::1] index,
@@ -23,12 +24,14 @@ def add_sparse_rows(
     """
     cdef Table table = as_table(array)
     cdef const Compressed* sparse = &data.sparse
-    cdef Py_ssize_t i, j, k, t, entry, end, row, positive = 0, p = table.features, targets = table.columns - p
+    cdef Py_ssize_t i, t, row, positive = 0, p = table.features, targets = table.columns - p
     cdef Rows rows = select_rows(start, stop, index)
     arena = new_arena()
-    cdef Planes y = arena.planes(targets), sums
+    # The spare last column gathers each feature's sum, away from other threads' cache lines.
+    cdef Planes y = arena.planes(targets + 1)
     cdef double row_weight = 1.0, buffer
     cdef dd weighted
+    y.hi[targets] = 1.0
     with nogil:
         for i in range(rows.count):
             row = row_at(rows, i)
@@ -39,21 +42,10 @@ def add_sparse_rows(
             positive += 1
             for t in range(targets):
                 put(y, t, add(widen(data.read(p + 1 + t, Rows(row, 1, NULL), &buffer)[0]), widen(-target_shift[t])))
-            end = sparse_start(sparse, row + 1)
-            for entry in range(sparse_start(sparse, row), end):
-                j = sparse_column(sparse, entry)
-                if j >= last:
-                    break
-                if j < first:
-                    continue
-                weighted = loose_product(widen(row_weight), widen(sparse.values[entry]))
-                sums = products(table, j)
-                for k in range(entry, end):
-                    t = sparse_column(sparse, k)
-                    put(sums, t, multiply_add(weighted, widen(sparse.values[k]), get(sums, t)))
-                add_multiple(weighted, y, advanced(sums, p), targets)
-                # The spare last column gathers the feature's sum, away from other threads' cache lines.
-                put(sums, table.columns, add(get(sums, table.columns), weighted))
+            if sparse.long_indices:
+                add_sparse_row(<const int64_t*>sparse.indices, sparse, row, row_weight, y, table, first, last, exact)
+            else:
+                add_sparse_row(<const int32_t*>sparse.indices, sparse, row, row_weight, y, table, first, last, exact)
             if last > p:
                 put(means(table), table.columns, add(weight(table), widen(row_weight)))
                 if weights is not None:
@@ -63,6 +55,68 @@ def add_sparse_rows(
                     put(means(table), p + t, add(get(means(table), p + t), weighted))
                     put(squares(table), p + t, multiply_add(weighted, get(y, t), get(squares(table), p + t)))
     return positive
+
+
+cdef inline void add_sparse_row(
+    const sparse_index* columns, const Compressed* X, Py_ssize_t row, double row_weight, Planes y, Table table,
+    Py_ssize_t first, Py_ssize_t last, bint exact,
+) noexcept nogil:
+    cdef Py_ssize_t k, entry = sparse_start(X, row), stop = entry, end = sparse_start(X, row + 1)
+    cdef Py_ssize_t n_others = table.columns - table.features + 1
+    cdef const double* values = X.values
+    cdef Planes sums
+    cdef dd weighted
+    for k in range(entry, end):
+        entry += columns[k] < first
+        stop += columns[k] < last
+    while exact and entry < stop:
+        weighted, sums = loose_product(widen(row_weight), widen(values[entry])), products(table, columns[entry])
+        for k in range(entry, end):
+            put(sums, columns[k], multiply_add(weighted, widen(values[k]), get(sums, columns[k])))
+        add_multiple(weighted, y, advanced(sums, table.features), n_others)
+        entry += 1
+    while entry + 4 <= stop:
+        add_entry_pairs(columns + entry, values + entry, 4, end - entry, row_weight, y.hi, table)
+        entry += 4
+    if entry + 2 <= stop:
+        add_entry_pairs(columns + entry, values + entry, 2, end - entry, row_weight, y.hi, table)
+        entry += 2
+    if entry < stop:
+        add_entry_pairs(columns + entry, values + entry, 1, end - entry, row_weight, y.hi, table)
+
+
+cdef inline void add_entry_pairs(
+    const sparse_index* columns, const double* values, int depth, Py_ssize_t count, double row_weight,
+    const double* y, Table table,
+) noexcept nogil:
+    """The first `depth` entries times all `count`. A few land below the diagonal, which is overwritten later."""
+    cdef (double*)[4] sums
+    cdef double[4] weighted
+    cdef double value
+    cdef Py_ssize_t j, k
+    cdef int a
+    for a in range(depth):
+        sums[a], weighted[a] = products(table, columns[a]).lo, row_weight * values[a]
+    for k in range(count):
+        j, value = columns[k], values[k]
+        for a in range(depth):
+            sums[a][j] += weighted[a] * value
+    for j in range(table.features, table.columns + 1):
+        value = y[j - table.features]
+        for a in range(depth):
+            sums[a][j] += weighted[a] * value
+
+
+def carry_sparse_sums(object array, Py_ssize_t first, Py_ssize_t last):
+    """Makes double-double numbers of the float64 sums in rows `first` to `last`, which can then start afresh."""
+    cdef Table table = as_table(array)
+    cdef Py_ssize_t i, j
+    cdef Planes sums
+    with nogil:
+        for i in range(first, min(last, table.features)):
+            sums = products(table, i)
+            for j in range(i, table.columns + 1):
+                put(sums, j, exact_sum(sums.hi[j], sums.lo[j]))
 
 
 def centre_sparse_sums(object array, const double[::1] target_shift):

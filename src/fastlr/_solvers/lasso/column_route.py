@@ -30,7 +30,7 @@ class ColumnDesign:
     """X read in place, and the targets copied at unit norm."""
 
     def __init__(self, data: Dataset, fit_intercept: bool, n_jobs: int | None) -> None:
-        self.data, self.n_jobs = data.by_columns(), n_jobs
+        self.data, self.n_jobs = data.by_columns(n_jobs), n_jobs
         X, y = operators_of(self.data, fit_intercept, n_jobs)
         self.X, self.targets = X.in_place(), StoredColumns(y).copy(np.arange(data.n_targets))
         self.scales = Scaled(np.empty((0, 0)), self.gradients(self.targets), X.mean, y.mean, X.scale, y.scale, X.std)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fastlr._core.compressed import column_counts
 from fastlr._core.data import EPSILON, Dataset, Features, Floats, Indices
 from fastlr._core.design import CROWDED, FloatColumns
 from fastlr._core.linalg import eigen, multiply, reciprocal
@@ -33,15 +34,15 @@ class CollinearBlock:
         # The rotation keeps the penalty diagonal.
         shares, rotation = eigen(multiply(root * pull, (root * pull).T))
         combinations = multiply(root.T, rotation)
-        block = multiply(A.values[:, self.columns].toarray() - A.offset[self.columns], combinations)
+        taken = A.take(self.columns).scaled()
+        block = multiply(taken.values.toarray() - taken.offset, combinations)
         offset = A.root_weights**2 @ block * problem.X.centred
         length = np.sqrt(A.root_weights**2 @ np.square(block - offset))
         size = length * damping / np.sqrt(np.maximum(shares, EPSILON**2)) if damping else np.ones(len(length))
         others = A.take(np.delete(np.arange(len(problem.size)), self.columns))
         values = sparse.hstack([others.values, sparse.csr_array(block)], format="csr")
-        A = FloatColumns(
-            values, np.append(others.offset, offset), np.append(others.factors, reciprocal(length)), A.root_weights
-        )
+        offset, factors = np.append(others.offset, offset), np.append(others.factors, reciprocal(length))
+        A = FloatColumns(values, offset, factors, A.root_weights, A.n_jobs)
         changed = replace(problem, A=A, size=np.append(np.delete(problem.size, self.columns), size))
         return changed, combinations * reciprocal(length)
 
@@ -52,19 +53,19 @@ class CollinearBlock:
 
 
 def collinear_block(problem: RidgeProblem, n_jobs: int | None) -> CollinearBlock | None:
-    """For scaled CSR values. Dummies are left out of it."""
+    """For CSR values. Dummies are left out of it."""
     values = problem.A.values
-    counts = np.bincount(values.indices, minlength=values.shape[1]) * (problem.size > 0)
+    counts = column_counts(values) * (problem.size > 0)
     columns = np.flatnonzero(counts > CROWDED * problem.n_rows)
     if len(columns) < 2:
         return None
-    block = values[:, columns].tocsc()
+    block = problem.A.take(columns).scaled().values.tocsc()
     starts = block.indptr[:-1]
-    columns = columns[np.minimum.reduceat(block.data, starts) < np.maximum.reduceat(block.data, starts)]
-    columns = np.sort(columns[np.argsort(-counts[columns], kind="stable")[:_MOST_COLUMNS]])
-    if len(columns) < 2:
+    varied = np.flatnonzero(np.minimum.reduceat(block.data, starts) < np.maximum.reduceat(block.data, starts))
+    varied = np.sort(varied[np.argsort(-counts[columns[varied]], kind="stable")[:_MOST_COLUMNS]])
+    if len(varied) < 2:
         return None
-    features = Features([values[:, columns]], problem.n_rows, len(columns), is_sparse=True)
+    columns, features = columns[varied], Features([block[:, varied]], problem.n_rows, len(varied), is_sparse=True)
     table = accurate_moments(Dataset(features, np.zeros(problem.n_rows), problem.A.root_weights**2), n_jobs)
     table = table if problem.X.centred else table.about_origin()
     # Exact dependencies cost iteration nothing, and are not in the root.

@@ -22,6 +22,7 @@ from fastlr._solvers.solution import GATE_WARNING, Solution
 from fastlr._solvers.sources import Source, keeping_rows, one_hot_moments
 
 _ROW_GRAM_COPIES = 4
+_FIRST_ATTEMPT = 60  # iterations
 
 
 def solve_least_squares(
@@ -31,9 +32,11 @@ def solve_least_squares(
     if isinstance(source, Dataset):
         if not standardize and (solution := solve_small(source, alpha, fit_intercept)):
             return solution
-        if source.X.is_sparse and (moments := one_hot_moments(source, n_jobs)):
-            with suppress(TooLargeError):
-                return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)
+        if source.X.is_sparse:
+            source = source.by_rows(n_jobs)
+            if moments := one_hot_moments(source, n_jobs):
+                with suppress(TooLargeError):
+                    return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)
         iterations, direct = plan.least_squares(source, alpha > 0)
         if iterations or direct != routes.TABLE:
             options = RidgeOptions(standardize, fit_intercept, n_jobs)
@@ -87,16 +90,28 @@ def _solve_on_rows(
         )
     problem = RidgeProblem.of(data, options)
     if iterations:
-        solver = SparseSolver(problem, options.n_jobs)
-        # Where a factorisation is the rule, iteration is worth a try only if the penalty can certify it.
-        if iterations == plan.MOST_ITERATIONS or solver.can_certify(alpha):
-            answer = solver.solve(alpha, iterations)
-            if answer.passed or direct is None:
-                return keeping_rows(as_solution(problem, answer, alpha), data)
+        answer = _iterate(problem, alpha, options, iterations)
+        if answer and (answer.passed or direct is None):
+            return keeping_rows(as_solution(problem, answer, alpha), data)
     if direct == routes.TABLE:
         return None
     refuse_huge_square(problem.n_rows, _ROW_GRAM_COPIES)
     return solve_wide(problem, alpha)
+
+
+def _iterate(problem: RidgeProblem, alpha: float, options: RidgeOptions, iterations: int) -> Answer | None:
+    """Where a factorisation is the rule, iteration counts only if its answer is shown to be as good."""
+    is_rule = iterations == plan.MOST_ITERATIONS
+    solver = SparseSolver(problem, options.n_jobs, gives_up=not is_rule)
+    if solver.can_certify(alpha):
+        return solver.solve(alpha, iterations)
+    if problem.n_rows > len(problem.size):
+        # Well-conditioned columns are done before the search for collinear ones would be.
+        attempt = SparseSolver(problem, options.n_jobs, gives_up=True)
+        budget = min(iterations, _FIRST_ATTEMPT) if is_rule else iterations
+        if (answer := attempt.solve_like_a_table(alpha, budget, options.standardize)) and answer.passed:
+            return answer
+    return solver.solve(alpha, iterations) if is_rule else None
 
 
 def solve_wide(problem: RidgeProblem, alpha: float) -> Solution:
