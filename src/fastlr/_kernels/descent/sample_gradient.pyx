@@ -4,7 +4,7 @@ cdef enum:
     FEWEST_ROWS = 256
     CACHED_CELLS = 1 << 16  # columns are read twice, so a batch of them must stay in cache
     RUN_CELLS = 1024
-    RUN_PREFETCH_BYTES = 1 << 14  # bytes between a read and its prefetch, at the least
+    RUN_PREFETCH_BYTES = 1 << 13  # bytes between a read and its prefetch, at the least
 
 cdef struct RowRun:
     Py_ssize_t stride, width
@@ -156,7 +156,7 @@ cdef inline void run_matvec(
     cdef int k
     for k in range(count):
         if k % 2 == 0 and lanes == LANES:
-            prefetch(<const char*>(row + j) + k * run.stride + run.ahead)
+            prefetch_close(<const char*>(row + j) + k * run.stride + run.ahead)
         products[k] = fmadd(read_row(row, k * run.stride, j, lanes, shifted, work), coef, products[k])
 
 
@@ -172,7 +172,7 @@ cdef inline vec run_rmatvec(
     while i + 4 <= run.count:
         for k in range(4):
             if k % 2 and lanes == LANES:
-                prefetch(<const char*>(first + j) + (i + k) * run.stride + run.ahead)
+                prefetch_close(<const char*>(first + j) + (i + k) * run.stride + run.ahead)
             totals[k] = fmadd(
                 read_row(first, (i + k) * run.stride, j, lanes, shifted, work), splat(errors[i + k]), totals[k]
             )
