@@ -5,7 +5,7 @@ import sys as _sys
 from typing import TYPE_CHECKING
 
 from fastlr._inputs.parameters import InvalidParameterError
-from fastlr._models.descent import GDRegressor, SGDRegressor
+from fastlr._models.descent import GDRegressor
 from fastlr._models.elastic_net import ElasticNet, Lasso
 from fastlr._models.elastic_net_cv import ElasticNetCV, LassoCV
 from fastlr._models.least_squares import LinearRegression, Ridge
@@ -17,6 +17,7 @@ from fastlr._models.saving.saveable import load
 from fastlr._models.saving.state import Stateful as _Stateful
 from fastlr._models.saving.state import Unsaved, restore
 from fastlr._models.scaler import StandardScaler
+from fastlr._models.stochastic import SGDRegressor
 from fastlr._reports.collinearity import vif
 from fastlr._reports.comparison import compare
 from fastlr._reports.config import show_config

@@ -99,7 +99,7 @@ def fitted(
 def check_shapes(attributes: Mapping[str, Attribute], values: dict[str, Any]) -> None:
     """Those that are present must agree with one another. This holds for pickles and files alike."""
     has_target_axis = np.ndim(values.get("coef_", 0)) == 2
-    n_targets = len(values["coef_"]) if has_target_axis else 1
+    n_targets = np.shape(values["coef_"])[0] if has_target_axis else 1
     lengths = {"n_targets": n_targets if has_target_axis else -1}
     encoding = values.get("encoding_")
     if "n_features_in_" in values:

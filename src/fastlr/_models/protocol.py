@@ -12,7 +12,7 @@ from fastlr._models.keywords import ignored_keywords, refuse_unknown, signature_
 Declared = TypeVar("Declared", bound="type[Parameterised]")
 
 _ROUTED_METHODS = ("fit", "partial_fit", "score")
-_METADATA = ("sample_weight", "groups")
+_METADATA = ("sample_weight", "groups", "coef_init", "intercept_init")
 
 
 def _defaults(estimator_class: type) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Stochastic descent on dense rows. step.pyx states the step."""
 
 cdef struct StripState:
-    # STRIP features' state, so that one pointer and constant offsets relative_step all of it.
+    # STRIP features' state, so that one pointer and constant offsets reach all of it.
     double[STRIP] shift, scale, rate, l1, l2, reference, full_gradient, snapshot, coef, gradient, total
     double[STRIP] z
 
@@ -48,7 +48,7 @@ def dense_steps(
     cdef const double* no_shift = arena.doubles(width)
     cdef Panel panel = Panel(<double*>arena.empty(size * width if packed else 0, sizeof(double)), width, STRIP)
     cdef StripState* strips = <StripState*>arena.zeros(width // STRIP, sizeof(StripState))
-    cdef DenseChain chain = DenseChain(strips, p, read_coordinate(fields, p), rule, Tally(updates, 0.0, 0.0))
+    cdef DenseChain chain = DenseChain(strips, p, read_coordinate(fields, p), rule, Tally(updates, 0, 0.0, 0.0))
     cdef ShuffleBuffer buffer = ShuffleBuffer(
         0, <Py_ssize_t*>arena.empty(size, sizeof(Py_ssize_t)), NULL, NULL, sample.columns[0].data,
         sample.columns[0].stride, packed, Lookahead(<const char**>arena.empty(line_room, sizeof(char*)), 0),
@@ -146,7 +146,7 @@ cdef void visit_buffer(
 ) noexcept nogil:
     # A local copy lets the compiler keep the scalars in registers.
     cdef DenseChain chain = shared[0]
-    cdef Lookahead ahead = buffer.following
+    cdef Lookahead share, ahead = buffer.following
     cdef Py_ssize_t i, slot, line = 0, quota = ahead.count // buffer.count + 1
     cdef const real* row
     for i in range(size):
@@ -154,9 +154,11 @@ cdef void visit_buffer(
         if slot >= buffer.count:
             continue
         row = <const real*>(<const char*>data + (slot if buffer.packed else buffer.rows[slot]) * buffer.stride)
-        dense_update(
-            row, buffer.y[slot], buffer.weights[slot], &chain, ahead.lines + line, min(quota, ahead.count - line)
-        )
+        share = Lookahead(ahead.lines + line, min(quota, ahead.count - line))
+        if chain.rule.is_plain:
+            dense_update(row, buffer.y[slot], buffer.weights[slot], &chain, share, True)
+        else:
+            dense_update(row, buffer.y[slot], buffer.weights[slot], &chain, share, False)
         line = min(line + quota, ahead.count)
     shared[0] = chain
 
@@ -167,54 +169,60 @@ cdef inline StripState* strip_at(const DenseChain* chain, size_t j) noexcept nog
 
 
 cdef inline void dense_update(
-    const real* row, double y, double weight, DenseChain* chain, const char** lines, Py_ssize_t n_lines
+    const real* row, double y, double weight, DenseChain* chain, Lookahead ahead, bint is_plain
 ) noexcept nogil:
     cdef vec[3] sums
+    cdef vec other = splat(0.0)
     cdef Py_ssize_t j = 0, line = 0
     cdef Step step
-    sums[0] = sums[1] = sums[2] = splat(0.0)
+    sums[0] = sums[1] = sums[2] = other
     while j + LANES <= chain.width:
-        if line < n_lines:
-            prefetch(lines[line])
+        if line < ahead.count:
+            prefetch(ahead.lines[line])
             line += 1
-        add_strip_terms(load_real(row + j), strip_at(chain, j), sums)
+        add_strip_terms(load_real(row + j), strip_at(chain, j), sums, is_plain)
+        # The next step waits for the error, so it is summed in two halves side by side.
+        sums[0], other = other, sums[0]
         j += LANES
     if j < chain.width:
-        add_strip_terms(load_first_real(row + j, <int>(chain.width - j)), strip_at(chain, j), sums)
-    while line < n_lines:
-        prefetch(lines[line])
+        add_strip_terms(load_first_real(row + j, <int>(chain.width - j)), strip_at(chain, j), sums, is_plain)
+    while line < ahead.count:
+        prefetch(ahead.lines[line])
         line += 1
     if weight == 0.0:
         # The row is as good as absent, but a NaN in it must still show.
         chain.tally.snapshot_loss += 0.0 * lane_sum(sums[1]) + 0.0 * y
         return
     step = plan_step(
-        lane_sum(sums[0]), lane_sum(sums[1]), lane_sum(sums[2]), y, weight,
+        lane_sum(sums[0] + other), lane_sum(sums[1]), lane_sum(sums[2]), y, weight,
         &chain.intercept, &chain.rule, &chain.tally,
     )
     j = 0
     while j < chain.width:
-        step_strip(strip_at(chain, j), step, chain.rule.penalised)
+        step_strip(strip_at(chain, j), step, &chain.rule, is_plain)
         j += LANES
 
 
-cdef inline void add_strip_terms(vec x, StripState* strip, vec* sums) noexcept nogil:
-    """sums += z·(COEF - REFERENCE), z·SNAPSHOT and RATE·z²."""
-    cdef vec z = (x - load(strip.shift)) * load(strip.scale)
+cdef inline void add_strip_terms(vec x, StripState* strip, vec* sums, bint is_plain) noexcept nogil:
+    """sums += z·(COEF - REFERENCE), z·SNAPSHOT and RATE·z². A plain step leaves out RATE."""
+    cdef vec z = x if is_plain else (x - load(strip.shift)) * load(strip.scale)
     store(strip.z, z)
-    sums[0] = fmadd(z, load(strip.coef) - load(strip.reference), sums[0])
+    sums[0] = fmadd(z, load(strip.coef) if is_plain else load(strip.coef) - load(strip.reference), sums[0])
     sums[1] = fmadd(z, load(strip.snapshot), sums[1])
-    sums[2] = fmadd(z, z * load(strip.rate), sums[2])
+    sums[2] = fmadd(z, z if is_plain else z * load(strip.rate), sums[2])
 
 
-cdef inline void step_strip(StripState* strip, Step step, bint penalised) noexcept nogil:
+cdef inline void step_strip(StripState* strip, Step step, const StepRule* rule, bint is_plain) noexcept nogil:
     cdef vec z = load(strip.z), coef = load(strip.coef), threshold
-    store(strip.gradient, fmadd(splat(step.snapshot_error), z, load(strip.gradient)))
-    if penalised:
-        coef = fmadd(splat(-step.decay) * load(strip.l2), coef, coef)
-    coef = fmadd(splat(-step.size), z * load(strip.rate), coef - load(strip.full_gradient))
-    if penalised:
-        threshold = splat(step.decay) * load(strip.l1)
+    if rule.penalised:
+        coef = fmadd(splat(-step.decay) * (splat(rule.rate * rule.l2) if is_plain else load(strip.l2)), coef, coef)
+    if is_plain:
+        coef = fmadd(splat(-step.size * rule.rate), z, coef)
+    else:
+        store(strip.gradient, fmadd(splat(step.snapshot_error), z, load(strip.gradient)))
+        coef = fmadd(splat(-step.size), z * load(strip.rate), coef - load(strip.full_gradient))
+    if rule.l1:
+        threshold = splat(step.decay) * (splat(rule.rate * rule.l1) if is_plain else load(strip.l1))
         coef = coef - vmax(vmin(coef, threshold), -threshold)
     store(strip.coef, coef)
     if step.averaged:

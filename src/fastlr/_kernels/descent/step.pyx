@@ -1,7 +1,7 @@
 """The step that the dense and the sparse loop of stochastic descent share.
 
 Both work on z = (x - SHIFT)·SCALE, with the intercept as one more column whose x is 1. For a sample with
-weight q and target y, and with `decay` = 1/t^power at update t, each coefficient takes the step
+weight q and target y, and with `decay` = 1/(1 + pace·(t - 1))^power at update t, each coefficient takes the step
 
     error = z·(COEF - REFERENCE) - y                      (a variance-reduced step leaves out y)
     COEF ← soft_threshold((1 - decay·RATE·L2)·COEF - RATE·(decay·q·error·z + FULL_GRADIENT), decay·RATE·L1)
@@ -9,6 +9,9 @@ weight q and target y, and with `decay` = 1/t^power at update t, each coefficien
 With REFERENCE and FULL_GRADIENT at zero, that is the textbook step. With FULL_GRADIENT the gradient of all rows at
 REFERENCE, it is SVRG, the variance-reduced step of Johnson and Zhang (2013). While a row is in hand, it also adds
 to the loss and gradient at the fixed point SNAPSHOT, which a later epoch can take as its reference.
+
+A plain step is the textbook one on z = x, with one rate and penalty for all features. It reads only their COEF and
+SNAPSHOT, and forms no gradient.
 """
 
 cpdef enum Field:
@@ -28,14 +31,17 @@ cdef struct StepRule:
     double y_shift
     double y_scale
     double weight_scale
-    double power
+    double power, pace
+    bint is_plain
+    double rate, l1, l2  # in the user's units, as a plain step takes them
     bint variance_reduced  # whether REFERENCE and FULL_GRADIENT are set
-    bint damped  # whether to shorten a step that would overshoot its own sample
+    double longest_step  # A relative step beyond this is shortened to 1.
     bint penalised
     Py_ssize_t average_from  # updates to take before the average starts
 
 cdef struct Tally:
     Py_ssize_t updates
+    Py_ssize_t shortened
     double snapshot_loss  # Σq·error² at SNAPSHOT
     double relative_step  # the largest q·Σ RATE·z²; a step overshoots its sample if this passes 1
 
@@ -85,15 +91,17 @@ cdef inline Step plan_step(
     cdef double target = (y - rule.y_shift) * rule.y_scale, q = weight * rule.weight_scale
     cdef double factor = q
     cdef Step step = Step(0.0, 1.0, 0.0, tally.updates >= rule.average_from)
+    cdef double time = 1 + rule.pace * tally.updates
     tally.updates += 1
     if rule.power == 0.25:
-        step.decay = 1 / sqrt(sqrt(<double>tally.updates))
+        step.decay = 1 / sqrt(sqrt(time))
     elif rule.power:
-        step.decay = pow(<double>tally.updates, -rule.power)
-    relative_step = q * (relative_step + intercept.rate)
+        step.decay = 1 / time if rule.power == 1 else pow(time, -rule.power)
+    relative_step = q * ((relative_step * rule.rate if rule.is_plain else relative_step) + intercept.rate)
     tally.relative_step = max(tally.relative_step, relative_step)
-    if rule.damped and relative_step > 1.0:
-        factor /= relative_step
+    if relative_step * step.decay > rule.longest_step:
+        factor /= relative_step * step.decay
+        tally.shortened += 1
     error += (intercept.coef - intercept.reference) - (0.0 if rule.variance_reduced else target)
     snapshot_error += intercept.snapshot - target
     step.size, step.snapshot_error = error * (factor * step.decay), q * snapshot_error

@@ -10,11 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fastlr._core.data import Floats
+from fastlr._core.linalg import inner
 from fastlr._kernels import Field
 from fastlr._solvers.descent.epochs import Epoch, Epochs
 from fastlr._solvers.descent.quadratic import standard_scale
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.state import State, StochasticOptions
+from fastlr._solvers.descent.stopping import Progress, Stopping
 
 _LOSS_ROUNDING = 1e-12
 _SLOPE_ROUNDING = 1e-14
@@ -71,17 +73,17 @@ class _Standardised:
 
     def to_user(self, u: Floats) -> Floats:
         coef = u[:-1] * self.y_scale / self.scale
-        return np.append(coef, self.y_centre + u[-1] * self.y_scale - self.centre @ coef)
+        return np.append(coef, self.y_centre + u[-1] * self.y_scale - inner(self.centre, coef))
 
     def from_user(self, point: Floats) -> Floats:
         coef = np.where(self.free[:-1], point[:-1] * self.scale, 0.0)
-        return np.append(coef, point[-1] + self.centre @ point[:-1] - self.y_centre) / self.y_scale
+        return np.append(coef, point[-1] + inner(self.centre, point[:-1]) - self.y_centre) / self.y_scale
 
     def evaluate(self, u: Floats, loss: float, gradient: Floats) -> _Point:
         slope = gradient = gradient * self.free
         if self.epochs.rule["penalised"]:
             l1, ridge = self.fields[Field.L1], self.fields[Field.L2] * u
-            loss += float(l1 @ np.abs(u) + ridge @ u / 2)
+            loss += float(inner(l1, np.abs(u)) + inner(ridge, u) / 2)
             slope = gradient + ridge + np.where(u, np.copysign(l1, u), -np.clip(gradient, -l1, l1))
         return _Point(u, loss, gradient, slope)
 
@@ -142,7 +144,8 @@ class _Rates:
 
     def after_progress(self, old: _Point, new: _Point) -> None:
         """A slope that keeps its direction shows that the steps are too short, and not too noisy."""
-        if (self.common < self.highest or self.peak_rate < 1) and 2 * (new.slope @ old.slope) > old.slope @ old.slope:
+        can_grow = self.common < self.highest or self.peak_rate < 1
+        if can_grow and 2 * inner(new.slope, old.slope) > inner(old.slope, old.slope):
             self.multiply(self.growth)
 
 
@@ -159,16 +162,20 @@ def continue_automatically(sample: Sample, options: StochasticOptions, state: St
         state.add_to_average(problem.to_user(epoch.average), epoch.n_averaged)
 
 
-def descend_automatically(
-    sample: Sample, options: StochasticOptions, state: State, max_iter: int, tol: float | None
-) -> bool:
-    """Fits a fresh `state`, and tells whether every entry of the slope came within `tol` of zero."""
-    problem = _Standardised(sample, options, state)
+def descend_automatically(sample: Sample, options: StochasticOptions, state: State, stopping: Stopping) -> bool:
+    """Fits a `state` that has no updates yet.
+
+    Tells whether every entry of the slope came within `tol` of zero, or the held-out rows stopped gaining.
+    """
+    problem, tol = _Standardised(sample, options, state), stopping.tol
     rates, coef = _Rates(problem), problem.fields[Field.COEF]
+    progress = Progress(stopping, problem.y_scale, options.n_jobs)
+    if state.current.any():
+        coef[:] = problem.from_user(state.current)
     if options.seed is None:
         rates.slow_down_for_unshuffled_rows()
     best, ceiling, converged = None, np.inf, False
-    for _ in range(max_iter):
+    for _ in range(stopping.max_iter):
         start, epoch = problem.run()
         state.losses.append(problem.in_loss_units(start.loss))
         if tol is not None and np.abs(start.slope).max() <= max(tol, _SLOPE_ROUNDING):
@@ -188,6 +195,9 @@ def descend_automatically(
             rates.after_progress(best, start)
             best = start
         problem.set_reference(best)
+        if stopping.held_out and progress.has_stalled(start.loss, problem.to_user(coef)):
+            converged = True
+            break
     # No epoch has judged the last point, and sorted rows can lead it astray.
     if best and not converged and options.seed is None and not problem.loss_at(coef) <= best.loss:
         coef[:] = best.u

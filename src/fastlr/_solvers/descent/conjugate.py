@@ -11,6 +11,7 @@ from typing import Literal
 import numpy as np
 
 from fastlr._core.data import Floats
+from fastlr._core.linalg import inner
 from fastlr._kernels import ConjugateGradients, is_signal
 from fastlr._solvers.descent.quadratic import Quadratic
 from fastlr._solvers.descent.sample import Sample
@@ -38,12 +39,12 @@ def conjugate_descent(loss: Quadratic, sample: Sample, max_iter: int, tol: float
     noise = float(np.linalg.norm(sample.rounding * np.hypot(1.0, loss.centre / loss.scale)))
     u, ones = np.zeros(len(loss.xy)), np.ones(len(loss.xy))
     iteration = ConjugateGradients(u, loss.xy.copy(), ones, np.zeros(len(u)), ones)
-    direction, slope, unexplained = iteration.direction, sqrt(loss.xy @ loss.xy), [1.0]
+    direction, slope, unexplained = iteration.direction, sqrt(inner(loss.xy, loss.xy)), [1.0]
     while slope > max(tol, _ROUNDING_SLOPE):
         if len(unexplained) > max_iter:
             return Trajectory(u, unexplained, slope, "unfinished")
         change = loss.product(direction)
-        curvature, length = float(direction @ change), float(direction @ direction)
+        curvature, length = inner(direction, change), inner(direction, direction)
         if curvature < _DEPENDENT * length and slope <= noise * sqrt(unexplained[-1]):
             # Within the input's rounding, a direction is a dependency unless it explains more than noise would.
             left = unexplained[-1]

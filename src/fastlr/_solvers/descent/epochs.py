@@ -1,12 +1,15 @@
 """Epochs of stochastic descent: the order of the rows, the choice of kernel, and the threads."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from fastlr._core import routes
+from fastlr._core.compressed import column_counts
 from fastlr._core.data import Floats, Indices
+from fastlr._core.linalg import inner, reciprocal
 from fastlr._core.parallel import CELL_COST, LONGEST_TASK, interruptible, run_tasks
 from fastlr._kernels import Field, Matrix, dense_steps, permutation, sparse_steps
 from fastlr._solvers import plan
@@ -29,11 +32,13 @@ class Epoch:
     """The loss and gradient at the snapshot, without the penalty; and the mean of the averaged iterates.
 
     `relative_step` is the longest step of the epoch, where 1 would fit the step's own row exactly.
+    It is taken before the rate decays, and before any step is shortened.
     """
 
     loss: float
     gradient: Floats
     relative_step: float
+    n_shortened: int
     n_averaged: int
     average: Floats
 
@@ -55,12 +60,18 @@ class Epochs:
             "y_scale": 1.0,
             "weight_scale": 1 / state.mean_weight,
             "power": options.power,
+            "pace": options.pace,
+            "is_plain": options.eta0 is not None,
+            "rate": options.eta0 or 0.0,
+            "l1": options.l1,
+            "l2": options.l2,
             "variance_reduced": False,
-            "damped": options.eta0 is None,
+            "longest_step": 1.0 if options.eta0 is None else 2.0 if options.guarded else inf,
             "penalised": bool(options.l1 or options.l2),
             "average_from": _NEVER if options.average_from is None else min(options.average_from, _NEVER),
         }
-        self.very_sparse = plan.stochastic(sample.data.X) == routes.SPARSE_STEPS
+        state.route = plan.stochastic(sample.data.X, sample.data.X.is_sparse and _gains_by_centring(options, state))
+        self.very_sparse = state.route == routes.SPARSE_STEPS
         row_cost = plan.step_cost(sample.cells // n if self.very_sparse else p, self.very_sparse)
         in_runs = not self.very_sparse and n * (p + 4) > _CACHED_CELLS and n >= _RUN_LENGTH * _FEWEST_RUNS
         self.run_length = _RUN_LENGTH if in_runs else 1
@@ -78,7 +89,7 @@ class Epochs:
             pattern = np.tile(centre[columns], n), np.tile(columns, n), np.arange(n + 1) * len(columns)
             X = X - type(X)(pattern, shape=X.shape)
             self.matrix = Matrix([X, self.sample.y, self.sample.weights])
-            stored = np.bincount(X.indices, minlength=len(centre))
+            stored = column_counts(X)
         self.gaps = n / np.maximum(stored, 1)
 
     def run(self) -> Epoch:
@@ -88,18 +99,25 @@ class Epochs:
         rounds = -(-len(runs) // (self.task_runs * self.chains))
         step = -(-len(runs) // (rounds * self.chains))
         pieces = [runs[start : start + step] for start in range(0, len(runs), step)]
-        sums, loss, relative_step, n_averaged = np.zeros((3, fields.shape[1])), 0.0, 0.0, 0
+        sums: Any = None
+        loss, relative_step, n_shortened, n_averaged = 0.0, 0.0, 0, 0
         for first in range(0, len(pieces), self.chains):
             together, before = pieces[first : first + self.chains], state.updates
-            sums[0] = 0.0
+            if first:
+                sums[0] = 0.0
             for result, tally in run_tasks(lambda piece: self._steps(piece, slots), together, self.options.n_jobs):
-                sums += result
+                sums = result if sums is None else np.add(result, sums, out=result)
+                n_shortened += tally["shortened"]
                 loss, relative_step = loss + tally["snapshot_loss"], max(relative_step, tally["relative_step"])
                 state.updates += tally["updates"] - before
                 n_averaged += max(0, tally["updates"] - max(before, self.rule["average_from"]))
             fields[Field.COEF] = sums[0] / len(together)
         weight = self.sample.n_rows * self.rule["weight_scale"] / self.sample.weight_scale
-        return Epoch(loss / weight / 2, sums[1] / weight, relative_step, n_averaged, sums[2] / max(n_averaged, 1))
+        if not self.rule["is_plain"]:
+            sums[1] /= weight
+        if n_averaged:
+            sums[2] /= n_averaged
+        return Epoch(loss / weight / 2, sums[1], relative_step, n_shortened, n_averaged, sums[2])
 
     def _order(self) -> tuple[Indices, Indices]:
         n_runs, n_slots = -(-self.matrix.n_rows // self.run_length), self.buffer_runs * self.run_length
@@ -115,3 +133,11 @@ class Epochs:
             # However few the rows, the kernel copies the fields, and hashed features make that long.
             return interruptible(lambda: sparse_steps(*common, self.gaps), CELL_COST * self.fields.size)
         return dense_steps(*common, self.run_length, slots)
+
+
+def _gains_by_centring(options: StochasticOptions, state: State) -> bool:
+    """Whether automatic steps would find the columns, taken together, close to the intercept's."""
+    if options.eta0 is not None or not options.fit_intercept or state.mean is None or state.std is None:
+        return False
+    offsets = state.mean[:-1] * reciprocal(state.std[:-1])
+    return inner(offsets, offsets) > 1

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Floats
+from fastlr._core.linalg import inner
 from fastlr._core.moments.reading import fast_moments
 from fastlr._core.precision import is_constant
 from fastlr._solvers import plan
@@ -36,7 +37,7 @@ class Quadratic:
 
     def in_user_units(self, u: Floats) -> tuple[Floats, float]:
         coef = u * self.y_scale / self.scale
-        return coef, self.y_centre - float(self.centre @ coef)
+        return coef, self.y_centre - inner(self.centre, coef)
 
 
 def moments_are_cheaper(sample: Sample, epochs: int) -> bool:
@@ -61,7 +62,7 @@ def from_samples(sample: Sample, fit_intercept: bool) -> Quadratic:
     def multiply(u: Floats, y_coef: float = 0.0) -> Floats:
         point = np.empty(p + 2)
         point[:p], point[p] = u / scale, y_coef
-        point[-1] = -(offset @ point[:-1])
+        point[-1] = -inner(offset, point[:-1])
         sums = gradient(point)
         return (sums[:p] - offset[:p] * sums[-1]) / scale
 

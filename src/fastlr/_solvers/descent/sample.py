@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.columns import column_statistics
+from fastlr._core.compressed import column_counts
 from fastlr._core.cores import spinning_thread_count
 from fastlr._core.data import COLUMN_RUN, Dataset, Features, Floats
-from fastlr._core.parallel import CELL_COST, Piece, cut, interruptible, start
+from fastlr._core.parallel import Piece, cut, start
 from fastlr._core.precision import SAFE_SIZE
 from fastlr._kernels import CachedGradient, Gradient, Matrix, SampleGradient, SharedGradient
 
@@ -41,7 +42,7 @@ class Sample:
 
     def __init__(self, data: Dataset, n_jobs: int | None) -> None:
         self.data, self.n_jobs, self.n_features = data, n_jobs, data.X.n_columns
-        self.blocks, self.y, self.weights = data.X.row_blocks(), data.y, data.weights
+        self.blocks, self.y, self.weights = data.X.row_blocks(n_jobs), data.y, data.weights
         self.n_rows, self.weight_scale, self.top_weight = data.X.n_rows, 1.0, 1.0
         if self.weights is not None:
             self._scale_weights(self.weights)
@@ -75,8 +76,7 @@ class Sample:
     @cached_property
     def stored(self) -> NDArray[np.intp]:
         """How many entries each column of a sparse X stores."""
-        columns = self.blocks[0].indices
-        return interruptible(lambda: np.bincount(columns, minlength=self.n_features), CELL_COST * len(columns))
+        return column_counts(self.blocks[0])
 
     @cached_property
     def rounding(self) -> Floats:
@@ -103,6 +103,10 @@ class Sample:
             fewest = max(fewest, COLUMN_RUN)
         # Helpers that spin between epochs need no waking, so a ninth of the usual task repays one.
         return cut(range(self.matrix.n_rows), 9 * row_cells, fewest)
+
+    @cached_property
+    def y_std(self) -> float:
+        return float(column_statistics(Features([self.y], len(self.y), 1), self.weights, self.n_jobs).deviation[0])
 
     @cached_property
     def spread(self) -> Spread:

@@ -3,55 +3,59 @@
 import numpy as np
 
 from fastlr._core.data import Floats
+from fastlr._core.linalg import inner
 from fastlr._kernels import Field
 from fastlr._solvers.descent.epochs import Epochs
 from fastlr._solvers.descent.messages import divergence_error
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.state import State, StochasticOptions
+from fastlr._solvers.descent.stopping import Progress, Stopping
 
-_PATIENCE = 5  # epochs without progress that count as convergence
 _EXPLOSION = 1e12
+# An adaptive rate is divided by this at each stall, until it is no more than the lowest. Both are scikit-learn's.
+_SLOWDOWN = 5
+_LOWEST_RATE = 1e-6
+# While more of the steps than this have to be shortened, the rate is still too high for descent to settle.
+_MOSTLY_WHOLE = 0.1
 
 
-def descend_on_schedule(
-    sample: Sample, options: StochasticOptions, state: State, max_iter: int, tol: float | None
-) -> bool:
-    """Advances `state`, and tells whether the loss stopped falling by `tol` times that of y's mean."""
-    rate = options.eta0
-    assert rate is not None
-    epochs = Epochs(sample, options, state)
+def descend_on_schedule(sample: Sample, options: StochasticOptions, state: State, stopping: Stopping) -> bool:
+    """Advances `state`, and tells whether it stopped for want of progress."""
+    assert options.eta0 is not None
+    rate, epochs = options.eta0, Epochs(sample, options, state)
     fields, start = epochs.fields, state.answer
-    fields[Field.SCALE], fields[Field.RATE], fields[Field.COEF] = 1.0, rate, state.current
-    fields[Field.L1, :-1], fields[Field.L2, :-1] = options.l1, options.l2
-    fields[Field.RATE, -1] *= options.fit_intercept
-    progress = -np.inf if tol is None else tol * float(sample.spread.std[-1] ** 2) / 2
-    best, relative_step, stale = np.inf, 0.0, 0
+    fields[Field.COEF] = state.current
+    progress = Progress(stopping, 0.0 if stopping.tol is None else sample.y_std, options.n_jobs)
+    relative_step, has_stalled = 0.0, False
     losses: list[float] = []
-    while len(losses) < max_iter and stale < _PATIENCE:
+    while len(losses) < stopping.max_iter and not has_stalled:
+        epochs.rule["rate"], fields[Field.RATE, -1] = rate, rate * options.fit_intercept
         fields[Field.SNAPSHOT] = state.answer
         epoch = epochs.run()
         losses.append(epoch.loss + _penalty(state.answer[:-1], options))
         state.current, relative_step = fields[Field.COEF].copy(), max(relative_step, epoch.relative_step)
         if epoch.n_averaged:
             state.add_to_average(epoch.average, epoch.n_averaged)
-        if not losses[-1] <= _EXPLOSION * losses[0]:
+        if not (np.isfinite(losses[-1]) and losses[-1] <= _EXPLOSION * (losses[0] or np.inf)):
             break
-        stale = 0 if losses[-1] < best - progress else stale + 1
-        best = min(best, losses[-1])
+        has_stalled = progress.has_stalled(losses[-1], state.answer)
+        is_too_high = epoch.n_shortened > _MOSTLY_WHOLE * sample.n_rows
+        if has_stalled and (is_too_high or (options.adaptive and rate > _LOWEST_RATE)):
+            rate, has_stalled = rate / _SLOWDOWN if options.adaptive else rate, False
+            progress.start_counting_again()
     # No step magnifies an error while this stays below 2.
-    relative_step += rate * options.l2
+    relative_step = (0.0 if options.guarded else relative_step) + options.eta0 * options.l2
     finite = np.isfinite(losses[-1]) and np.isfinite(state.current).all()
     if not finite or (relative_step > 2 and _has_grown(sample, start, state.current)):
         sample.data.refuse_non_finite()
-        raise divergence_error(len(losses), "eta0", rate, rate / max(relative_step, 1.0))
+        raise divergence_error(len(losses), "eta0", options.eta0, options.eta0 / max(relative_step, 1.0))
     state.losses += losses
-    return stale == _PATIENCE
+    return has_stalled
 
 
 def _penalty(coef: Floats, options: StochasticOptions) -> float:
-    if not (options.l1 or options.l2):
-        return 0.0
-    return float(options.l1 * np.abs(coef).sum() + options.l2 / 2 * (coef @ coef))
+    lasso = options.l1 and options.l1 * np.abs(coef).sum()
+    return float(lasso + (options.l2 and options.l2 / 2 * inner(coef, coef)))
 
 
 def _has_grown(sample: Sample, start: Floats, end: Floats) -> bool:

@@ -11,14 +11,18 @@ from fastlr._solvers.descent.sample import Sample
 
 @dataclass(slots=True, frozen=True)
 class StochasticOptions:
-    """Update t has the rate eta0/t^power, or an automatic one if `eta0` is None.
+    """Update t has the rate eta0/(1 + pace·(t − 1))^power, or an automatic one if `eta0` is None.
 
+    An `adaptive` rate falls whenever progress stalls. A `guarded` one shortens the steps that would magnify an error.
     The penalty is l1·‖w‖₁ + l2·‖w‖²/2. The average starts after `average_from` updates; a `seed` of None keeps
     the rows in order.
     """
 
     eta0: float | None
     power: float
+    pace: float
+    adaptive: bool
+    guarded: bool
     l1: float
     l2: float
     average_from: int | None
@@ -43,6 +47,7 @@ class State:
     mean: Floats | None = None
     std: Floats | None = None
     losses: list[float] = field(default_factory=list)
+    route: str = ""
 
     @property
     def answer(self) -> Floats:

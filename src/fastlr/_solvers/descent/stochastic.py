@@ -10,6 +10,7 @@ from fastlr._solvers.descent.quadratic import from_moments, moments_are_cheaper
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.scheduled import descend_on_schedule
 from fastlr._solvers.descent.state import State, StochasticOptions
+from fastlr._solvers.descent.stopping import Stopping
 
 # How far R² may fall short of the best without a warning. A fixed schedule keeps its noise, and so gets more.
 _SHORTFALL = 1e-3
@@ -21,18 +22,20 @@ _CHECK_BUDGET = 8
 _NEGLIGIBLE_PRODUCTS = 1e8
 
 
-def fit_sgd(data: Dataset, options: StochasticOptions, max_iter: int, tol: float | None) -> tuple[State, str | None]:
-    """The fitted state, and the text of a ConvergenceWarning if one is due."""
-    sample, state = Sample(data, options.n_jobs), State(np.zeros(data.X.n_columns + 1))
+def fit_sgd(data: Dataset, options: StochasticOptions, stopping: Stopping, start: Floats) -> tuple[State, str | None]:
+    """The fitted state, and the text of a ConvergenceWarning if one is due. `start` ends with the intercept."""
+    sample, state = Sample(data, options.n_jobs), State(start)
     fixed = options.eta0 is not None
     state.observe(sample, with_spread=not fixed)
     with np.errstate(over="ignore", invalid="ignore"):
         descend = descend_on_schedule if fixed else descend_automatically
-        converged = descend(sample, options, state, max_iter, tol)
-    if tol is None:
+        converged = descend(sample, options, state, stopping)
+    if stopping.tol is None:
         return state, None
     if not converged:
-        return state, out_of_epochs(max_iter, tol, fixed=fixed)
+        return state, out_of_epochs(stopping.max_iter, stopping.tol, fixed=fixed)
+    if stopping.held_out:  # To stop short of the best fit is then the point.
+        return state, None
     return state, _shortfall_warning(sample, options, state.answer, len(state.losses))
 
 
@@ -44,7 +47,7 @@ def continue_sgd(data: Dataset, options: StochasticOptions, state: State) -> Non
         if options.eta0 is None:
             continue_automatically(sample, options, state)
         else:
-            descend_on_schedule(sample, options, state, 1, None)
+            descend_on_schedule(sample, options, state, Stopping(1, None))
 
 
 def _shortfall_warning(sample: Sample, options: StochasticOptions, answer: Floats, epochs: int) -> str | None:
