@@ -69,6 +69,10 @@ class Budget(Row):
 TALL = [Problem(1_000_000, 10), Problem(1_000_000, 50), Problem(200_000, 100)]
 SMALL, MEDIUM, WIDE = Problem(2_000, 10), Problem(100_000, 100), Problem(500, 20_000)
 SPARSE = Problem(20_000, 100_000, "CSC", density=5e-4)
+DOCUMENTS = [
+    Problem(20_000, 100_000, "CSR", density=1.5e-3, source="tfidf"),
+    Problem(100_000, 5_000, "CSR", density=1e-2, source="tfidf"),
+]
 STREAM = streams.Stream(Problem(2_000_000, 20), passes=50)
 ENCODING, PROBES = Problem(6_000, 300, targets=2_000), Problem(1_000, 200, targets=5_000)
 PANEL, LARGE_PANEL = Absorb(Panel(1_000_000, 1)), Absorb(Panel(10_000_000, 1))
@@ -78,6 +82,8 @@ def _least_squares() -> Iterator[Case]:
     for problem, lead in [*((problem, 3) for problem in TALL), (Problem(20_000, 1_000), 1.1)]:
         yield Case("OLS", Fit(problem), lead)
         yield Case("Ridge", Fit(problem, alpha=1.0), lead)
+    for problem in DOCUMENTS:
+        yield Case("Ridge", Fit(problem, alpha=1.0), 2, SKLEARN, left_out=(NUMPY, "intelex"))
     yield Case("OLS", TextbookFit(Problem(100, 5)), 20, SKLEARN)
     yield Case("OLS, accurate route", CollinearFit(Problem(200_000, 50, source="collinear")), 1, SKLEARN)
     yield Case("RidgeCV, 5 folds", RidgeCV(MEDIUM, cv=5), 300, SKLEARN)
@@ -127,6 +133,10 @@ def _descent() -> Iterator[Case]:
     yield Case("SGD, 5 epochs", descent.TextbookStochastic(SMALL))
     for problem in (Problem(1_000_000, 20), Problem(100_000, 200)):
         yield Case("SGD, 5 epochs", descent.Stochastic(problem), 6, SKLEARN)
+    yield Case("SGD at a constant rate, 5 epochs", descent.ConstantRate(Problem(100_000, 96)), 6, SKLEARN)
+    for problem in DOCUMENTS:
+        yield Case("SGD to the optimum", descent.PenalisedStochastic(problem), 2, SKLEARN)
+        yield Case("SGD on scikit-learn's schedule, 5 epochs", descent.DefaultSchedule(problem), rival=SKLEARN)
 
 
 def _tables() -> Iterator[Case]:

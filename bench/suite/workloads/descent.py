@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from sklearn import linear_model
 
 import fastlr
 import textbook
+from suite import reference
 from suite.workload import OURS, Cost, Entries, Entry, contender
 from suite.workloads.least_squares import Line, LinearFit
 
@@ -84,6 +86,81 @@ class TextbookStochastic(Stochastic):
     @contender("pure Python")
     def pure_python(self) -> Entries:
         yield Entry(partial(textbook.python_sgd, self.data.X, self.data.y, epochs=5, power_t=0.25))
+
+
+@dataclass
+class ConstantRate(Stochastic):
+    """Both libraries take the same steps, but for their order."""
+
+    def steps(self, library: Any) -> Entry:
+        schedule = {"learning_rate": "constant", "eta0": 0.1 / self.problem.columns}
+        return self.entry(library.SGDRegressor(penalty=None, max_iter=5, tol=None, random_state=0, **schedule))
+
+    @contender(OURS)
+    def ours(self) -> Entries:
+        yield self.steps(fastlr)
+
+    @contender("scikit-learn")
+    def scikit_learn(self) -> Entries:
+        yield self.steps(linear_model)
+
+
+@dataclass
+class PenalisedStochastic(LinearFit):
+    """To within a thousandth of y's variance of the least objective, under scikit-learn's default penalty.
+
+    fastlr has its defaults. scikit-learn has the fewest epochs of whichever of a few rates, tuned for rows of
+    length 1, gets there first.
+    """
+
+    alpha: float = 1e-4
+
+    @cached_property
+    def expected(self) -> Line:
+        return reference.ridge(self.data.values, self.data.y, None, self.alpha * self.problem.rows)
+
+    def objective(self, line: Line) -> float:
+        coef = np.ravel(line[0])
+        return np.mean((self.data.y - self.data.values @ coef - line[1]) ** 2) + self.alpha * np.square(coef).sum()
+
+    def error(self, answer: Line) -> float:
+        return (self.objective(answer) - self.objective(self.expected)) / self.data.y.var()
+
+    def tolerance(self, name: str) -> float:
+        return 1e-3
+
+    def cost(self) -> Cost:
+        return Cost(5)
+
+    @contender(OURS)
+    def ours(self) -> Entries:
+        yield self.entry(fastlr.SGDRegressor(alpha=self.alpha, random_state=0))
+
+    @contender("scikit-learn")
+    def scikit_learn(self) -> Entries:
+        for epochs in (5, 10, 20, 40, 80):
+            for schedule, eta0 in [("constant", 0.1), ("constant", 0.03), ("invscaling", 0.5)]:
+                options = {"learning_rate": schedule, "eta0": eta0, "max_iter": epochs, "tol": None}
+                yield self.entry(linear_model.SGDRegressor(alpha=self.alpha, random_state=0, **options))
+
+
+@dataclass
+class DefaultSchedule(PenalisedStochastic):
+    """Five epochs of scikit-learn's default steps. On short rows they end far from the optimum, so any end counts."""
+
+    def steps(self, library: Any) -> Entry:
+        return self.entry(library.SGDRegressor(alpha=self.alpha, eta0=0.01, max_iter=5, tol=None, random_state=0))
+
+    def tolerance(self, name: str) -> float:
+        return 1.0 if name == OURS else np.inf
+
+    @contender(OURS)
+    def ours(self) -> Entries:
+        yield self.steps(fastlr)
+
+    @contender("scikit-learn")
+    def scikit_learn(self) -> Entries:
+        yield self.steps(linear_model)
 
 
 @dataclass
