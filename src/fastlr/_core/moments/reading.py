@@ -102,6 +102,8 @@ class _Reader:
                 routes.SPARSE_FLOAT64_SUMS: n * self._sparse_cost(exact=False) + checking + _SPARSE_OVERHEAD,
                 routes.FLOAT64_SUMS: n * self.rows.row_cost(exact=False) + checking,
             }
+            if checking and self.has_many_targets:  # Their repair would sum the rows as dense ones.
+                del costs[routes.SPARSE_FLOAT64_SUMS]
             route = routes.choose(min(costs, key=costs.__getitem__), *costs)
             if route == routes.SPARSE_FLOAT64_SUMS and (table := self._sparse(exact=False)):
                 return table, False
@@ -131,7 +133,8 @@ class _Reader:
         if factor.condition < INVERTIBLE and not self.has_many_targets and self._repair(table, factor):
             return table, factor
         del table, factor
-        if self._sparse_cost(exact=True) < rows.row_cost(exact=True) and (exact := self._sparse(exact=True)):
+        is_cheaper = self.exponents is None and self._sparse_cost(exact=True) < rows.row_cost(exact=True)
+        if is_cheaper and (exact := self._sparse(exact=True)):
             return exact, None
         return self.dense(exact=True), None
 
