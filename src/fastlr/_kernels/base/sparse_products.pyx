@@ -5,7 +5,7 @@ cells that hold one number, or with `is_single` unset, one short vector.
 """
 
 cdef enum:
-    ENTRIES_AHEAD = 256  # between a read and its prefetch
+    STREAMED_ENTRIES_AHEAD = 256  # between a read and its prefetch
 
 
 cdef inline vec load_cell(const double* cell, bint is_single) noexcept nogil:
@@ -30,8 +30,8 @@ cdef inline vec gather_line(
     for k in range(4):
         sums[k] = splat(0.0)
     while i + 4 <= count:
-        prefetch_close(values + i + <int>ENTRIES_AHEAD)
-        prefetch_close(places + i + <int>ENTRIES_AHEAD)
+        prefetch_close(values + i + <int>STREAMED_ENTRIES_AHEAD)
+        prefetch_close(places + i + <int>STREAMED_ENTRIES_AHEAD)
         for k in range(4):
             sums[k] = sums[k] + splat(values[i + k]) * load_cell(cells + places[i + k] * stride, is_single)
         i += 4
