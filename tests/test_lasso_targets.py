@@ -175,6 +175,21 @@ def test_descent_on_the_moments_of_factors(fit_intercept, calls, rng):
     assert relative_gap(X, y, model.coef_, model.intercept_ if fit_intercept else None, 1e-3, 0.0, weights) <= 1e-10
 
 
+def test_many_large_factors_are_fitted_from_their_rows(calls, rng):
+    codes = rng.integers(300, size=(1500, 14))
+    y = rng.standard_normal(1500)
+    on_moments, on_rows = calls(level_route, "ResidualSolver"), calls(column_route, "pack_columns")
+    X = sparse.csr_array((np.ones(codes.size), (codes + 300 * np.arange(14)).ravel(), 14 * np.arange(1501)))
+    alpha = alpha_max(X, y) / 10
+    with routes.forcing(routes.LEVEL_SUMS, routes.COORDINATE_DESCENT):
+        model = Lasso(alpha).fit(X, y)
+    assert on_rows
+    assert not on_moments
+    assert relative_gap(X, y, model.coef_, model.intercept_, alpha) <= 1e-10
+    as_factors = Lasso(alpha, categorical_features=list(range(14))).fit(codes, y)
+    assert_allclose(as_factors.predict(codes), model.predict(X), atol=1e-6)
+
+
 @pytest.mark.parametrize("problem", [one_hot(3000, (30, 560)), scattered(9000, 2200, 30_000)], ids=["levels", "lanes"])
 def test_cross_validation_scores_what_separate_fits_predict(problem, rng):
     X, y = problem

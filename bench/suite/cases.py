@@ -99,6 +99,8 @@ def _many_targets() -> Iterator[Case]:
     yield Case("Ridge", Fit(Problem(300, 3_000, targets=1_000), alpha=1.0), 1, SKLEARN, **slow)
     yield Case("RidgeCV, 10 α per target, 5 folds", RidgePerTarget(ENCODING, cv=5), 25, HIMALAYA)
     yield Case("RidgeCV, 10 α per target, leave-one-out", RidgePerTarget(ENCODING), 1.8, SKLEARN)
+    yield Case("Lasso", lasso.Lasso(Problem(3_000, 200, targets=500)), 3, f"{SKLEARN}, Gram", left_out=(SKLEARN,))
+    yield Case("Lasso", lasso.SparseCoding(Problem(64, 256, targets=2_000)), 3, "sparse_encode", left_out=(SKLEARN,))
     yield Case("predict", prediction.Predict(Problem(50_000, 100, targets=100)), 1, NUMPY)
 
 
@@ -120,6 +122,18 @@ def _lasso() -> Iterator[Case]:
     for problem, lead, lead_at_gap in paths:
         yield Case("Exact path, peers' defaults", lasso.Path(problem), lead)
         yield Case("Exact path, peers at gap 1e-6", lasso.Path(problem, gap=1e-6), lead_at_gap)
+    slow = ("adelie", "glmnet", "skglm", "celer")
+    yield Case("Exact path, peers' defaults", lasso.Path(Problem(450, 22_000)), 3, left_out=(SKLEARN, *slow[2:]))
+    yield Case("Exact path, peers' defaults", lasso.Path(Problem(5_200, 950)), 1.5, left_out=slow[2:])
+    scattered = Problem(20_000, 1_000, "CSR", density=0.01)
+    documents = Problem(20_000, 2_000, "CSR", density=0.02, source="tfidf")
+    dummies = Problem(20_000, 1_000, "CSR", density=0.005, source="one-hot")
+    for problem in (scattered, documents, dummies):
+        yield Case("Lasso, peers at gap 1e-6", lasso.Lasso(problem, gap=1e-6), 2, SKLEARN, left_out=slow)
+    for problem in (scattered, documents, dummies, Problem(100_000, 5_000, "CSR", density=0.002)):
+        yield Case("Exact path, peers at gap 1e-6", lasso.Path(problem, gap=1e-6), 2, SKLEARN, left_out=slow)
+    crowded = lasso.Path(Problem(1_500, 600, "CSR", density=0.13), gap=1e-6, l1_ratio=0.5)
+    yield Case("Elastic-net path, peers at gap 1e-6", crowded, 2, SKLEARN, left_out=slow)
     for problem in (Problem(20_433, 8, source="California"), MEDIUM, Problem(71, 4_088, source="riboflavin")):
         yield Case("LassoCV", lasso.LassoCV(problem), 20, SKLEARN)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import decomposition, linear_model
 
 import fastlr
 import textbook
@@ -144,6 +144,20 @@ class Lasso(Descent):
 
         if self.is_plain:
             yield from self.entries(celer, guess=1e-6)
+
+
+@dataclass
+class SparseCoding(Lasso):
+    """Each target is a signal, and the columns are a dictionary's atoms."""
+
+    intercept: bool = False
+
+    @contender("sparse_encode")
+    def sparse_encode(self) -> Entries:
+        signals, atoms = np.ascontiguousarray(self.data.y.T), np.ascontiguousarray(self.data.values.T)
+        for algorithm in ("lasso_cd", "lasso_lars"):
+            options = {"algorithm": algorithm, "alpha": self.alphas[0] * self.problem.rows}
+            yield Entry(partial(decomposition.sparse_encode, signals, atoms, **options), lambda code: (code.T, 0.0))
 
 
 @dataclass

@@ -15,7 +15,7 @@ from fastlr._inputs.penalty import Eps, PenaltyFactor, as_lasso_options, for_ter
 from fastlr._interop.errors import warn_unconverged
 from fastlr._models.keywords import with_path_keywords
 from fastlr._solvers.lasso.fit import convergence_warning, solve_paths
-from fastlr._solvers.plan import is_wide
+from fastlr._solvers.plan import lasso_sums_levels
 from fastlr._solvers.sources import Source
 
 
@@ -163,8 +163,7 @@ def _solve(X: Any, y: Any, sample_weight: Any, parameters: _PathParameters) -> t
         assert data.X.coding
         weights = data.X.level_weights(data.weights)
         encoding = Encoding(data.X.coding, weights, data.X.coding.terms(weights > 0))
-        is_summed = not is_wide(data.X.n_rows, data.X.numeric.n_columns)
-        source = level_moments(data, parameters.n_jobs) if is_summed else encoding.dataset(data)
+        source = level_moments(data, parameters.n_jobs) if lasso_sums_levels(data.X) else encoding.dataset(data)
         parameters, names = for_terms(parameters, encoding), None
         terms = encoding.coding.names_of(encoding.terms)
     options = as_lasso_options(parameters, parameters.l1_ratio, source.n_features, names)

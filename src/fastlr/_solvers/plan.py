@@ -3,6 +3,7 @@
 What happens after that depends on the numbers: an answer that fails the gate goes on to a more careful route.
 """
 
+from itertools import combinations
 from math import inf, log
 from typing import Any
 
@@ -12,6 +13,7 @@ from fastlr._core import routes
 from fastlr._core.compressed import ENTRY_COST
 from fastlr._core.data import MANY_TARGETS, Dataset, Features
 from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.levels.rows import MixedFeatures
 from fastlr._core.moments.summation import row_cost, sparse_row_cost
 from fastlr._core.parallel import FLOP_COST
 from fastlr._core.routes import choose
@@ -30,6 +32,8 @@ _LARGEST_SPARSE_LASSO_TABLE = 512
 _LARGEST_SHARED_GRAM = 6_144
 # Beyond this many terms, the moments of factors are solved as they stand, and not as a table.
 _LARGEST_LEVEL_TABLE = 512
+# With more pairs of levels than this for each entry of the rows, a lasso is quicker on the rows.
+_PAIRS_PER_ENTRY = 2
 # Sparse X with fewer entries is not worth searching for one-hot columns.
 _FEWEST_ONE_HOT = 10_000
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
@@ -102,6 +106,20 @@ def seeks_one_hot(X: Features) -> bool:
     if routes.forced:
         return not routes.forced.isdisjoint([routes.LEVEL_SUMS, *_ON_LEVELS])
     return bool(X.blocks[0].nnz >= _FEWEST_ONE_HOT)
+
+
+def lasso_sums_levels(X: MixedFeatures) -> bool:
+    """Whether rows with factors are reduced to their moments. Many large factors have more pairs than entries."""
+    if is_wide(X.n_rows, X.numeric.n_columns):
+        return False
+    pairs = sum(min(X.n_rows, one * other) for one, other in combinations(X.sizes, 2))
+    return sum(X.sizes) <= _LARGEST_DENSE_LASSO_TABLE or pairs <= _PAIRS_PER_ENTRY * X.n_rows * len(X.sizes)
+
+
+def descends_on_levels(moments: LevelMoments, n_pairs: float) -> bool:
+    """Whether descent over so many of their pairs beats going back to the rows, if there are any."""
+    entries = moments.n_rows * (moments.numeric.n_features + len(moments.pairs))
+    return not moments.has_rows or n_pairs <= _PAIRS_PER_ENTRY * entries
 
 
 def levels_have_table(n_terms: int, n_numeric: int) -> bool:

@@ -8,6 +8,8 @@ import numpy as np
 
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.levels.moments import LevelMoments
+from fastlr._core.levels.reading import level_moments
+from fastlr._core.levels.rows import MixedData
 from fastlr._core.moments.reading import accurate_moments, fast_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._solvers.lasso.column_route import ColumnDesign
@@ -16,9 +18,9 @@ from fastlr._solvers.lasso.level_route import LevelDesign
 from fastlr._solvers.lasso.problem import Design, LassoOptions, Scaling
 from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.targets import LassoPaths, solve_targets
-from fastlr._solvers.plan import lasso_has_table, levels_have_table
+from fastlr._solvers.plan import lasso_has_table, lasso_sums_levels, levels_have_table
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.sources import Source, keeping_rows, one_hot_moments
+from fastlr._solvers.sources import Source, keeping_rows, one_hot_factors
 
 
 def solve_elastic_net(source: Source, alpha: float, options: LassoOptions, start: Floats | None = None) -> Solution:
@@ -40,8 +42,8 @@ def solve_elastic_net(source: Source, alpha: float, options: LassoOptions, start
 
 
 def design_of(source: Source, options: LassoOptions, read: Callable[[Dataset, int | None], MomentTable]) -> Design:
-    if isinstance(source, Dataset) and source.X.is_sparse:
-        source = one_hot_moments(source, options.n_jobs) or source
+    if isinstance(source, Dataset) and (found := summed_factors(source)):
+        source = level_moments(found[0], options.n_jobs, found[1])
     if isinstance(source, MomentTable):
         return TableDesign(source, options.fit_intercept)
     if isinstance(source, LevelMoments):
@@ -52,6 +54,12 @@ def design_of(source: Source, options: LassoOptions, read: Callable[[Dataset, in
         return ColumnDesign(source, options.fit_intercept, options.n_jobs)
     again = None if read is accurate_moments else partial(accurate_moments, source, options.n_jobs)
     return TableDesign(read(source, options.n_jobs), options.fit_intercept, again)
+
+
+def summed_factors(data: Dataset) -> tuple[MixedData, Indices] | None:
+    """One-hot X as factors, with each column's slot, where their moments are the quicker way."""
+    found = one_hot_factors(data) if data.X.is_sparse else None
+    return found if found and lasso_sums_levels(found[0].X) else None
 
 
 def fit_attributes(iterations: Indices, gaps: Floats) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from fastlr._core.data import Floats, Indices
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.rows import places_of
 from fastlr._core.linalg import reciprocal
-from fastlr._core.memory import refuse_dense_levels
+from fastlr._core.memory import TooLargeError, refuse_dense_levels
 from fastlr._core.moments.table import MomentTable, Scaled
 from fastlr._kernels import CancellationToken, Penalty, ResidualSolver, pack_columns, pack_symmetric
 from fastlr._solvers import plan
@@ -104,4 +104,6 @@ class LevelPack:
         return gradients, np.maximum(1 - np.einsum("ij,ij->i", coefs, (self.xy + gradients)[:, self.columns]), 0.0)
 
     def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
+        if not plan.descends_on_levels(self.design.moments, self.epoch_cost):
+            raise TooLargeError("These levels have too many pairs. Fit them from their rows.")
         return ResidualSolver(*self.block.arrays, self.means, None, self.xy[self.columns], penalty, token)

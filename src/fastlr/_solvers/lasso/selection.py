@@ -22,7 +22,7 @@ from fastlr._core.prediction import predict
 from fastlr._kernels import CancellationToken
 from fastlr._solvers.lasso.column_route import ColumnDesign
 from fastlr._solvers.lasso.driver import follow_path
-from fastlr._solvers.lasso.fit import convergence_warning, fit_attributes
+from fastlr._solvers.lasso.fit import convergence_warning, fit_attributes, summed_factors
 from fastlr._solvers.lasso.grid import alpha_grid
 from fastlr._solvers.lasso.level_route import LevelDesign
 from fastlr._solvers.lasso.problem import Design, LassoOptions, Problem
@@ -30,7 +30,6 @@ from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.targets import LassoPaths, fill_path, run_cancellably
 from fastlr._solvers.plan import lasso_has_table
 from fastlr._solvers.solution import Solution
-from fastlr._solvers.sources import one_hot_factors
 
 # Held-out mean squared errors of a problem's unit coefficients over some columns, in units of `y_unit`².
 Scorer = Callable[[Problem, Indices, Floats, float], Floats]
@@ -52,7 +51,7 @@ def select_on_data(data: Dataset, folds: list[Fold], search: Search, options: La
     if lasso_has_table(data.X):
         return select_on_moments(fold_moments(data, folds, options.n_jobs), search, options)
     by_rows = data.by_rows()
-    if data.X.is_sparse and (found := one_hot_factors(by_rows)):
+    if found := summed_factors(by_rows):
         design = LevelDesign(level_moments(found[0], options.n_jobs, found[1]), options.fit_intercept)
         makers = (partial(_level_fold, *found, by_rows, fold, options) for fold in folds)
         return _select(design, makers, search, options)
