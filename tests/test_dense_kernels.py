@@ -1,5 +1,7 @@
 """The float64 pass, the Cholesky factor and the one-call fit, at the edges of their blocks, tiles and layouts."""
 
+from fractions import Fraction
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,12 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastlr
+import oracle
 from fastlr._core import routes
 from fastlr._core.moments.factor import TableFactor
-from fastlr._core.moments.reading import fast_moments
+from fastlr._core.moments.reading import exact_moments, fast_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._inputs.data import as_dataset
-from oracle import exact_fit, standardised_error
 
 pytestmark = pytest.mark.kernels
 
@@ -121,12 +123,23 @@ def test_a_small_fit_is_the_usual_one(n, p, alpha, fit_intercept, is_weighted, h
         X[:, 0] = 1.0
     y, weights = X @ (1 / X.mean(axis=0)) + rng.normal(size=n), rng.integers(1, 4, n) if is_weighted else None
     model = fastlr.Ridge(alpha, fit_intercept=fit_intercept).fit(X, y, weights)
-    expected = exact_fit(X, y, weights, alpha=alpha, fit_intercept=fit_intercept)[0]
-    assert standardised_error(model.coef_, expected, X, y, weights, fit_intercept) < 1e-12
+    expected = oracle.exact_fit(X, y, weights, alpha=alpha, fit_intercept=fit_intercept)[0]
+    assert oracle.standardised_error(model.coef_, expected, X, y, weights, fit_intercept) < 1e-12
     with routes.forcing(routes.TABLE):
         usual = fastlr.Ridge(alpha, fit_intercept=fit_intercept).fit(X, y, weights)
     np.testing.assert_array_equal(model.moments_.source.cells, usual.moments_.source.cells)
     np.testing.assert_allclose(model.predict(X), usual.predict(X), rtol=0, atol=1e-13 * np.abs(y).max())
+
+
+@pytest.mark.parametrize("kind", ["float32", "centred", "offset", "mixed"])
+def test_exact_sums_whether_or_not_the_shift_rounds(rng, kind):
+    X, y = rng.normal(size=(150, 19)), rng.normal(size=150)
+    X = {"float32": X.astype(np.float32), "centred": X, "offset": X + 2.5, "mixed": X + 2.5 * (np.arange(19) == 9)}[
+        kind
+    ]
+    found, expected = exact_moments(as_dataset(X, y), 1).exact_parts()[0], oracle.exact_moments(X, y)[2][:-1]
+    exactly = np.vectorize(Fraction, otypes=[object])
+    assert np.abs(exactly(found[:, 0]) + exactly(found[:, 1]) - expected).max() < 150 * 1e-28
 
 
 @pytest.mark.parametrize("p", [12, 60])

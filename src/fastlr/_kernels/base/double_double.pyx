@@ -15,6 +15,14 @@ cdef struct Vectors:
     vec hi
     vec lo
 
+cdef struct Multiples:
+    # Multiples of several vectors, which are added to `target` together so that it is read and written only once.
+    Planes target
+    Py_ssize_t length
+    int count
+    dd[8] factors
+    Planes[8] sources
+
 
 cdef inline dd get(Planes array, Py_ssize_t index) noexcept nogil:
     return dd(array.hi[index], array.lo[index])
@@ -137,6 +145,49 @@ cdef inline Vectors vectors_product(Vectors a, Vectors b) noexcept nogil:
 
 cdef inline Vectors times(dd factor, Vectors values) noexcept nogil:
     return vectors_product(Vectors(splat(factor.hi), splat(factor.lo)), values)
+
+
+cdef inline void begin_multiples(Multiples* multiples, Planes target, Py_ssize_t length) noexcept nogil:
+    multiples.target, multiples.length, multiples.count = target, length, 0
+
+
+cdef inline void queue_multiple(Multiples* multiples, dd factor, Planes source) noexcept nogil:
+    """`add_multiple`, by the time of the next `flush_multiples`."""
+    multiples.factors[multiples.count], multiples.sources[multiples.count] = factor, source
+    multiples.count += 1
+    if multiples.count == 8:
+        flush_multiples(multiples)
+
+
+cdef void flush_multiples(Multiples* multiples) noexcept nogil:
+    cdef Py_ssize_t place = 0, length = multiples.length if multiples.count else 0
+    while place + LANES <= length:
+        add_multiples_at(multiples, place, LANES)
+        place += LANES
+    if place < length:
+        add_multiples_at(multiples, place, <int>(length - place))
+    multiples.count = 0
+
+
+cdef inline void add_multiples_at(const Multiples* multiples, Py_ssize_t place, int lanes) noexcept nogil:
+    cdef Planes target = advanced(multiples.target, place)
+    cdef vec hi = load_some(target.hi, lanes), lo = load_some(target.lo, lanes)
+    cdef int k
+    for k in range(multiples.count):
+        accumulate_multiple(multiples.factors[k], advanced(multiples.sources[k], place), lanes, &hi, &lo)
+    put_some(target, hi, lo, lanes)
+
+
+cdef inline void accumulate_multiple(dd factor, Planes source, int lanes, vec* hi, vec* lo) noexcept nogil:
+    cdef vec values = load_some(source.hi, lanes)
+    cdef vec small = fmadd(splat(factor.hi), load_some(source.lo, lanes), splat(factor.lo) * values)
+    accumulate(splat(factor.hi), values, small, hi, lo)
+
+
+cdef inline void put_some(Planes target, vec hi, vec lo, int lanes) noexcept nogil:
+    """Stores accumulated sums, normalised."""
+    store_some(target.hi, hi + lo, lanes)
+    store_some(target.lo, sum_errors(hi, lo, hi + lo), lanes)
 
 
 cdef inline dd inner(Planes a, Planes b, Py_ssize_t count) noexcept nogil:

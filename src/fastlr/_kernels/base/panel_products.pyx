@@ -22,6 +22,7 @@ cdef struct SplitPanel:
     Panel hi
     Panel lo
     double* norms
+    char* has_lo  # for each strip, whether `lo` may be other than zero
 
 cdef enum:
     FRACTION_BITS = 16
@@ -152,7 +153,8 @@ cdef void add_products(
 
 
 cdef inline void exact_tile(
-    SplitPanel a, SplitPanel b, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t left, Planes sums, Py_ssize_t stride
+    SplitPanel a, SplitPanel b, bint has_lo, Py_ssize_t depth, Py_ssize_t top, Py_ssize_t left, Planes sums,
+    Py_ssize_t stride,
 ) noexcept nogil:
     """Four rows by one vector.
 
@@ -178,8 +180,9 @@ cdef inline void exact_tile(
             rest = fmadd(x, y, hi[i] - total)
             if not HAS_FMA:
                 rest = rest + product_errors(x, y, x * y)
-            lo[i] = lo[i] + fmadd(splat(a_lo[row * a.hi.row_stride + i]), y, fmadd(x, y_lo, rest))
-            hi[i] = total
+            if has_lo:
+                rest = fmadd(splat(a_lo[row * a.hi.row_stride + i]), y, fmadd(x, y_lo, rest))
+            hi[i], lo[i] = total, lo[i] + rest
     sums = advanced(sums, top * stride + left)
     for i in range(4):
         x, y = hi[i] - offsets[i], load(sums.hi)
@@ -198,6 +201,9 @@ cdef void add_exact_products(
     while top < region.bottom:
         left = first_column(region, top)
         while left < region.right:
-            exact_tile(a, b, depth, top, left, sums, stride)
+            if a.has_lo[top // STRIP] or b.has_lo[left // STRIP]:
+                exact_tile(a, b, True, depth, top, left, sums, stride)
+            else:
+                exact_tile(a, b, False, depth, top, left, sums, stride)
             left += LANES
         top += 4

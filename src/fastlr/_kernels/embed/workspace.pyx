@@ -51,7 +51,7 @@ cdef size_t work_size(ptrdiff_t features, ptrdiff_t targets) noexcept nogil:
     if not (0 < features <= MOST_FEATURES and 0 < targets <= MOST_TARGETS):
         return 0
     cdef double p = features, width = padded(features + targets + 1)
-    cdef double buffers = max(2 * padded(features + 1) + 400.0, 7 * p) * width
+    cdef double buffers = max(max(2 * padded(features + 1) + 400.0, 7 * p) * width, 4.0 * NARROW_CELLS)
     cdef double size = sizeof(double) * (6 * (p + 2) * width + buffers + 80 * width) + 16384
     return <size_t>size if size < <double>(<size_t>-1 // 2) else 0
 

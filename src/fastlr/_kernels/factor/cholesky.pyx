@@ -26,10 +26,12 @@ cdef class CholeskyFactor:
     cdef Arena arena
     cdef double* pivot
     cdef double* scale
+    cdef double* first_coef  # of the first target, as `assess` found them
     cdef double smallest_pivot
     cdef Py_ssize_t n_groups
     cdef Atomic next_step
     cdef Atomic* finished  # squares in each group of columns
+    cdef Py_ssize_t* n_kept  # features in each group
 
     def __init__(self, cnp.ndarray array, double smallest_pivot):
         self.prepare(array, smallest_pivot)
@@ -46,6 +48,7 @@ cdef class CholeskyFactor:
         self.n_groups = (p + GROUP_COLUMNS - 1) // GROUP_COLUMNS
         self.n_steps = self.n_groups * (self.n_groups + 1) // 2
         self.finished = <Atomic*>self.arena.zeros(self.n_groups, sizeof(Atomic))
+        self.n_kept = <Py_ssize_t*>self.arena.zeros(self.n_groups, sizeof(Py_ssize_t))
         for j in range(p):
             norm, noise = sqrt(squares(self.table).hi[j]), column_noise(self.table, j, DBL_EPSILON)
             self.scale[j] = 1.0 / norm if norm * COARSEST > noise else 0.0
@@ -82,6 +85,8 @@ cdef class CholeskyFactor:
         for k in range(row):
             wait_until(self.finished + row, k + 1, STEP_SPINS)
             wait_until(self.finished + column, k + 1, STEP_SPINS)
+            if self.n_kept[k] == 0:  # as in most rows of a table of low rank
+                continue
             above = Panel(upper_row(self.factor, k * GROUP_COLUMNS), self.factor.stride, STRIP)
             add_products(
                 above, above, GROUP_COLUMNS, square, -1.0, self.factor.data, self.factor.stride, no_lookahead()
@@ -89,6 +94,8 @@ cdef class CholeskyFactor:
         if column > row:
             wait_until(self.finished + row, row + 1, STEP_SPINS)
         factor_square(self.factor, square, self.pivot, self.smallest_pivot)
+        for i in range(top, square.bottom if column == row else top):
+            self.n_kept[row] += self.pivot[i] > self.smallest_pivot
         atomic_store(self.finished + column, row + 1)
 
     cdef void solve_into(self, const double* right, double* x) noexcept nogil:
@@ -160,6 +167,7 @@ cdef class CholeskyFactor:
         cdef Py_ssize_t j, target, p = self.factor.size
         cdef double* x = self.arena.doubles(p)
         cdef double total, leftover
+        self.first_coef = self.arena.doubles(p)
         self.aside = [j for j in range(p) if not self.pivot[j] > self.smallest_pivot]
         with nogil:
             self.condition = inverse_norm(self.factor, x)
@@ -173,6 +181,8 @@ cdef class CholeskyFactor:
                     leftover = total - dot(x, x, p)
                     back_substitute(self.factor, x)
                     self.closest_fit = min(self.closest_fit, leftover / (total + dot(x, x, p)))
+                    for j in range(p if target == p else 0):
+                        self.first_coef[j] = x[j] * self.scale[j]
 
 
 cdef const double* spacing_of(cnp.ndarray rounding, Py_ssize_t features) except? NULL:

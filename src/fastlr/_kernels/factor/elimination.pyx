@@ -219,20 +219,25 @@ cdef class Elimination:
         cdef Py_ssize_t t, u, end = self.features + self.targets
         cdef Planes earlier, row = self.multipliers_of(k)
         cdef dd factor
+        cdef Multiples multiples
         self.places[k], self.places[place] = self.places[place], self.places[k]
         for u in range(k + 1, end):
             if self.settled:
                 put(row, u, get(self.settled_products, self.places[u].slot * self.features + self.places[k].column))
             else:
                 put(row, u, get(products(self.table, self.places[k].column), self.places[u].column))
-        for t in range(self.settled, k):
+        for t in range(self.settled, k if place != k else 0):
             earlier = self.multipliers_of(t)
             factor = get(earlier, place)
             put(earlier, place, get(earlier, k))
             put(earlier, k, factor)
-            if factor.hi != 0 and t < self.rank:
-                factor = negated(multiply(factor, self.places[t].leftover))
-                add_multiple(factor, advanced(earlier, k + 1), advanced(row, k + 1), end - k - 1)
+        begin_multiples(&multiples, advanced(row, k + 1), end - k - 1)
+        for t in range(self.settled, min(k, self.rank)):
+            earlier = self.multipliers_of(t)
+            if earlier.hi[k] != 0:
+                factor = negated(multiply(get(earlier, k), self.places[t].leftover))
+                queue_multiple(&multiples, factor, advanced(earlier, k + 1))
+        flush_multiples(&multiples)
 
     cdef int has_faint_signal(self, Py_ssize_t freedom) except -1 nogil:
         """Whether the dependent features' residuals explain more of any target than noise would.
@@ -250,8 +255,7 @@ cdef class Elimination:
                 continue
             self.start_row(u, k)
             row = self.multipliers_of(k).hi
-            for t in range(self.rank, k):
-                axpy(-self.multipliers_of(t).hi[k], self.multipliers_of(t).hi + k + 1, row + k + 1, end - k - 1)
+            subtract_earlier_rows(row + k, k - self.rank, end - self.settled, end - k)
             scale = 1 / sqrt(self.places[k].faint_leftover)
             for t in range(k + 1, end):
                 row[t] *= scale
@@ -306,6 +310,21 @@ cdef class Elimination:
             # A constant column is the redundant one, and leaves the intercept what it would be without it.
             elif fabs(at_mean.hi) > 16 * self.noise_of(u) / sqrt(total) and varies(self.table, self.places[u].column):
                 variances[p] = NAN
+
+
+cdef void subtract_earlier_rows(double* row, Py_ssize_t count, Py_ssize_t stride, Py_ssize_t length) noexcept nogil:
+    """row[1:length] -= Σ other[0]·other[1:length], over the `count` rows that lie before it, a strip at a time."""
+    cdef const double* other = row - count * stride
+    cdef double[STRIP] factors
+    cdef int k
+    while row - other >= STRIP * stride:
+        for k in range(STRIP):
+            factors[k] = other[k * stride]
+        subtract_strip(factors, other + 1, stride, row + 1, length - 1)
+        other += STRIP * stride
+    while other < row:
+        axpy(-other[0], other + 1, row + 1, length - 1)
+        other += stride
 
 
 def normal_residuals(

@@ -47,7 +47,10 @@ cdef class LeastNorm(Elimination):
                 for j in range(p):
                     put(cross, j, get(products(self.table, j), column))
                     put(rest, j, get(cross, j))
-                factor.solve_into(cross.hi, coef.hi)
+                if column == p:
+                    memcpy(coef.hi, factor.first_coef, p * sizeof(double))
+                else:
+                    factor.solve_into(cross.hi, coef.hi)
                 subtract_products(self.table, coef, rest)
                 place.leftover = subtract(get(squares(self.table), column), inner(cross, coef, p))
                 factor.solve_into(rest.hi, self.scratch)

@@ -17,23 +17,30 @@ cdef Triangle triangle_of(const double[:, ::1] factor, Py_ssize_t size) noexcept
     return Triangle(<double*>&factor[0, 0], size, factor.shape[1])
 
 
-cdef void forward_substitute(Triangle factor, double* x) noexcept nogil:
-    """x = R⁻ᵀ·x."""
-    cdef Py_ssize_t j, top = 0
-    cdef double[STRIP] found
+cdef inline void subtract_strip(
+    const double* factors, const double* rows, Py_ssize_t stride, double* target, Py_ssize_t count
+) noexcept nogil:
+    """target -= factors @ rows, for STRIP rows of `count` values."""
+    cdef Py_ssize_t j = 0
     cdef vec total
     cdef int k, lanes
-    while top + STRIP <= factor.size:
+    while j < count:
+        lanes = <int>min(count - j, <Py_ssize_t>LANES)
+        total = load_some(target + j, lanes)
+        for k in range(STRIP):
+            total = fmadd(splat(-factors[k]), load_some(rows + k * stride + j, lanes), total)
+        store_some(target + j, total, lanes)
+        j += LANES
+
+
+cdef void forward_substitute(Triangle factor, double* x) noexcept nogil:
+    """x = R⁻ᵀ·x."""
+    cdef Py_ssize_t top = 0, bottom = STRIP
+    cdef double[STRIP] found
+    while bottom <= factor.size:
         forward_corner(factor, top, STRIP, x, found)
-        j = top + STRIP
-        while j < factor.size:
-            lanes = <int>min(factor.size - j, <Py_ssize_t>LANES)
-            total = load_some(x + j, lanes)
-            for k in range(STRIP):
-                total = fmadd(splat(-found[k]), load_some(upper_row(factor, top + k) + j, lanes), total)
-            store_some(x + j, total, lanes)
-            j += LANES
-        top += STRIP
+        subtract_strip(found, upper_row(factor, top) + bottom, factor.stride, x + bottom, factor.size - bottom)
+        top, bottom = bottom, bottom + STRIP
     forward_corner(factor, top, factor.size - top, x, found)
 
 

@@ -67,7 +67,7 @@ cdef class Accumulator:
             self.block_rows = LONGEST_BLOCK
         elif is_narrow(self.data):
             self.block_rows = SHIFT_SAMPLE
-            take_column_block(arena, &self.narrow, self.data, features)
+            take_column_block(arena, &self.narrow, self.data, self.weights, features)
             self.tiles = <double*>arena.empty(n_tiles(self.narrow.count) * TILE_CELLS, sizeof(double))
         else:  # a narrow panel fits the first-level cache, beside the rows that it is made from
             self.block_rows = 128 if self.width > 64 else max(64, min(LONGEST_BLOCK, padded(2048 // self.width)))
@@ -91,6 +91,7 @@ cdef class Accumulator:
             if exact:
                 take_panel(arena, &slot.plain.lo, self.block_rows, self.width)
                 slot.plain.norms = arena.doubles(self.width)
+                slot.plain.has_lo = <char*>arena.empty(self.width // STRIP, sizeof(char))
                 slot.weighted = slot.plain
             if exact and self.weights is not None:
                 take_panel(arena, &slot.weighted.hi, self.block_rows, self.width)
@@ -190,7 +191,7 @@ cdef class Accumulator:
             look_ahead(block, self.data, self.weights, part_of(rows, offset + step, step), n_tiles(count))
             read_columns(block, self.data, self.weights, part_of(rows, offset, step), shift)
             add_narrow_products(block, shift, self.tiles)
-            total += count_rows(self.slots, block.weights, block.depth)
+            total += count_rows(self.slots, block.weights, block.depth, block.ahead)
             offset += step
         self.sums.hi[place_of(self, p, p)] = total
         for j in range(count):
@@ -203,13 +204,14 @@ cdef class Accumulator:
     cdef void guess_shift(self, Rows rows) noexcept nogil:
         """For each column, the value in a sample of rows that is nearest to the sample's mean.
 
-        A value from the data keeps constant columns at exactly zero and whole numbers whole.
+        A value from the data keeps constant columns at exactly zero and whole numbers whole. Exact sums leave a column
+        that is centred well enough as it is, since values that fit in float64 multiply twice as fast.
         """
         cdef Py_ssize_t[SHIFT_SAMPLE] chosen
         cdef double[SHIFT_SAMPLE] buffer, shares
         cdef Rows sample = Rows(0, min(<Py_ssize_t>SHIFT_SAMPLE, rows.count), &chosen[0])
         cdef Panel panel = self.slots.plain.hi
-        cdef double[STRIP] centre, nearest
+        cdef double[STRIP] centre, nearest, spread
         cdef double total = 0, distance
         cdef const double* values
         cdef double* shift
@@ -228,7 +230,7 @@ cdef class Accumulator:
         for strip in range(self.width // STRIP):
             shift = self.shift + strip * STRIP
             for k in range(STRIP):
-                centre[k], nearest[k], shift[k] = 0.0, INFINITY, 0.0
+                centre[k], nearest[k], spread[k], shift[k] = 0.0, INFINITY, 0.0, 0.0
             for i in range(sample.count):
                 values = cell(panel, i, strip * STRIP)
                 for k in range(STRIP):
@@ -242,6 +244,9 @@ cdef class Accumulator:
                         distance = fabs(values[k] - centre[k])
                         shift[k] = values[k] if distance < nearest[k] else shift[k]
                         nearest[k] = distance if distance < nearest[k] else nearest[k]
+                        spread[k] += distance
+            for k in range(STRIP if self.exact and self.weights is None else 0):
+                shift[k] = 0.0 if fabs(centre[k]) * total < 1.5 * spread[k] < INFINITY else shift[k]
         self.shift[self.features] = 0.0
 
     cdef void clear(self) noexcept nogil:
@@ -266,7 +271,7 @@ cdef class Accumulator:
                 for i in range(rows.count):
                     scales[i] = sqrt(weights[i])
         slot.depth = rows.count
-        count_rows(slot, weights, rows.count)
+        count_rows(slot, weights, rows.count, Cursor(NULL, 0, 0, 0))
         self.data.pack(rows, slot.plain.hi, self.zeros if self.exact else self.shift, row_scale)
         if self.exact:
             self.split_block(slot, weights)
@@ -275,9 +280,9 @@ cdef class Accumulator:
         """plain = block - shift and weighted = weights·plain, both in double-double, and the columns' norms."""
         cdef SplitPanel plain = slot.plain, scaled = slot.weighted
         cdef Py_ssize_t row, place, column = 0
-        cdef vec offset, value, hi, lo, weighted, factor, total
+        cdef vec offset, value, hi, lo, weighted, factor, total, lost
         while column < self.width:
-            offset, total = -load(self.shift + column), splat(0.0)
+            offset, total, lost = -load(self.shift + column), splat(0.0), splat(0.0)
             place = cell(plain.hi, 0, column) - plain.hi.data
             for row in range(slot.depth):
                 value = load(plain.hi.data + place)
@@ -285,6 +290,7 @@ cdef class Accumulator:
                 lo = sum_errors(value, offset, hi)
                 store(plain.hi.data + place, hi)
                 store(plain.lo.data + place, lo)
+                lost = lost + vabs(lo)
                 if weights:
                     factor = splat(weights[row])
                     weighted = factor * hi
@@ -293,6 +299,9 @@ cdef class Accumulator:
                 total = fmadd(weighted, hi, total)
                 place += STRIP
             store(plain.norms + column, vsqrt(total))
+            if column % STRIP == 0:
+                plain.has_lo[column // STRIP] = weights != NULL
+            plain.has_lo[column // STRIP] |= lane_sum(lost) != 0
             column += LANES
 
     cdef void multiply_block(self, Slot* slot, Region patch, Lookahead ahead) noexcept nogil:
@@ -365,16 +374,13 @@ cdef inline void centre_row(
     dd offset, Planes column_sums, Planes sums, bint exact, Planes row, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """row = sums - offset·column_sums, from start to stop. Unless they are `exact`, the sums have only `hi`."""
-    cdef vec hi, lo, values, small
+    cdef vec hi, lo
     cdef int lanes
     while start < stop:
         lanes = <int>min(stop - start, <Py_ssize_t>LANES)
         hi, lo = load_some(sums.hi + start, lanes), load_some(sums.lo + start, lanes) if exact else splat(0.0)
-        values = load_some(column_sums.hi + start, lanes)
-        small = fmadd(splat(-offset.hi), load_some(column_sums.lo + start, lanes), splat(-offset.lo) * values)
-        accumulate(splat(-offset.hi), values, small, &hi, &lo)
-        store_some(row.hi + start, hi + lo, lanes)
-        store_some(row.lo + start, sum_errors(hi, lo, hi + lo), lanes)
+        accumulate_multiple(negated(offset), advanced(column_sums, start), lanes, &hi, &lo)
+        put_some(advanced(row, start), hi, lo, lanes)
         start += LANES
 
 
@@ -389,7 +395,7 @@ cdef inline dd sum_at(Accumulator source, Py_ssize_t row, Py_ssize_t column) noe
     return dd(source.sums.hi[place], source.sums.lo[place] if source.exact else 0.0)
 
 
-cdef double count_rows(Slot* slot, const double* weights, Py_ssize_t count) noexcept nogil:
+cdef double count_rows(Slot* slot, const double* weights, Py_ssize_t count, Cursor ahead) noexcept nogil:
     """Adds a block to the slot's count and logarithms, and returns its weight. NULL stands for weights of 1.
 
     Σ log w comes from the sum of the exponents and the product of the rest, so it takes few logarithms.
@@ -413,6 +419,7 @@ cdef double count_rows(Slot* slot, const double* weights, Py_ssize_t count) noex
             bits = (bits & ((1LL << 52) - 1)) | (1023LL << 52)
             memcpy(&mantissas[i], &bits, sizeof(double))
         for i in range(part // LANES):
+            prefetch_burst(&ahead)
             product, sums = product * load(&mantissas[i * LANES]), sums + load(weights + start + i * LANES)
         value, total = 1.0, total + lane_sum(sums)
         for k in range(LANES):

@@ -8,8 +8,9 @@ cpdef enum:
     WIDEST_NARROW = 16  # columns, not counting the ones
 
 cdef enum:
-    NARROW_CELLS = 1536  # in a block of rows, which stays in the first-level cache
+    NARROW_CELLS = 2048  # in a block of rows, which stays in the first-level cache
     FEWEST_NARROW_ROWS = 160  # repay adding up the lanes of each tile
+    LONGEST_BURST = 3  # a bound, so that the loop is unrolled
     ROW_MULTIPLE = 16  # blocks are padded to this: two vectors on the widest tier
     TILE_CELLS = 24  # a 4×4 square of products, then the sums of a group's columns, padded to whole vectors
 
@@ -36,9 +37,11 @@ cdef struct ColumnBlock:
 
 
 cdef inline void prefetch_burst(Cursor* cursor) noexcept nogil:
-    cdef Py_ssize_t _
-    for _ in range(cursor.burst):
-        prefetch(cursor.lines[cursor.position >> FRACTION_BITS])
+    cdef int k
+    for k in range(LONGEST_BURST):
+        if k >= cursor.burst:
+            break
+        prefetch_close(cursor.lines[cursor.position >> FRACTION_BITS])
         cursor.position += cursor.step
 
 
@@ -59,12 +62,27 @@ cdef inline bint is_narrow(Matrix data) noexcept nogil:
     return data.n_columns - 1 <= WIDEST_NARROW and not data.n_sparse
 
 
-cdef int take_column_block(Arena arena, ColumnBlock* block, Matrix data, Py_ssize_t features) except -1 nogil:
-    block.features, block.count, block.weights = features, data.n_columns - 1, NULL
-    block.most_rows = whole_steps(max(1, min(data.n_rows, max(FEWEST_NARROW_ROWS, NARROW_CELLS // block.count))))
+cdef inline bint is_one_loop(Matrix data, Matrix weights) noexcept nogil:
+    """Whether a single tile reads the columns in place. That needs no cache, and the processor foresees its reads."""
+    cdef Py_ssize_t j
+    for j in range(data.n_columns):
+        if data.columns[j].kind != cnp.NPY_DOUBLE or data.columns[j].stride not in (0, sizeof(double)):
+            return False
+    return weights is None and not data.n_contiguous and data.n_columns - 1 <= group_size()
+
+
+cdef int take_column_block(
+    Arena arena, ColumnBlock* block, Matrix data, Matrix weights, Py_ssize_t features
+) except -1 nogil:
+    """Of at most 4·NARROW_CELLS doubles."""
+    cdef bint is_plain = is_one_loop(data, weights)
+    cdef Py_ssize_t count = data.n_columns - 1, rows = (1 + is_plain) * NARROW_CELLS // count
+    block.features, block.count, block.weights = features, count, NULL
+    block.most_rows = whole_steps(max(1, min(data.n_rows, max(rows, <Py_ssize_t>FEWEST_NARROW_ROWS))))
     block.stride = block.most_rows + STRIP  # an odd number of cache lines
-    block.line_room = block.most_rows * (block.count + 1) // 4
-    block.buffers = <double*>arena.empty((block.count + 3) * block.stride, sizeof(double))
+    block.line_room = 0 if is_plain else block.most_rows * (count + 1) // 4
+    # The spare buffers are for the weights, and for what a transposition writes past the last column.
+    block.buffers = <double*>arena.empty((count if is_plain else count + 3) * block.stride, sizeof(double))
     block.lines = <const char**>arena.empty(block.line_room, sizeof(char*))
     return 0
 
@@ -102,16 +120,15 @@ cdef const double* pad_column(const double* values, Py_ssize_t count, double* bu
 
 
 cdef void look_ahead(ColumnBlock* block, Matrix data, Matrix weights, Rows rows, Py_ssize_t loops) noexcept nogil:
-    """Spreads the prefetching of these rows over the reading of the block before them, and that many loops on it."""
+    """Spreads the prefetching of these rows over the block before them: its reading, its weights and these `loops`."""
     cdef Py_ssize_t turns, count = 0
-    loops += (data.n_contiguous + LANES - 1) // LANES
+    loops += (data.n_contiguous + LANES - 1) // LANES + (weights is not None)
     block.ahead, turns = Cursor(block.lines, 0, 0, 0), loops * block.most_rows // LANES
-    # One loop over columns in place is a pattern that the processor foresees by itself.
-    if rows.count and loops > 1:
+    if rows.count and block.line_room:
         count = data.list_cache_lines(rows, block.lines, block.line_room)
         if weights is not None:
             count += weights.list_cache_lines(rows, block.lines + count, block.line_room - count)
-        block.ahead.burst = (count + turns - 1) // turns
+        block.ahead.burst = min((count + turns - 1) // turns, <Py_ssize_t>LONGEST_BURST)
         block.ahead.step = (<size_t>count << FRACTION_BITS) // <size_t>max(1, block.ahead.burst * turns)
 
 

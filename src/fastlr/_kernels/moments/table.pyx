@@ -269,34 +269,14 @@ def with_penalty(cnp.ndarray array, object penalty):
 
 
 cdef void subtract_products(Table table, Planes coef, Planes rest) noexcept nogil:
-    """rest -= XᵀX·coef, in double-double. A strip of the table's rows is summed before `rest` is written."""
-    cdef Planes[STRIP] rows
-    cdef dd[STRIP] factors
-    cdef Py_ssize_t i, j, p = table.features
-    cdef int count = 0
-    for i in range(p):
+    """rest -= XᵀX·coef, in double-double."""
+    cdef Multiples multiples
+    cdef Py_ssize_t i
+    begin_multiples(&multiples, rest, table.features)
+    for i in range(table.features):
         if coef.hi[i] != 0:
-            rows[count], factors[count] = products(table, i), negated(get(coef, i))
-            count += 1
-        if count == STRIP or (count and i == p - 1):
-            for j in range(p // LANES):
-                add_multiples(factors, rows, count, rest, j * LANES, LANES)
-            if p % LANES:
-                add_multiples(factors, rows, count, rest, p - p % LANES, <int>(p % LANES))
-            count = 0
-
-
-cdef inline void add_multiples(
-    const dd* factors, const Planes* rows, int count, Planes target, Py_ssize_t place, int lanes
-) noexcept nogil:
-    cdef vec hi = load_some(target.hi + place, lanes), lo = load_some(target.lo + place, lanes), values, small
-    cdef int k
-    for k in range(count):
-        values = load_some(rows[k].hi + place, lanes)
-        small = fmadd(splat(factors[k].hi), load_some(rows[k].lo + place, lanes), splat(factors[k].lo) * values)
-        accumulate(splat(factors[k].hi), values, small, &hi, &lo)
-    store_some(target.hi + place, hi + lo, lanes)
-    store_some(target.lo + place, sum_errors(hi, lo, hi + lo), lanes)
+            queue_multiple(&multiples, negated(get(coef, i)), products(table, i))
+    flush_multiples(&multiples)
 
 
 cdef double squared_residuals(Table table, const double* coef, Py_ssize_t column, double* gradient) noexcept nogil:
