@@ -95,3 +95,17 @@ def test_the_iterative_route_knows_no_rank_and_says_so():
 def test_real_sparse_data_equals_dense(we8there):
     X, y = we8there
     assert_allclose(Ridge(3.0).fit(X, y).coef_, Ridge(3.0).fit(X.toarray(), y).coef_, atol=1e-8)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_smooth_wide_features_take_one_decomposition(rng, dtype, is_weighted):
+    points, centres = rng.random((120, 1, 4)), rng.random((300, 4))
+    X = (np.exp(-0.5 * np.square(points - centres).sum(axis=2)) * rng.uniform(1, 20, 300)).astype(dtype)
+    y, weights = rng.normal(size=120), rng.uniform(1, 3, 120) if is_weighted else None
+    model = LinearRegression().fit(X, y, weights)
+    centred = X - X.astype(float).mean(axis=0)
+    shortest = np.linalg.lstsq(centred, y - y.mean(), rcond=1e-13)[0]
+    assert (model.solver_, model.rank_) == ("svd", 119)
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-6)
+    np.testing.assert_allclose(model.coef_, shortest, atol=1e-6 * np.abs(shortest).max())

@@ -144,6 +144,7 @@ CHECKS = {
     routes.UPDATED_INVERSE: (row_by_row, HARD),
     routes.ROW_GRAM: (ridge, HARD),
     routes.GRADED_BASIS: (least_squares(tolerance=1e-5), HARD),
+    routes.SVD: (least_squares(tolerance=1e-5), HARD),
     routes.DAMPED_SVD: (last_resort, HARD),
     routes.CONJUGATE_GRADIENTS: (least_squares(sparse.csr_array, tolerance=1e-5), HARD),
     routes.ACTIVE_SET: (lasso, FULL_RANK),

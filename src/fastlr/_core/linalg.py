@@ -28,6 +28,11 @@ def eigen(symmetric: Floats) -> tuple[Floats, Floats]:
     return interruptible(lambda: np.linalg.eigh(symmetric), len(symmetric) ** 3)
 
 
+def eigenvalues(symmetric: Floats) -> Floats:
+    """Ascending."""
+    return np.asarray(interruptible(lambda: np.linalg.eigvalsh(symmetric), len(symmetric) ** 3 / 2))
+
+
 def singular_decomposition(values: Floats) -> tuple[Floats, Floats, Floats]:
     """U, s and Vᵀ, thin."""
     return interruptible(lambda: np.linalg.svd(values, full_matrices=False), min(values.shape) * values.size)

@@ -24,6 +24,7 @@ UPDATED_INVERSE: Final = "updated-inverse"
 # The same on rows
 ROW_GRAM: Final = "row-gram"
 GRADED_BASIS: Final = "graded-basis"
+SVD: Final = "svd"
 DAMPED_SVD: Final = "damped-svd"
 CONJUGATE_GRADIENTS: Final = "conjugate-gradients"
 # The same on the moments of factors

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core import routes
-from fastlr._core.data import EPSILON, Floats
-from fastlr._core.linalg import multiply, singular_decomposition, squared_lengths
-from fastlr._core.memory import usable_memory
-from fastlr._core.precision import LARGEST_LOSS, WORTH_LAST_RESORT, damping_of
+from fastlr._core.data import Floats
+from fastlr._core.linalg import squared_lengths
+from fastlr._core.precision import LARGEST_LOSS, WORTH_LAST_RESORT
 from fastlr._kernels import accepts, is_marginal
 from fastlr._solvers.ridge_problem import RidgeProblem
+from fastlr._solvers.spectrum import Spectrum, can_decompose
 
 
 @dataclass(slots=True, eq=False)
@@ -56,29 +56,15 @@ def judge(problem: RidgeProblem, y: Floats, u: Floats, damping: Floats | float, 
     return Verdict(cost, np.fromiter(passed, bool), np.fromiter(marginal, bool))
 
 
-def gated(problem: RidgeProblem, answer: Answer, damping: float) -> Answer:
+def gated(problem: RidgeProblem, answer: Answer, damping: float, spectrum: Spectrum | None = None) -> Answer:
     """The answer, with the last resort's solution for each target that needs it, if that fits in memory."""
     verdict = judge(problem, problem.targets, answer.u, damping, answer.least)
     verdict.passed &= routes.DAMPED_SVD not in routes.forced
-    # The decomposition holds about five dense copies of X.
-    if verdict.is_final.all() or 40 * problem.n_rows * len(problem.size) > usable_memory():
+    if verdict.is_final.all() or not can_decompose(problem):
         return replace(answer, passed=bool(verdict.passed.all()))
-    u, least = _damped(problem, damping)
+    u, least = (spectrum or Spectrum.of(problem, damping)).damped(problem.targets)
     cost = judge(problem, problem.targets, u, damping, least).cost
     stands = verdict.passed & (verdict.cost <= cost + WORTH_LAST_RESORT)
     route = answer.route if stands.all() else routes.DAMPED_SVD
     passed = bool((verdict.passed | (cost <= least + LARGEST_LOSS)).all())
     return Answer(np.where(stands, answer.u, u), answer.least, answer.rank, route, passed)
-
-
-def _damped(problem: RidgeProblem, damping: float) -> tuple[Floats, Floats]:
-    """Adds each column's noise to its penalty, which holds back what float64 cannot evaluate.
-
-    Returns u and the minimum, from a singular value decomposition of the columns in units of that penalty.
-    """
-    scale = (problem.size > 0) / np.hypot(problem.pull(damping)[:, 0], damping_of(problem.noise_at(None)))
-    left, lengths, right = singular_decomposition(problem.A.to_array(scale))
-    lengths[lengths < 2 * EPSILON * lengths[0]] = 0.0  # the rounding of the decomposition itself
-    parts, left_out = multiply(left.T, problem.targets), 1 / (lengths**2 + 1)
-    u = scale[:, None] * multiply(right.T, parts * (lengths * left_out)[:, None])
-    return u, squared_lengths(problem.targets - multiply(left, parts)) + left_out @ np.square(parts)

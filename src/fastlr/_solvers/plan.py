@@ -67,7 +67,13 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
     side = min(X.n_rows, X.n_columns)
     direct = routes.ROW_GRAM if is_wide(X.n_rows, X.n_columns) else routes.TABLE
     first = choose(
-        "", routes.TABLE, routes.ROW_GRAM, routes.GRADED_BASIS, routes.DAMPED_SVD, routes.CONJUGATE_GRADIENTS
+        "",
+        routes.TABLE,
+        routes.ROW_GRAM,
+        routes.GRADED_BASIS,
+        routes.SVD,
+        routes.DAMPED_SVD,
+        routes.CONJUGATE_GRADIENTS,
     )
     if first not in ("", routes.CONJUGATE_GRADIENTS):
         return 0, routes.TABLE if first == routes.TABLE else routes.ROW_GRAM

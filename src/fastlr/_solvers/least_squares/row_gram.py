@@ -11,13 +11,17 @@ import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Floats
-from fastlr._core.linalg import Cholesky, factorise, multiply, refine, squared_lengths
+from fastlr._core.linalg import Cholesky, eigenvalues, factorise, multiply, refine, squared_lengths
 from fastlr._core.memory import refuse_huge_square
 from fastlr._core.precision import FIT_ERROR, FORMED_IN_FLOAT64, UNREFINED
 from fastlr._kernels import is_signal
 from fastlr._solvers.gate import Answer, gated
 from fastlr._solvers.least_squares.graded_basis import GradedBasis, build_graded_basis
 from fastlr._solvers.ridge_problem import RidgeProblem
+from fastlr._solvers.spectrum import Spectrum, can_decompose, has_even_columns
+
+# Shares of XXᵀ's largest eigenvalue that lie past the graded basis's second level, yet clear of the matrix's rounding.
+_DEEP = 1e-13, 1e-9
 
 
 @dataclass(slots=True, eq=False)
@@ -69,14 +73,36 @@ class RowSystem:
 def solve_by_row_gram(problem: RidgeProblem, alpha: float) -> Answer:
     """The threads are those of BLAS."""
     damping = problem.damping(alpha)
-    system = row_system(problem, damping)
-    answer, coarse = _answer(problem, system, damping), problem.at_input_precision()
-    if alpha or system is None or np.array_equal(problem.noise, coarse.noise):
+    plain = _usable_plain_system(problem, damping)
+    spectrum = Spectrum.of(problem, 0.0) if not (plain or alpha) and _decays(problem) else None
+    answer = _answer(problem, plain, damping) if plain else _careful_answer(problem, damping, spectrum)
+    coarse = problem.at_input_precision()
+    if alpha or not answer.rank or np.array_equal(problem.noise, coarse.noise):
+        return gated(problem, answer, damping, spectrum)
+    if plain and _stands_clear(plain.factor, problem.size * coarse.noise / plain.scale[0]):
         return gated(problem, answer, damping)
-    if system.graded is None and _stands_clear(system.factor, problem.size * coarse.noise / system.scale[0]):
-        return gated(problem, answer, damping)
-    clear = _answer(coarse, row_system(coarse, 0.0), 0.0)
-    return gated(problem, answer, 0.0) if _has_signal_beyond(problem, clear, answer) else gated(coarse, clear, 0.0)
+    plain = None if spectrum else _usable_plain_system(coarse, 0.0)
+    clear = _answer(coarse, plain, 0.0) if plain else _careful_answer(coarse, 0.0, spectrum)
+    if _has_signal_beyond(problem, clear, answer):
+        return gated(problem, answer, 0.0, spectrum)
+    return gated(coarse, clear, 0.0, spectrum if clear.route == routes.SVD else None)
+
+
+def _decays(problem: RidgeProblem) -> bool:
+    """Whether the graded basis would take so many levels that one decomposition is faster, as on smooth features."""
+    if routes.GRADED_BASIS in routes.forced or problem.A.is_sparse:
+        return False
+    if not (has_even_columns(problem) and can_decompose(problem)):
+        return False
+    values = eigenvalues(problem.A.row_gram(problem.size / problem.size.max()))
+    in_deep_levels = (values > _DEEP[0] * values[-1]) & (values < _DEEP[1] * values[-1])
+    return bool(in_deep_levels.sum() > 2) or routes.SVD in routes.forced
+
+
+def _careful_answer(problem: RidgeProblem, damping: float, spectrum: Spectrum | None) -> Answer:
+    if spectrum and has_even_columns(problem):
+        return Answer(*spectrum.least_norm(problem), routes.SVD)
+    return _answer(problem, _graded_system(problem, damping) if problem.size.any() else None, damping)
 
 
 def _has_signal_beyond(problem: RidgeProblem, clear: Answer, whole: Answer) -> bool:
@@ -103,8 +129,12 @@ def row_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
     """A system that is accurate for penalties from damping² up. None if no column varies."""
     if not problem.size.any():
         return None
-    plain = None if routes.GRADED_BASIS in routes.forced else plain_system(problem, damping)
-    return plain or _graded_system(problem, damping)
+    return _usable_plain_system(problem, damping) or _graded_system(problem, damping)
+
+
+def _usable_plain_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
+    is_usable = problem.size.any() and routes.forced.isdisjoint([routes.GRADED_BASIS, routes.SVD])
+    return plain_system(problem, damping) if is_usable else None
 
 
 def plain_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
