@@ -8,7 +8,17 @@ from suite.problems import Problem
 from suite.workload import OURS, Workload
 from suite.workloads import descent, embedded, factors, lasso, many_fits, pipelines, prediction, reports, streams
 from suite.workloads.factors import FIXEST, PYFIXEST, PYFIXEST_LSMR, Absorb, Frame, Panel
-from suite.workloads.least_squares import CollinearFit, Fit, RidgeCV, StandardizedFit, TextbookFit
+from suite.workloads.least_squares import (
+    BARE,
+    READING,
+    BareFit,
+    CollinearFit,
+    Fit,
+    NarrowFit,
+    RidgeCV,
+    StandardizedFit,
+    TextbookFit,
+)
 from suite.workloads.targets import HIMALAYA, RidgePerTarget
 
 SKLEARN, NUMPY, STATSMODELS, PYTHON = "scikit-learn", "NumPy", "statsmodels", "pure Python"
@@ -50,7 +60,7 @@ class Case(Row):
 
     @property
     def against_itself(self) -> bool:
-        return bool(self.baseline) or self.rival in (streams.IN_MEMORY, pipelines.IN_TURN)
+        return bool(self.baseline) or self.rival in (READING, streams.IN_MEMORY, pipelines.IN_TURN)
 
     def contenders(self) -> dict[str, tuple[Workload, str]]:
         if self.baseline:
@@ -90,6 +100,9 @@ def _least_squares() -> Iterator[Case]:
     yield Case("RidgeCV, leave-one-out", RidgeCV(MEDIUM), 20, SKLEARN)
     for problem in TALL:
         yield Case("OLS, all held to AVX2", Fit(problem), 2, avx2=True)
+    bare = {(300, 20): 1, (1_000, 100): 1, (60_000, 1): 0.5, (15_000, 777): 1.1, (8_000, 2_000): 1.1}
+    for shape, lead in bare.items():
+        yield Case("OLS, against the bare formula", BareFit(Problem(*shape)), lead, BARE)
 
 
 def _many_targets() -> Iterator[Case]:
@@ -173,6 +186,8 @@ def _tables() -> Iterator[Case]:
 
 
 def _corners() -> Iterator[Case]:
+    for columns, change in [(1, {}), (2, {"dtype": "float32"}), (4, {"form": "Polars"}), (10, {})]:
+        yield Case("OLS, few columns", NarrowFit(Problem(10_000_000, columns, **change)), 0.6, READING)
     forms = [{"form": form} for form in ("Fortran", "pandas", "Polars")]
     for plain in (TALL[0], TALL[2]):
         against_plain = {"rival": "the plain fit", "baseline": Fit(plain)}

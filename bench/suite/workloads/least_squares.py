@@ -16,6 +16,7 @@ from suite import reference
 from suite.workload import OURS, Cost, Entries, Entry, Workload, contender
 
 Line = tuple[Any, Any]
+BARE, READING = "bare NumPy", "reading the data"
 
 _LARGEST_SQUARE = 5000  # columns beyond which a peer that forms XᵀX takes minutes
 
@@ -108,6 +109,44 @@ class TextbookFit(Fit):
     def explicit_inverse(self) -> Entries:
         X, y = self.data.X, self.data.y
         yield Entry(lambda: textbook.normal_equation(X, y))
+
+
+@dataclass
+class BareFit(LinearFit):
+    """Against a formula that neither checks its input nor fits an intercept."""
+
+    @contender(OURS)
+    def ours(self) -> Entries:
+        yield self.entry(self.model())
+
+    @contender(BARE)
+    def bare(self) -> Entries:
+        X, y = self.data.X, self.data.y
+        yield Entry(lambda: np.linalg.solve(X.T @ X, X.T @ y), lambda coef: (coef, None))
+
+    def error(self, answer: Line) -> float:
+        """The formula's answer is right if its residuals are orthogonal to X."""
+        if answer[1] is not None:
+            return super().error(answer)
+        X, y = self.data.values, self.data.y
+        return reference.relative_error((X @ answer[0]) @ X, y @ X)
+
+
+@dataclass
+class NarrowFit(LinearFit):
+    """Against a sum of squares of as many bytes as X, y and the weights hold."""
+
+    @contender(OURS)
+    def ours(self) -> Entries:
+        yield self.entry(self.model())
+
+    @contender(READING)
+    def reading(self) -> Entries:
+        ones = np.ones(self.data.nbytes // 8 + self.problem.rows * (1 + self.problem.weighted))
+        yield Entry(lambda: ones.dot(ones), lambda total: total / len(ones))
+
+    def error(self, answer: Line | float) -> float:
+        return super().error(answer) if isinstance(answer, tuple) else abs(answer - 1)
 
 
 @dataclass
