@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import linear_model
+from sklearn import linear_model, preprocessing
 from sklearn.base import clone
 
 import fastlr
@@ -32,6 +32,7 @@ STEERING = {
     "do_screening": False,
 }
 NAMES = ["LinearRegression", "Ridge", "RidgeCV", "Lasso", "ElasticNet", "LassoCV", "ElasticNetCV", "SGDRegressor"]
+THEIRS = vars(linear_model) | vars(preprocessing)
 each_path = pytest.mark.parametrize("path", [fastlr.lasso_path, fastlr.enet_path])
 
 
@@ -91,3 +92,12 @@ def test_attributes_that_go_with_them():
 def test_the_path_of_an_estimator_is_scikit_learns(name):
     ours, theirs = (getattr(library, name)().path(X, y, alphas=[0.5], tol=1e-14) for library in (fastlr, linear_model))
     assert_allclose(ours[1], theirs[1], atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::fastlr.ConvergenceWarning")
+@pytest.mark.parametrize("name", [name for name in fastlr.__all__ if inspect.isclass(THEIRS.get(name))])
+def test_a_class_takes_scikit_learns_defaults_spelt_out(name):
+    defaults, parameters = THEIRS[name]().get_params(), inspect.signature(THEIRS[name].fit).parameters.values()
+    arguments = {p.name: p.default for p in parameters if p.default is not p.empty}
+    arguments["y"] = np.column_stack([y, -y]) if "MultiTask" in name else y
+    assert getattr(fastlr, name)(**defaults).fit(X, **arguments).get_params().items() >= defaults.items()
