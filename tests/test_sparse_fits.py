@@ -159,6 +159,17 @@ def test_sgd_on_documents_reaches_the_ridge():
     assert_allclose(model.predict(X), Ridge(2.0).fit(X, y).predict(X), atol=1e-3)
 
 
+@pytest.mark.parametrize("n_full", [0, 3, 40])
+def test_columns_that_are_not_centred_do_not_slow_sgd(n_full, rng):
+    X, y = scattered(4000, 400, 100_000)
+    full = rng.normal(3, 1, (4000, n_full))
+    X, y = sparse.hstack([abs(X), sparse.csr_array(full)], format="csr"), y + full.sum(axis=1)
+    model = SGDRegressor(random_state=0).fit(X, y)
+    assert model.solver_ == routes.SPARSE_STEPS
+    assert model.n_iter_ < 25
+    assert_allclose(model.predict(X), LinearRegression().fit(X, y).predict(X), atol=2e-3 * y.std())
+
+
 @given(st.sampled_from([None, "l1", "l2", "elasticnet"]), st.sampled_from([0.01, 4.0]), st.sampled_from([0, 1, 70]))
 def test_lazy_steps_are_the_dense_ones(penalty, alpha, average):
     X, y = scattered(120, 40, 500)

@@ -13,6 +13,8 @@ from suite import reference
 from suite.workload import OURS, Cost, Entries, Entry, contender
 from suite.workloads.least_squares import Line, LinearFit
 
+EPOCHS = 5, 10, 20, 40, 80
+
 
 @dataclass
 class FullBatch(LinearFit):
@@ -109,8 +111,8 @@ class ConstantRate(Stochastic):
 class PenalisedStochastic(LinearFit):
     """To within a thousandth of y's variance of the least objective, under scikit-learn's default penalty.
 
-    fastlr has its defaults. scikit-learn has the fewest epochs of whichever of a few rates, tuned for rows of
-    length 1, gets there first.
+    Each library takes the fewest epochs that get there: fastlr at its automatic rate, and scikit-learn at the best of
+    a few that were tuned for rows of length 1.
     """
 
     alpha: float = 1e-4
@@ -134,11 +136,12 @@ class PenalisedStochastic(LinearFit):
 
     @contender(OURS)
     def ours(self) -> Entries:
-        yield self.entry(fastlr.SGDRegressor(alpha=self.alpha, random_state=0))
+        for epochs in EPOCHS:
+            yield self.entry(fastlr.SGDRegressor(alpha=self.alpha, max_iter=epochs, tol=None, random_state=0))
 
     @contender("scikit-learn")
     def scikit_learn(self) -> Entries:
-        for epochs in (5, 10, 20, 40, 80):
+        for epochs in EPOCHS:
             for schedule, eta0 in [("constant", 0.1), ("constant", 0.03), ("invscaling", 0.5)]:
                 options = {"learning_rate": schedule, "eta0": eta0, "max_iter": epochs, "tol": None}
                 yield self.entry(linear_model.SGDRegressor(alpha=self.alpha, random_state=0, **options))

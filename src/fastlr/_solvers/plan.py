@@ -235,13 +235,11 @@ def step_cost(cells: float, is_sparse: bool) -> float:
     return 76 + (6 if is_sparse else 2.4) * cells
 
 
-def stochastic(X: Features, gains_by_centring: bool) -> str:
-    """Dense steps can centre every column, which on some data saves two thirds of the epochs."""
+def stochastic(X: Features) -> str:
     if not X.is_sparse:
         return routes.DENSE_STEPS
-    entries = X.blocks[0].nnz / X.n_rows * (3 if gains_by_centring else 1)
     # The first 32 cells of an unpacked row take less time than the step waits for its residual.
-    is_cheaper = step_cost(entries, True) < step_cost(X.n_columns - 32, False)
+    is_cheaper = step_cost(X.blocks[0].nnz / X.n_rows, True) < step_cost(X.n_columns - 32, False)
     return choose(routes.SPARSE_STEPS if is_cheaper else routes.DENSE_STEPS, routes.DENSE_STEPS, routes.SPARSE_STEPS)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from fastlr._core.data import Floats
 from fastlr._core.linalg import inner
+from fastlr._core.precision import FAR_FOR_PRODUCTS
 from fastlr._kernels import Field
 from fastlr._solvers.descent.epochs import Epoch, Epochs
 from fastlr._solvers.descent.quadratic import standard_scale
@@ -47,12 +48,17 @@ class _Standardised:
         self.epochs = epochs = Epochs(sample, options, state)
         self.fields = fields = epochs.fields
         mean, std, spread = state.mean, state.std, sample.spread
-        centre = mean * options.fit_intercept
+        centre = middle = mean * options.fit_intercept
         if epochs.very_sparse:
-            centre[:-1] *= (2 * sample.stored > sample.n_rows) & (np.abs(mean) > std)[:-1]
+            middle[:-1] *= (2 * sample.stored > sample.n_rows) & (np.abs(mean) > std)[:-1]
+            # To centre a column fills it in, in a copy of X. A few small offsets are left to the intercept.
+            is_near = (middle != 0) & (np.abs(middle) < FAR_FOR_PRODUCTS * std)
+            is_near[-1] = False
+            if np.square(middle[is_near] / std[is_near]).sum() < sample.n_features / 8:
+                centre = np.where(is_near, 0.0, middle)
         self.centre, self.y_centre = centre[:-1], float(centre[-1])
         self.y_scale = float(np.hypot(std[-1], mean[-1] - centre[-1])) or 1.0
-        data_scale = standard_scale(mean[:-1], std[:-1], self.centre)
+        data_scale = standard_scale(mean[:-1], std[:-1], middle[:-1])
         # An L2 penalty adds to a column's curvature, so it counts as spread.
         self.scale = np.hypot(data_scale, options.l2**0.5)
         epochs.centre(self.centre)
@@ -62,7 +68,12 @@ class _Standardised:
         fields[Field.L1, :-1] = np.minimum(options.l1 * inverse / self.y_scale, np.finfo(float).max ** 0.5)
         fields[Field.L2, :-1] = (options.l2**0.5 * inverse) ** 2
         self.free = fields[Field.SCALE] > 0
-        self.total_curvature = max(1.0, np.count_nonzero(self.free) - float(fields[Field.L2].sum()))
+        # Columns that are not centred share a direction with the intercept, along which the loss is flat. With a rate
+        # so much higher, the intercept keeps up with them.
+        offsets = (mean[:-1] - self.centre) * inverse * options.fit_intercept
+        self.intercept_lead = 1 + inner(offsets, offsets)
+        curvature = np.count_nonzero(self.free) - float(fields[Field.L2].sum()) + self.intercept_lead - 1
+        self.total_curvature = max(1.0, curvature)
 
         # The most curvature that one row can give each column.
         farthest = spread.peak[:-1] + np.abs(spread.mean[:-1] - self.centre) * sample.top_weight**0.5
@@ -131,7 +142,9 @@ class _Rates:
     def multiply(self, factor: float) -> None:
         self.common, self.peak_rate = min(self.highest, self.common * factor), min(1.0, self.peak_rate * factor)
         problem = self.problem
-        problem.fields[Field.RATE] = np.minimum(self.common, self.peak_rate / problem.peak) * problem.free
+        limits = self.peak_rate / problem.peak * problem.free
+        problem.fields[Field.RATE] = np.minimum(self.common, limits)
+        problem.fields[Field.RATE, -1] = min(self.common * problem.intercept_lead, limits[-1])
 
     def slow_down_for_unshuffled_rows(self) -> None:
         """Starts so slowly that an epoch remembers its first rows, in case they differ from its last."""

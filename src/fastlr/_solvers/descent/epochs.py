@@ -9,7 +9,6 @@ import numpy as np
 from fastlr._core import routes
 from fastlr._core.compressed import column_counts
 from fastlr._core.data import Floats, Indices
-from fastlr._core.linalg import inner, reciprocal
 from fastlr._core.parallel import CELL_COST, LONGEST_TASK, interruptible, run_tasks
 from fastlr._kernels import Field, Matrix, dense_steps, permutation, sparse_steps
 from fastlr._solvers import plan
@@ -70,7 +69,7 @@ class Epochs:
             "penalised": bool(options.l1 or options.l2),
             "average_from": _NEVER if options.average_from is None else min(options.average_from, _NEVER),
         }
-        state.route = plan.stochastic(sample.data.X, sample.data.X.is_sparse and _gains_by_centring(options, state))
+        state.route = plan.stochastic(sample.data.X)
         self.very_sparse = state.route == routes.SPARSE_STEPS
         row_cost = plan.step_cost(sample.cells // n if self.very_sparse else p, self.very_sparse)
         in_runs = not self.very_sparse and n * (p + 4) > _CACHED_CELLS and n >= _RUN_LENGTH * _FEWEST_RUNS
@@ -133,11 +132,3 @@ class Epochs:
             # However few the rows, the kernel copies the fields, and hashed features make that long.
             return interruptible(lambda: sparse_steps(*common, self.gaps), CELL_COST * self.fields.size)
         return dense_steps(*common, self.run_length, slots)
-
-
-def _gains_by_centring(options: StochasticOptions, state: State) -> bool:
-    """Whether automatic steps would find the columns, taken together, close to the intercept's."""
-    if options.eta0 is not None or not options.fit_intercept or state.mean is None or state.std is None:
-        return False
-    offsets = state.mean[:-1] * reciprocal(state.std[:-1])
-    return inner(offsets, offsets) > 1
