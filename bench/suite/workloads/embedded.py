@@ -57,7 +57,10 @@ class Online(Formula):
                 model.learn_one(x, target, decay=decay)
             return np.append(model.coef_, model.intercept_), True
 
-        yield Entry(stream, prepare=lambda: model.fit(X[:half], y[:half], self.weights(half)))
+        def restart() -> None:
+            model.fit(X[:half], y[:half], self.weights(half))
+
+        yield Entry(stream, prepare=restart)
 
     @contender(RECURSIVE)
     def recursive(self) -> Entries:
