@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastlr._core.data import Indices
 from fastlr._core.parallel import interruptible
 from fastlr._inputs.names import only_column
-from fastlr._kernels import number_items, number_texts, order_by_code, sorted_starts
+from fastlr._kernels import number_items, number_texts, order_by_code, renumber, sorted_starts
 
 # Labels, and each row's position among them.
 Coded = tuple[NDArray[Any], Indices]
@@ -67,7 +67,8 @@ def _number(keys: NDArray[Any], labels: NDArray[Any] | None) -> Coded:
         codes, firsts = found
         distinct = keys[firsts]
         labels = np.sort(distinct) if kind in "iumM" else np.unique(distinct)
-        return labels, labels.searchsorted(distinct).take(codes)
+        renumber(codes, labels.searchsorted(distinct))
+        return labels, codes
     return interruptible(lambda: np.unique(keys, return_inverse=True), _LABEL_COST * count)
 
 
@@ -126,7 +127,7 @@ def _from_pandas(column: Any, n_rows: int, subject: str) -> Coded | None:
     codes, distinct = interruptible(column.factorize, _LABEL_COST * n_rows)
     _check_shape(codes.shape, n_rows)
     refuse_missing(codes < 0, subject)
-    return _without_gaps(_as_array(distinct), codes, subject)
+    return _without_gaps(_as_array(distinct), np.require(codes, np.intp, ["C", "W"]), subject)
 
 
 def _from_arrow(column: Any, n_rows: int, subject: str) -> Coded | None:
@@ -181,19 +182,24 @@ def _without_gaps(labels: NDArray[Any], codes: Indices, subject: str) -> Coded:
 
 
 def _sorted(labels: NDArray[Any], codes: Indices, subject: str) -> tuple[Indices, NDArray[Any]]:
+    """Changes `codes` in place."""
     try:
         order = _sorting_order(labels)
     except TypeError as error:
         raise TypeError(f"{subject} has labels that cannot be sorted ({error}). Give them all one type.") from None
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    return places.take(codes), _gather(labels, order)
+    renumber(codes, places)
+    return codes, _gather(labels, order)
 
 
 def _sorting_order(labels: NDArray[Any]) -> Indices:
     """A sample sort of distinct labels: a few of them divide the rest into short runs, which are sorted in turn."""
     if len(labels) <= _STEP:
-        return labels.argsort()
+        if labels.dtype != object:
+            return labels.argsort()
+        # Python compares its own objects several times as fast as NumPy does.
+        return np.array(sorted(range(len(labels)), key=labels.tolist().__getitem__), np.intp)
     pivots = np.sort(labels[np.random.default_rng(0).integers(len(labels), size=8 * len(labels) // _STEP)])
     runs = np.concatenate([np.searchsorted(pivots, part) for part in _steps(labels)])
     starts, order = order_by_code(runs, len(pivots) + 1)
