@@ -112,6 +112,18 @@ def test_hard_windows_are_exact(kind, window, halflife):
         assert_allclose(errors_of(fits, end), LinearRegression().fit(*part).summary().table["std_err"], rtol=1e-6)
 
 
+@pytest.mark.parametrize("window", [None, 3000 * HOUR])
+@pytest.mark.parametrize("gap", [300, 2100, 9000])
+def test_weights_that_decay_beyond_float64_in_a_gap(gap, window):
+    X, y = base_problem(160)
+    labels, times = np.zeros(160), START + (np.arange(160) + gap * (np.arange(160) // 80)) * HOUR
+    fits = fit_rolling(X, y, window, times=times, halflife=2 * HOUR, min_periods=1)
+    assert np.isfinite(fits.coef).all()
+    for end in (79, 80, 81, 85, 159):
+        rows, decay = window_of(end, labels, times, window, 2 * HOUR)
+        assert_allclose(fits.coef[end], LinearRegression().fit(X[rows], y[rows], decay).coef_, rtol=1e-8, atol=1e-9)
+
+
 def test_standard_errors_of_a_nearly_perfect_fit():
     X, y = base_problem(300)
     y = X.sum(axis=1) + 1e-9 * y
@@ -260,7 +272,23 @@ def test_bad_times_and_durations(options, message):
         fit_rolling(pd.DataFrame([1, 2, 4]), [1, 2, 3], **{"window": "3D", "times": DAYS[:3]} | options)
 
 
-# Several label columns
+# Groups
+
+
+@pytest.mark.parametrize(("p", "targets", "weighted"), [(1, 1, False), (5, 1, True), (6, 3, True), (13, 2, False)])
+def test_a_sweep_agrees_with_gathering(p, targets, weighted):
+    X, y, labels, _ = panel(140_000, p, 40)
+    Y, weights = y[:, None] ** np.arange(1, targets + 1), np.arange(len(y)) % 3 * (labels != 5) if weighted else None
+    X[labels == 3, 0] = 1.0
+    with routes.forcing(routes.LANES):
+        expected = fit_grouped(X, Y, labels, sample_weight=weights)
+    with routes.forcing(routes.SWEPT_SUMS):
+        fits = [fit_grouped(X, Y, labels, sample_weight=weights, n_jobs=jobs) for jobs in (1, 3)]
+        X[3, 0] = np.nan
+        with pytest.raises(ValueError, match="row 3, column 0"):
+            fit_grouped(X, Y, labels, sample_weight=weights)
+    assert_same(fits[0], expected, rtol=1e-10)
+    assert_same(*fits)
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table, lambda columns: list(columns.values())])

@@ -9,6 +9,7 @@ from scipy import sparse
 
 import fastlr
 from fastlr._core import routes
+from fastlr._solvers.many import groups
 from fastlr._solvers.many.fits import Fits
 from hard_inputs import DEPENDENT, FULL_RANK, base_problem
 from lasso_oracle import exact_lasso
@@ -119,6 +120,16 @@ def groups_and_windows(kind):
     return {0: routes.LANES, 2: routes.ONE_BY_ONE}.get(len(alone), "")
 
 
+def scattered_groups(kind):
+    X, y, expected = problem(kind)
+    with pytest.MonkeyPatch.context() as patch:
+        swept, sweep = [], groups._sweep
+        patch.setattr(groups, "_sweep", lambda *arguments: swept.append(True) or sweep(*arguments))
+        fits = fastlr.fit_grouped(np.repeat(X, 2, axis=0), np.repeat(y, 2), np.arange(2 * len(y)) % 2)
+    assert max(standardised_error(coef, expected, X, y) for coef in fits.coef) < 1e-8
+    return routes.SWEPT_SUMS if swept else ""
+
+
 def sgd():
     return fastlr.SGDRegressor(tol=1e-9, max_iter=10_000, random_state=0)
 
@@ -156,6 +167,7 @@ CHECKS = {
     routes.DENSE_STEPS: (descent(sgd, sparse.csr_array), UNCORRELATED),
     routes.SPARSE_STEPS: (descent(sgd, sparse.csr_array), UNCORRELATED),
     routes.LANES: (groups_and_windows, HARD),
+    routes.SWEPT_SUMS: (scattered_groups, HARD),
     routes.ONE_BY_ONE: (groups_and_windows, HARD),
 }
 

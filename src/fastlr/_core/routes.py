@@ -43,6 +43,7 @@ DENSE_STEPS: Final = "dense-steps"
 SPARSE_STEPS: Final = "sparse-steps"
 # Groups and windows
 LANES: Final = "lanes"
+SWEPT_SUMS: Final = "swept-sums"
 ONE_BY_ONE: Final = "one-by-one"
 
 forced: set[str] = set()

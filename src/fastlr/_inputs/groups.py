@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import Indices
+from fastlr._core.grouping import Grouping
 from fastlr._core.parallel import interruptible
 from fastlr._inputs.names import only_column
-from fastlr._kernels import number_items, number_texts, order_by_code, renumber, sorted_starts
+from fastlr._kernels import code_starts, number_items, number_texts, order_by_code, renumber, sorted_starts
 
 # Labels, and each row's position among them.
 Coded = tuple[NDArray[Any], Indices]
@@ -28,16 +29,12 @@ _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 _ARROW_TEXT = ("string", "large_string", "string_view")
 
 
-def group_rows(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices, Indices | None]:
-    """The sorted labels, where each one's rows start and the last one's end, and the order of the rows.
-
-    The order is None if they are sorted already.
-    """
+def group_rows(groups: Any, n_rows: int) -> Grouping:
     keys, labels = _as_keys(groups, n_rows)
     if (starts := _sorted_starts(keys)) is not None:
-        return keys[starts[:-1]] if labels is None else labels, starts, None
+        return Grouping(keys[starts[:-1]] if labels is None else labels, starts)
     labels, codes = _number(keys, labels)
-    return labels, *order_by_code(codes, len(labels))
+    return Grouping(labels, code_starts(codes, len(labels)), codes)
 
 
 def label_codes(groups: Any, n_rows: int, subject: str = "groups") -> Coded:
@@ -202,7 +199,8 @@ def _sorting_order(labels: NDArray[Any]) -> Indices:
         return np.array(sorted(range(len(labels)), key=labels.tolist().__getitem__), np.intp)
     pivots = np.sort(labels[np.random.default_rng(0).integers(len(labels), size=8 * len(labels) // _STEP)])
     runs = np.concatenate([np.searchsorted(pivots, part) for part in _steps(labels)])
-    starts, order = order_by_code(runs, len(pivots) + 1)
+    starts = code_starts(runs, len(pivots) + 1)
+    order = order_by_code(runs, starts)
     for start, stop in pairwise(starts):
         rows = order[start:stop]
         rows[:] = rows[np.argsort(labels[rows])]

@@ -1,11 +1,13 @@
 """Several columns of labels: each a way to cluster, or together the key of a group."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.data import Indices
+from fastlr._core.grouping import Grouping
 from fastlr._inputs.groups import Coded, group_rows, label_codes
 from fastlr._inputs.names import frame_labels
 from fastlr._inputs.pairing import check_row_order
@@ -30,12 +32,12 @@ def cluster_codes(groups: Any, n_rows: int) -> list[Indices]:
     return [codes for _, codes in _code_each(columns, n_rows)]
 
 
-def rows_by_key(groups: Any, n_rows: int) -> tuple[NDArray[Any], Indices, Indices | None]:
+def rows_by_key(groups: Any, n_rows: int) -> Grouping:
     """`group_rows`, where several columns make a tuple of labels for each group."""
     if (columns := _key_columns(groups)) is None:
         return group_rows(groups, n_rows)
     keys, codes = _combined(columns, n_rows)
-    return keys, *group_rows(codes, n_rows)[1:]
+    return replace(group_rows(codes, n_rows), labels=keys)
 
 
 def key_codes(groups: Any, n_rows: int) -> Coded:

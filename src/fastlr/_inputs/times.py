@@ -98,11 +98,11 @@ def in_time_order(times: NDArray[Any], bounds: Indices, order: Indices | None) -
     goes_back[bounds[1:-1] - 1] = False
     if not goes_back.any():
         return order, times
-    positions = group_rows(times, len(times))[2]
+    positions = group_rows(times, len(times)).order
     assert positions is not None
     if (n_groups := len(bounds) - 1) > 1:
         groups = np.repeat(np.arange(n_groups), np.diff(bounds))
-        positions = positions.take(order_by_code(groups.take(positions), n_groups)[1])
+        positions = positions.take(order_by_code(groups.take(positions), bounds))
     return positions if order is None else order.take(positions), times.take(positions)
 
 
@@ -110,7 +110,7 @@ def _as_array(times: Any) -> NDArray[Any]:
     """Times with a zone are in UTC, as Polars and Arrow hand them over."""
     if type(times).__module__.startswith("pandas"):
         stored = getattr(times, "array", times)
-        if hasattr(stored, "to_timestamp"):  # periods
+        if type(stored).__name__ == "PeriodArray":
             stored = stored.to_timestamp()
         if hasattr(getattr(stored, "dtype", None), "pyarrow_dtype"):
             return np.asarray(stored.__arrow_array__())

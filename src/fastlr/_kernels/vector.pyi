@@ -451,11 +451,16 @@ def predict_with_fits(
 class LaneSolver:
     def __init__(self, fits: Any, first_target: int, data: Matrix, rounding: _Floats | None) -> None: ...
 
+class SweptSums:
+    def __init__(self, data: Matrix, weights: Matrix | None, grouping: Any, n_pieces: int) -> None: ...
+    def sweep(self, piece: int, start: int, stop: int) -> None: ...
+
 def fit_groups(
     solver: LaneSolver,
     weights: Matrix | None,
+    grouping: Any,
     order: _Indices | None,
-    starts: _Indices,
+    swept: SweptSums | None,
     longest: int,
     first: int,
     last: int,

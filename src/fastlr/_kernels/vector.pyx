@@ -74,6 +74,7 @@ include "descent/sparse_steps.pyx"
 
 include "many/outputs.pyx"
 include "many/lane_solver.pyx"
+include "many/group_sums.pyx"
 include "many/groups.pyx"
 include "many/runs.pyx"
 include "many/rolling.pyx"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._core.data import Dataset
+from fastlr._core.grouping import Grouping
 from fastlr._inputs.data import as_dataset, plain_dataset
 from fastlr._inputs.label_columns import check_key_order, key_names, rows_by_key
 from fastlr._inputs.names import target_names
@@ -68,14 +69,14 @@ def fit_grouped(
     data = (sample_weight is None and plain_dataset(X, y)) or as_dataset(X, y, sample_weight)
     if type(groups) is not np.ndarray:
         check_key_order(groups, X=X, y=y, sample_weight=sample_weight)
-    labels, starts, order = rows_by_key(groups, data.X.n_rows)
-    fits = solve_groups(data, starts, order, options)
+    grouping = rows_by_key(groups, data.X.n_rows)
+    fits = solve_groups(data, grouping, options)
     if fits.warning:
         warn_unconverged(f"In at least one group: {fits.warning}")
     arrays = fits.coef, fits.intercept, fits.std_err, fits.intercept_std_err, fits.r2, fits.n_obs
     features, targets = _plain_names(data, y)
     return GroupedFit(
-        labels, *arrays, fits.rank.astype(np.intp), features, data.X.is_numbered, targets, key_names(groups)
+        grouping.labels, *arrays, fits.rank.astype(np.intp), features, data.X.is_numbered, targets, key_names(groups)
     )
 
 
@@ -183,7 +184,8 @@ def _windows(
     shortest: int,
     fewest: int,
 ) -> Windows:
-    bounds, order = (np.array([0, n_rows], np.intp), None) if groups is None else rows_by_key(groups, n_rows)[1:]
+    grouping = Grouping(np.zeros(1), np.array([0, n_rows], np.intp)) if groups is None else rows_by_key(groups, n_rows)
+    bounds, order = grouping.starts, grouping.order
     given, ticks = None if times is None else read_times(times, n_rows), None
     if given:
         order, ticks = in_time_order(given.values, bounds, order)

@@ -40,6 +40,8 @@ _FEWEST_ONE_HOT = 10_000
 _WIDEST_LANES = 96
 # Beyond this many, the decompositions of all the folds are too large to keep.
 _MOST_DECOMPOSED_FOLDS = 32
+# Fewer cells of X are gathered from the cache. With more of the groups' sums, a sweep would leave it instead.
+_FEWEST_SWEPT, _MOST_SWEPT_SUMS = 400_000, 128_000
 
 _ON_LEVELS = routes.LEVEL_ITERATION, routes.DENSE_SCHUR, routes.SPARSE_SCHUR
 
@@ -241,6 +243,18 @@ def stochastic(X: Features) -> str:
     # The first 32 cells of an unpacked row take less time than the step waits for its residual.
     is_cheaper = step_cost(X.blocks[0].nnz / X.n_rows, True) < step_cost(X.n_columns - 32, False)
     return choose(routes.SPARSE_STEPS if is_cheaper else routes.DENSE_STEPS, routes.DENSE_STEPS, routes.SPARSE_STEPS)
+
+
+def sweeps_groups(data: Dataset, n_groups: int) -> bool:
+    """Whether groups with scattered rows are summed in one sweep. A row is dearer to gather from separate columns."""
+    X = data.X
+    columns = X.n_columns + data.n_targets + 1
+    pays = (
+        X.n_rows * columns >= _FEWEST_SWEPT
+        and n_groups * (columns + 1) * max(columns, 8) <= min(_MOST_SWEPT_SUMS, X.n_rows)
+        and columns <= (8 if X.is_sparse or X.is_row_major else 24)
+    )
+    return choose(routes.SWEPT_SUMS if pays else routes.LANES, routes.SWEPT_SUMS, routes.LANES) == routes.SWEPT_SUMS
 
 
 def many(n_columns: int) -> str:

@@ -29,23 +29,32 @@ def sorted_starts(const int64_t[:] keys):
     return room[:count + 1]
 
 
-def order_by_code(const Py_ssize_t[::1] codes, Py_ssize_t count):
-    """A stable counting sort: where the rows of each of `count` codes start and the last one's end, and the rows."""
-    edges, result = new_indices(count + 1), new_indices(codes.shape[0])
-    cdef Py_ssize_t* order = indices_of(result)
-    cdef Py_ssize_t* following = indices_of(edges) + 1
-    cdef Py_ssize_t row, code, total = 0
+def code_starts(const Py_ssize_t[::1] codes, Py_ssize_t count):
+    """Once the rows are sorted, where those of each of `count` codes start and the last one's end."""
+    result = new_indices(count + 1)
+    cdef Py_ssize_t* starts = indices_of(result)
+    cdef Py_ssize_t row, code
     with nogil:
-        memset(following - 1, 0, (count + 1) * sizeof(Py_ssize_t))
+        memset(starts, 0, (count + 1) * sizeof(Py_ssize_t))
         for row in range(codes.shape[0]):
-            following[codes[row]] += 1
+            starts[codes[row] + 1] += 1
         for code in range(count):
-            following[code], total = total, total + following[code]
+            starts[code + 1] += starts[code]
+    return result
+
+
+def order_by_code(const Py_ssize_t[::1] codes, cnp.ndarray starts):
+    """The rows in the order of their codes, by a stable counting sort. `starts` is where each code's rows begin."""
+    result, places = new_indices(codes.shape[0]), starts.astype(np.intp)
+    cdef Py_ssize_t* order = indices_of(result)
+    cdef Py_ssize_t* following = indices_of(places)
+    cdef Py_ssize_t row, code
+    with nogil:
         for row in range(codes.shape[0]):
             code = codes[row]
             order[following[code]] = row
             following[code] += 1
-    return edges, result
+    return result
 
 
 def permutation(Py_ssize_t count, uint64_t seed):

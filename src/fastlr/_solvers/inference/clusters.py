@@ -38,7 +38,7 @@ class Clusters:
 
     def order(self) -> Indices:
         """The rows, cluster by cluster."""
-        return order_by_code(self.codes, self.count)[1]
+        return order_by_code(self.codes, self.starts)
 
     def contains(self, levels: Codes, n_levels: int) -> bool:
         """Whether each level of a factor lies within one cluster. The first rows usually show that one does not."""
@@ -56,7 +56,7 @@ class Clusters:
             return Clusters.of(self.codes * other.count + other.codes)
         # Two stable counting sorts bring equal pairs together, with no table of pairs and no product to overflow.
         order = other.order()
-        order = order[order_by_code(self.codes[order], self.count)[1]]
+        order = order[order_by_code(self.codes[order], self.starts)]
         is_new = (np.diff(self.codes[order]) != 0) | (np.diff(other.codes[order]) != 0)
         codes = np.empty_like(order)
         codes[order] = np.append(0, np.cumsum(is_new))
