@@ -17,6 +17,7 @@ from fastlr._kernels import ATTEMPTS, Matrix, target_sums
 
 # X is packed again for each group of targets, and a group's sums should stay near the cache.
 _GROUP = 384
+_FEWEST_CELLS = 1 << 17  # repay setting up a group
 _FEWEST_ROWS = 4_096  # repay adding a group's sums to the table
 _MOST_ROWS = 65_536  # bounds the rounding of a float64 sum
 _SHIFT_SAMPLE = 16
@@ -75,7 +76,8 @@ def sum_exactly(table: MomentTable, rows: Pass, features: list[Any], Y: NDArray[
 
 def _cut(span: range, n_features: int, n_targets: int) -> tuple[list[Piece], list[Piece]]:
     """Pieces of the rows, and groups of the targets."""
-    n, n_groups = len(span), -(-n_targets // _GROUP)
+    n = len(span)
+    n_groups = -(-n_targets // max(_GROUP, _FEWEST_CELLS // max(n, 1)))
     cell_cost = 1 + 2 * FLOP_COST * (n_features + 8)
     wanted = len(cut(span, n_features + cell_cost * n_targets / n_groups, _FEWEST_ROWS * n_groups))
     n_pieces = max(min(wanted, -(-n // _FEWEST_ROWS)), -(-n // _MOST_ROWS), 1)
@@ -87,13 +89,17 @@ def _cut(span: range, n_features: int, n_targets: int) -> tuple[list[Piece], lis
 
 
 def _near_means(rows: Pass, Y: NDArray[Any]) -> Floats:
-    """Each target's value, in a sample of rows, that is nearest to the sample's mean. It keeps a constant exact."""
+    """Each target's mean in a sample of rows, exact for a constant. If the rows are so many that an outlier in the
+    sample could move it too far, the sample's nearest value.
+    """
     chosen = np.array(rows.span[:: max(len(rows.span) // _SHIFT_SAMPLE, 1)][:_SHIFT_SAMPLE], np.intp)
     chosen = chosen if rows.index is None else rows.index[chosen]
     shares = np.ones(len(chosen)) if rows.weights is None else rows.weights.to_array(0, len(chosen), chosen)[:, 0]
     if not shares.any():
         return np.zeros(Y.shape[1])
-    sample, shares = Y[chosen[shares > 0]].astype(np.float64), shares[shares > 0]
+    sample, shares = Y[chosen[shares > 0]].astype(np.float64, copy=False), shares[shares > 0]
     with np.errstate(all="ignore"):
-        distances = np.abs(sample - np.einsum("i,ik->k", shares / shares.sum(), sample))
-    return sample[distances.argmin(axis=0), np.arange(Y.shape[1])]
+        mean = sample[0] + np.einsum("i,ik->k", shares / shares.sum(), sample - sample[0])
+        if len(rows.span) <= 16 * _SHIFT_SAMPLE:
+            return np.asarray(mean)
+        return sample[np.abs(sample - mean).argmin(axis=0), np.arange(Y.shape[1])]

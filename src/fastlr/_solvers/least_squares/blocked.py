@@ -5,6 +5,7 @@ targets: the answer is linear in them, so a fault in any one shows there.
 """
 
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from fastlr._core.prediction import products
 from fastlr._kernels import Elimination, accepts, is_marginal
 from fastlr._solvers.gate import judge
 from fastlr._solvers.least_squares.elimination import eliminate
-from fastlr._solvers.least_squares.row_gram import plain_system
+from fastlr._solvers.least_squares.row_gram import RowSystem, plain_system
 from fastlr._solvers.ridge_problem import RidgeProblem
 from fastlr._solvers.solution import Solution
 
@@ -99,6 +100,7 @@ def passes_together(system: MomentTable, coef: Floats, amounts: float | Floats, 
         return accepts(0.0, float((np.square(slope * np.sqrt(reciprocal(curvature)))).max()), 0.0, 1.0, 0.0)
 
 
+@lru_cache(maxsize=4)
 def _signs(count: int) -> Floats:
     """Fixed numbers of size 1 to 2 and of either sign, in no pattern that targets could share."""
     phases = np.sin(np.arange(1.0, count + 1) ** 2)
@@ -115,18 +117,21 @@ def table_solution(table: MomentTable, system: MomentTable, coef: Floats, route:
     return Solution(coef, intercept, moments=table, route=f"{table.route}/{route}")
 
 
+def suits_every_target(system: RowSystem, noise: Floats) -> bool:
+    """Whether the factor shows that float64 fits any target, at its penalty or above, clear of the columns' `noise`."""
+    factor, size = system.factor, system.problem.size / system.scale[0]
+    if system.graded or factor.condition > INVERTIBLE or 4 * np.square(size * noise).sum() > factor.smallest:
+        return False
+    return not may_be_marginal(1 / factor.smallest, size**2 * system.problem.noise)
+
+
 def solve_rows_in_blocks(problem: RidgeProblem, alpha: float) -> Solution | None:
     """The same on the n×n side."""
     damping = problem.damping(alpha)
     system = plain_system(problem, damping) if problem.size.any() else None
-    if system is None or system.factor.condition > INVERTIBLE:
+    if system is None or not suits_every_target(system, problem.noise if alpha else problem.at_input_precision().noise):
         return None
     A, factor, size = problem.A, system.factor, problem.size / system.scale[0]
-    noise = problem.noise if alpha else problem.at_input_precision().noise
-    if 4 * np.square(size * noise).sum() > factor.smallest or may_be_marginal(
-        1 / factor.smallest, size**2 * problem.noise
-    ):
-        return None
     targets, lengths, roots = problem.targets, problem.y.scale, A.root_weights
     dual = factor.solve(targets)
     if problem.X.centred:

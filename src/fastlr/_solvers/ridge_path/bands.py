@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastlr._core.data import Floats, Indices
+from fastlr._core.data import EPSILON, Floats, Indices
 from fastlr._core.linalg import eigen, multiply
+from fastlr._core.precision import FIT_ERROR
 
 # Square matrices at the peak: a table and its penalised copy, a root, and the decomposition's work space.
 COPIES = 16
@@ -27,6 +29,11 @@ class Band:
     positions: Indices
     basis: Floats
     filters: Floats
+
+    @property
+    def is_fine(self) -> NDArray[np.bool_]:
+        """For each penalty, whether the rounding of the decomposition leaves it the accuracy of a fit."""
+        return np.asarray(self.filters.max(axis=0) * EPSILON <= FIT_ERROR * self.filters.min(axis=0))
 
     def solve(self, right: Floats) -> Floats:
         """The solutions with a column for each penalty, for one right-hand side or a column of them for each."""
@@ -50,18 +57,23 @@ class Band:
             yield columns, multiply(left, filtered.reshape(len(parts), -1)).reshape(len(left), -1, right.shape[1])
 
 
-def bands(alphas: Floats, whiten: Callable[[float], tuple[Floats, Floats]]) -> Iterator[Band]:
-    """Covers the positive `alphas`. `whiten(α₀)` gives R and the square roots of the diagonal of α₀P."""
+def bands(alphas: Floats, diagonalise: Callable[[float], tuple[Floats, Floats]]) -> Iterator[Band]:
+    """Covers the positive `alphas`. `diagonalise(α₀)` gives M's ascending eigenvalues, and Rᵀ times its vectors."""
     waiting = np.argsort(alphas, kind="stable")[np.count_nonzero(alphas == 0) :]
     while len(waiting):
         weakest = alphas[waiting[0]]
-        root, damping = whiten(float(weakest))
-        if not len(root):
-            root = np.zeros((1, len(damping)))
-        damped = root * damping
-        values, vectors = eigen(multiply(damped, damped.T))
+        values, basis = diagonalise(float(weakest))
         ratios = alphas[waiting[alphas[waiting] / _WIDEST_RATIO <= weakest]] / weakest
         middle = 1 + np.outer(np.maximum(values, 0.0), ratios - 1)
         count = np.count_nonzero(middle[-1] / _WORST_CONDITION <= middle[0])
-        yield Band(waiting[:count], multiply(root.T, vectors), 1 / middle[:, :count])
+        yield Band(waiting[:count], basis, 1 / middle[:, :count])
         waiting = waiting[count:]
+
+
+def diagonalised(root: Floats, damping: Floats) -> tuple[Floats, Floats]:
+    """What `bands` asks for, from R and the square roots of the diagonal of α₀P."""
+    if not len(root):
+        root = np.zeros((1, len(damping)))
+    damped = root * damping
+    values, vectors = eigen(multiply(damped, damped.T))
+    return values, multiply(root.T, vectors)

@@ -19,8 +19,8 @@ from fastlr._solvers.ridge_path.tall_rows import leave_one_out_tall
 from fastlr._solvers.ridge_path.wide import RowRidge
 from fastlr._solvers.ridge_problem import RidgeOptions
 
-# Targets at a time, where each has sums of its own for every penalty.
-_TARGETS_APART = 512
+# Targets times penalties at a time, where each pair has sums of its own.
+_PAIRS_APART = 1 << 15
 
 
 @dataclass(slots=True, eq=False)
@@ -43,7 +43,7 @@ class RowsLeftOut:
     def count(self, tally: Tally, errors: Floats | None = None) -> None:
         """Adds every target to the tally. `errors` gets each row's, as (penalties, rows, targets)."""
         n_targets, apart = self.data.n_targets, tally.keeps_apart
-        step = _TARGETS_APART if apart else n_targets
+        step = max(_PAIRS_APART // len(tally.alphas), 256) if apart else n_targets
         size, deviation = self.ridge.target_sizes()
         for chosen in (slice(start, start + step) for start in range(0, n_targets, step)):
             unit = np.where(size[chosen] > 0, size[chosen], 1.0) if apart else np.array([size.max() or 1.0])

@@ -75,7 +75,7 @@ def fit_each(ridge: Ridge, alphas: Floats, which: Indices) -> Solution:
     if n_distinct == 1:
         return ridge.fit(float(alphas[which[0]]))
     solution = Solution(np.empty((len(which), ridge.n_features)), np.empty(len(which)))
-    if n_distinct > _FEW_PENALTIES or routes.BANDS in routes.forced:
+    if n_distinct > _FEW_PENALTIES or ridge.has_bands(alphas) or routes.BANDS in routes.forced:
         which = which.copy()
         for chosen, part in ridge.fits_from_bands(alphas, which):
             solution.coef[chosen], solution.intercept[chosen], which[chosen] = part.coef, part.intercept, -1

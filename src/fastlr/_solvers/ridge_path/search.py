@@ -1,14 +1,14 @@
 """Cross-validated ridge: the grid, the errors along it, and the choice of a penalty."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.columns import power_of_two
-from fastlr._core.data import Dataset, Floats
+from fastlr._core.data import MANY_TARGETS, Dataset, Floats
 from fastlr._core.folds import Fold, as_key, contiguous_folds
 from fastlr._core.memory import LARGEST_SQUARE, refuse_huge_square
 from fastlr._core.moments.folds import FoldMoments, fold_moments
@@ -233,6 +233,9 @@ class RidgeSearch:
 
     def _choose(self, ridge: Ridge, tally: Tally, data: Dataset | None) -> Solution:
         alphas, choice = tally.alphas, tally.choice()
+        if isinstance(ridge, TableRidge) and ridge.table.n_targets < MANY_TARGETS:
+            # The threads of BLAS still spin after the decompositions, beside which one more factor is little work.
+            ridge.options = replace(ridge.options, n_jobs=1)
         solution = fit_each(ridge, alphas, choice.best)
         solution.moments, solution.attributes = None, {"alphas_": alphas, "mse_path_": choice.mse_path}
         for name, values in ("alpha_", alphas[choice.best]), ("best_score_", choice.score):

@@ -23,13 +23,13 @@ from fastlr._solvers.least_squares.blocked import (
 from fastlr._solvers.least_squares.elimination import invert
 from fastlr._solvers.least_squares.fit import solve_least_squares
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
-from fastlr._solvers.ridge_path.bands import Band, bands
+from fastlr._solvers.ridge_path.bands import Band, bands, diagonalised
 from fastlr._solvers.ridge_path.held_out import HeldOutTable
 from fastlr._solvers.ridge_path.scores import Fits, HeldOut
 from fastlr._solvers.ridge_problem import RidgeOptions
 from fastlr._solvers.solution import Solution
 
-_TARGETS_AT_ONCE = 1024  # Each takes several copies of its coefficients.
+_CELLS_AT_ONCE = 1 << 17  # of coefficients, which take several copies each
 
 
 class TableRidge:
@@ -62,10 +62,13 @@ class TableRidge:
     def of_targets(self, chosen: slice | Indices) -> "TableRidge":
         return TableRidge(self.table.of_targets(chosen), self.options, known=self._known)
 
+    def has_bands(self, alphas: Floats) -> bool:
+        return self._known is not None and self._known[0] is alphas
+
     def bands(self, alphas: Floats) -> list[Band]:
         """Worked out once for a grid."""
         if self._known is None or self._known[0] is not alphas:
-            self._known = alphas, list(bands(alphas, self._whiten))
+            self._known = alphas, list(bands(alphas, lambda alpha: diagonalised(*self._whiten(alpha))))
         return self._known[1]
 
     def fit(self, alpha: float) -> Solution:
@@ -94,6 +97,10 @@ class TableRidge:
         coef, is_solved = np.empty((n_targets, len(alphas), p)), np.zeros(len(alphas), bool)
         for band in () if self._has_many else self.bands(alphas):
             is_solved[band.positions] = True
+            if n_targets > 1 and self._is_fine(band).all():
+                for columns, solutions in band.applied(band.basis, self.system.cross):
+                    coef[:, band.positions[columns]] = solutions.T
+                continue
             for target in range(n_targets):
                 coef[target, band.positions], is_accurate = self._solve_band(band, alphas[band.positions], target)
                 is_solved[band.positions] &= is_accurate
@@ -112,15 +119,11 @@ class TableRidge:
 
     def fits_from_bands(self, alphas: Floats, which: Indices) -> Iterator[tuple[Indices, Solution]]:
         """The fits of those targets for whose penalty a band can vouch. `which` has each one's position in the grid."""
-        n_jobs, system = self.options.n_jobs, self.system.stored
-        noise = system.noise() * reciprocal(system.norms()[: self.n_features])
+        n_jobs = self.options.n_jobs
         for band in self.bands(alphas):
-            condition = self._conditions(band)
-            is_fine = np.maximum(condition / self.n_features, band.filters.max(axis=0) / band.filters.min(axis=0))
-            is_fine = (is_fine * EPSILON <= FIT_ERROR) & [not may_be_marginal(own, noise) for own in condition]
-            columns = band.columns_of(which, len(alphas))
+            columns, is_fine = band.columns_of(which, len(alphas)), self._is_fine(band)
             served, weakest = np.flatnonzero((columns >= 0) & is_fine[columns]), alphas[band.positions[0]]
-            step = max(2 * self.n_features, _TARGETS_AT_ONCE)
+            step = max(2 * self.n_features, _CELLS_AT_ONCE // self.n_features)
             for chosen in (served[start : start + step] for start in range(0, len(served), step)):
                 ridge = self.of_targets(chosen)
                 system = ridge.system.stored
@@ -129,6 +132,13 @@ class TableRidge:
                 coef = products(parts, band.basis, n_jobs)
                 if passes_together(system, coef, self._penalty(weakest), alphas[which[chosen]] / weakest):
                     yield chosen, table_solution(ridge.table, system, coef, routes.BANDS)
+
+    def _is_fine(self, band: Band) -> NDArray[np.bool_]:
+        """For each penalty, whether the band alone shows that it fits any target accurately."""
+        condition, system = self._conditions(band), self.system
+        noise = system.noise() * reciprocal(np.sqrt(system.squares[: self.n_features]))
+        is_clear = [not may_be_marginal(own, noise) for own in condition]
+        return np.asarray(band.is_fine & (condition * EPSILON <= FIT_ERROR * self.n_features) & is_clear)
 
     def _conditions(self, band: Band) -> Floats:
         """For each penalty, the trace of the inverse in units of the columns' norms."""

@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core import routes
-from fastlr._core.data import EPSILON, Dataset, Floats, Indices
-from fastlr._core.linalg import inverse, multiply
-from fastlr._core.precision import FIT_ERROR
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.linalg import eigen, inverse, multiply
+from fastlr._core.precision import UNREFINED
 from fastlr._solvers.gate import judge
+from fastlr._solvers.least_squares.blocked import suits_every_target
 from fastlr._solvers.least_squares.fit import solve_wide
 from fastlr._solvers.least_squares.row_gram import RowSystem, row_system, solve_by_row_gram
-from fastlr._solvers.ridge_path.bands import Band, bands
+from fastlr._solvers.ridge_path.bands import Band, bands, diagonalised
 from fastlr._solvers.ridge_path.scores import Fits, HeldOut
 from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
 from fastlr._solvers.solution import Solution
@@ -53,8 +54,7 @@ class RowRidge:
         """The fits of those targets that pass the gate. `which` has the position of each one's penalty in the grid."""
         for system, band in self.decompose(alphas):
             columns = band.columns_of(which, len(alphas))
-            is_fine = band.filters.max(axis=0) * EPSILON <= FIT_ERROR * band.filters.min(axis=0)
-            chosen, step = np.flatnonzero((columns >= 0) & is_fine[columns]), self._step
+            chosen, step = np.flatnonzero((columns >= 0) & band.is_fine[columns]), self._step
             for targets in (chosen[start : start + step] for start in range(0, len(chosen), step)):
                 u, passed = self._solve(system, band.part(columns[targets]), alphas, targets)
                 solution = self.problem.solution(u if passed.all() else u[:, passed], targets[passed])
@@ -131,6 +131,8 @@ class RowRidge:
         y = problem.targets[:, target].reshape(problem.n_rows, -1)
         damping = np.sqrt(alphas[band.positions]) * problem.damping(1.0)
         u, least = system.solve(y, damping, band.solve)
+        if problem.targets.shape[1] > 1 and suits_every_target(system, problem.noise):
+            return u, np.ones(u.shape[1], bool)
         return u, judge(problem, y, u, damping, least).is_final
 
     def leave_one_out(self, alphas: Floats, unit: Floats) -> Iterator[tuple[Indices, Floats]]:
@@ -150,18 +152,26 @@ class RowRidge:
                 errors /= diagonal[:, columns, None]
                 yield band.positions[columns], errors
 
+    def has_bands(self, alphas: Floats) -> bool:
+        return self._known is not None and self._known[0] is alphas
+
     def decompose(self, alphas: Floats) -> list[tuple[RowSystem, Band]]:
         """Worked out once for a grid. Nothing if no column varies."""
         problem, systems = self.problem, []
 
-        def whiten(alpha: float) -> tuple[Floats, Floats]:
+        def diagonalise(alpha: float) -> tuple[Floats, Floats]:
             system = row_system(problem, problem.damping(alpha))
             assert system is not None
             systems.append(system)
-            return inverse(system.factor.upper).T, problem.damping(alpha) / system.scale
+            upper, damping = system.factor.upper, problem.damping(alpha) / system.scale
+            if system.graded or system.factor.condition > UNREFINED:
+                return diagonalised(inverse(upper).T, damping)
+            # The penalty is the same on every row, so the matrix has the eigenvectors of M itself.
+            values, vectors = eigen(multiply(upper.T, upper))
+            return damping[0] ** 2 / values[::-1], vectors[:, ::-1] / np.sqrt(values[::-1])
 
         if self._known is None or self._known[0] is not alphas:
-            found = bands(alphas, whiten) if problem.size.any() else ()
+            found = bands(alphas, diagonalise) if problem.size.any() else ()
             self._known = alphas, [(systems.pop(), band) for band in found]
         return self._known[1]
 
