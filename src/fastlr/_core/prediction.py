@@ -7,7 +7,7 @@ import numpy as np
 from fastlr._core.columns import ColumnStatistics, column_statistics
 from fastlr._core.data import COLUMN_RUN, Dataset, Features, Floats, refuse_non_finite_targets
 from fastlr._core.parallel import FLOP_COST, run_pieces
-from fastlr._kernels import TILED_ROWS, TILED_TARGETS, Matrix, RowProduct, predict_rows
+from fastlr._kernels import TILED_ROWS, TILED_TARGETS, Matrix, RowProduct, predict_rows, predict_small
 
 _FEWEST_ROWS = 256
 # Coefficients beyond this many take longer to pack than BLAS takes over its start.
@@ -17,6 +17,8 @@ _PRODUCT_CELLS = 1 << 18
 
 def predict(features: Features, coef: Floats, intercept: Floats | float, n_jobs: int | None) -> Floats:
     """X·coefᵀ + intercept: 1-D for a 1-D `coef`, else a column per target. Refuses NaN and infinity in X."""
+    if len(features.blocks) == 1 and (small := predict_small(features.blocks[0], coef, intercept)) is not None:
+        return small
     weights = np.ascontiguousarray(np.atleast_2d(coef), dtype=np.float64)
     if weights.shape[1] != features.n_columns:
         raise ValueError(f"X has {features.n_columns} features, but there are {weights.shape[1]} coefficients.")

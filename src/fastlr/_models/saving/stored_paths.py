@@ -38,8 +38,10 @@ def path_from(fields: Any, alphas: Any, coef: Any) -> DeferredPath:
     source = table_from(fields["table"]) if kind == "table" else _rows_from(fields["rows"], np.shape(coef)[1])
     is_alike = (source.n_targets, source.n_features) == np.shape(coef) and source.n_rows
     require(is_alike, "Its path_source_ does not match its coefficients.")
-    flags = (FLAG.check(name, fields[name]) for name in ("standardize", "fit_intercept"))
-    return DeferredPath(source, alphas, RidgeOptions(*flags, n_jobs=JOBS.check("n_jobs", fields["n_jobs"])))
+    standardize, fit_intercept = (FLAG.check(name, fields[name]) for name in ("standardize", "fit_intercept"))
+    return DeferredPath(
+        source, alphas, RidgeOptions(standardize, fit_intercept, JOBS.check("n_jobs", fields["n_jobs"]))
+    )
 
 
 def _rows_from(fields: Any, n_features: int) -> Dataset:

@@ -43,7 +43,7 @@ class HeldOutTable:
             again, is_mended = evaluate(band.filters - weakest, cross[close], gradients, rss, bias)
             errors[:, close] = np.where(is_accurate[:, close], errors[:, close], again)
             is_accurate[:, close] |= is_mended
-        return errors, is_accurate.all(axis=1)
+        return errors, np.asarray(is_accurate.all(axis=1))
 
     def _evaluate(
         self,

@@ -48,7 +48,7 @@ class RowsLeftOut:
         for chosen in (slice(start, start + step) for start in range(0, n_targets, step)):
             unit = np.where(size[chosen] > 0, size[chosen], 1.0) if apart else np.array([size.max() or 1.0])
             own = None if errors is None else errors[:, :, chosen]
-            sums = self._sums(tally.alphas, chosen if step < n_targets else None, unit, apart, own)
+            sums = self._sums(tally, chosen if step < n_targets else None, unit, own)
             tally.add_rows(sums, len(self.rows), (deviation[chosen] / unit) ** 2, unit)
             if own is not None:
                 own *= unit
@@ -58,7 +58,8 @@ class RowsLeftOut:
         if len(absent := np.delete(np.arange(self.data.n_rows), as_key(self.rows))):
             errors[:, absent] = _errors_at(self.ridge, alphas, self.data.take(absent))
 
-    def _sums(self, alphas: Floats, chosen: slice | None, unit: Floats, apart: bool, errors: Floats | None) -> Floats:
+    def _sums(self, tally: Tally, chosen: slice | None, unit: Floats, errors: Floats | None) -> Floats:
+        alphas, apart = tally.alphas, tally.keeps_apart
         data = self.data if chosen is None else self.data.of_targets(chosen)
         if self.refits:
             return self._refit(data, alphas, unit, apart, errors)
@@ -74,7 +75,7 @@ class RowsLeftOut:
         on_rows = self._on_rows if chosen is None else self._on_rows.of_targets(chosen)
         sums = np.empty((4, len(alphas), len(unit)))
         for positions, found in on_rows.leave_one_out(alphas, unit):
-            sums[:, positions] = row_sums(on_rows.problem.A.root_weights**2, found, apart)
+            sums[:, positions] = row_sums(on_rows.problem.A.root_weights**2, found, apart, tally.rule == "min")
             if errors is not None:
                 errors[positions[:, None], as_index(self.rows)] = found.swapaxes(0, 1)
         return sums

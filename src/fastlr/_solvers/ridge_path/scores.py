@@ -68,10 +68,13 @@ class Tally:
             self._add(mean[:, None], variance[None], unit)
             return
         with np.errstate(over="ignore", invalid="ignore"):
-            scatter = np.maximum(sums[2] - 2 * mean * sums[1] + mean**2 * sums[3], 0.0)
-            mse = mean / (1 if self.per_target else self.n_targets) * unit * unit
+            standard_error = mean
+            if self.rule == "1se":
+                scatter = np.maximum(sums[2] - 2 * mean * sums[1] + mean**2 * sums[3], 0.0)
+                standard_error = np.sqrt(scatter * n_rows / (n_rows - 1))
+            mse = mean * (unit / (1 if self.per_target else self.n_targets)) * unit
             self._mse += mse.sum(axis=1, keepdims=True) / (self.n_targets if self.per_target else 1)
-        best = choose_alphas(self.alphas, mean, np.sqrt(scatter * n_rows / (n_rows - 1)), self.rule)
+        best = choose_alphas(self.alphas, mean, standard_error, self.rule)
         self._chosen.append((best, -mse[best, np.arange(len(best))]))
 
     def add_folds_of_one_row(self, folds: list[HeldOut], total_variance: Floats, unit: Floats) -> None:
@@ -119,15 +122,17 @@ class Tally:
         return best, loss[best, np.arange(len(best))]
 
 
-def row_sums(shares: Floats, errors: Floats, apart: bool) -> Floats:
+def row_sums(shares: Floats, errors: Floats, apart: bool, only_first: bool = False) -> Floats:
     """Σs·e, Σs²·e, Σs²·e² and Σs² over rows with shares s of the weight, as (4, penalties, targets or 1).
 
     `errors` are (rows, penalties, targets), and e is their square: each target's if `apart`, and else their sum.
+    Only a standard error needs any sum but the first.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         losses = np.square(errors) if apart else np.einsum("iak,iak->ia", errors, errors)
         losses, sums = losses.reshape(len(shares), -1), np.full((4, losses[0].size), shares @ shares)
-        sums[:2] = np.array([shares, shares**2]) @ losses
-        losses *= shares[:, None]
-        sums[2] = np.einsum("ij,ij->j", losses, losses)
+        sums[0] = shares @ losses
+        if not only_first:
+            losses *= shares[:, None]
+            sums[1], sums[2] = shares @ losses, np.einsum("ij,ij->j", losses, losses)
     return sums.reshape(4, errors.shape[1], -1)
