@@ -80,6 +80,12 @@ cdef void tabulate_densely(Entries entries, double* tallies, Tabulation out) noe
 cdef void sort_by_level(Entries entries, Py_ssize_t* ends, Py_ssize_t* rows, int32_t* columns) noexcept nogil:
     """A counting sort of the rows' columns, and with weights of their numbers too."""
     cdef Py_ssize_t i, f, place, k = entries.n_others
+    cdef int descents = 0
+    for i in range(1, entries.n_rows):
+        descents |= entries.codes[i] < entries.codes[i - 1]
+    if not descents:
+        copy_sorted(entries, ends, rows, columns)
+        return
     for i in range(entries.n_rows):
         ends[entries.codes[i] + 1] += 1
     for i in range(entries.n_levels):
@@ -91,6 +97,19 @@ cdef void sort_by_level(Entries entries, Py_ssize_t* ends, Py_ssize_t* rows, int
             columns[place * k + f] = entries.others[f][i] + entries.offsets[f]
         if entries.weights:
             rows[place] = i
+
+
+cdef void copy_sorted(Entries entries, Py_ssize_t* ends, Py_ssize_t* rows, int32_t* columns) noexcept nogil:
+    """`sort_by_level` for rows in order, on which each count would have to wait for the one before."""
+    cdef Py_ssize_t i, f, k = entries.n_others
+    for i in range(entries.n_rows):
+        ends[entries.codes[i]] = i + 1
+        for f in range(k):
+            columns[i * k + f] = entries.others[f][i] + entries.offsets[f]
+        if entries.weights:
+            rows[i] = i
+    for i in range(1, entries.n_levels):
+        ends[i] = max(ends[i], ends[i - 1])
 
 
 cdef void merge_within_levels(
