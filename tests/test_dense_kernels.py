@@ -87,6 +87,20 @@ def test_a_missing_value_surfaces_under_a_weight_of_zero(rng, row, order):
         fastlr.LinearRegression().fit(X, X[:, 0], weights)
 
 
+@pytest.mark.parametrize("row", [None, 0, 9_000, 20_002])
+@pytest.mark.parametrize("weight", [None, 0.0, 2.0])
+def test_one_row_breaks_a_dependency_among_dummies(rng, row, weight):
+    X = np.column_stack([rng.normal(size=20_003), np.eye(3)[rng.integers(3, size=20_003)]])
+    y, weights = rng.normal(size=20_003), None if weight is None else np.ones(20_003)
+    if row is not None:
+        X[row, 2] += 1e-7
+        if weight is not None:
+            weights[row] = weight
+    model = fastlr.LinearRegression().fit(X, y, weights)
+    assert model.rank_ == (3 if row is None or weight == 0 else 4)
+    assert model.rank_ == 4 or model.solver_.startswith("repaired-sums")
+
+
 def test_a_table_that_threads_fill(rng):
     X, Y = rng.normal(size=(300, 531)) + 5, rng.normal(size=(300, 2))
     table, centred = fast_moments(as_dataset(X, Y), 3), X - X.mean(axis=0)

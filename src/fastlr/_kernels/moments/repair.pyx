@@ -77,6 +77,8 @@ def residual_products(Matrix data, Matrix weights, const double[:, ::1] directio
 
 def residuals_vanish(Matrix data, Matrix weights, const double[:, ::1] directions, start, stop, index):
     """Whether data·v is zero on every row that has weight, for each row v of `directions`."""
+    if is_narrow(data):
+        return narrow_residuals_vanish(data, weights, directions, select_rows(start, stop, index))
     cdef BlockReader block = BlockReader(data, weights, start, stop, index)
     cdef Py_ssize_t v, count = directions.shape[0]
     cdef bint vanish = True
@@ -85,6 +87,48 @@ def residuals_vanish(Matrix data, Matrix weights, const double[:, ::1] direction
             for v in range(count):
                 vanish = vanish and block_vanishes(block, &directions[v, 0])
     return vanish
+
+
+cdef bint narrow_residuals_vanish(Matrix data, Matrix weights, const double[:, ::1] directions, Rows rows) except -1:
+    cdef Py_ssize_t v, offset = 0, ones = 0, count = directions.shape[0]
+    cdef Arena arena = new_arena()
+    cdef ColumnBlock block
+    cdef bint vanish = True
+    while data.columns[ones].data != <const char*>&ONE:
+        ones += 1
+    take_column_block(arena, &block, data, weights, ones)
+    with nogil:
+        while vanish and offset < rows.count:
+            look_ahead(&block, data, weights, part_of(rows, offset + block.most_rows, block.most_rows), count)
+            read_columns(&block, data, weights, part_of(rows, offset, block.most_rows), ZEROS)
+            for v in range(count):
+                vanish = vanish and columns_vanish(&block, &directions[v, 0])
+            offset += block.most_rows
+    return vanish
+
+
+cdef bint columns_vanish(ColumnBlock* block, const double* direction) noexcept nogil:
+    cdef (const double*)[WIDEST_NARROW] columns
+    cdef double[WIDEST_NARROW] factors
+    cdef double[STRIP] last
+    cdef Py_ssize_t j, count = 0, row = 0
+    cdef Cursor ahead = block.ahead
+    cdef vec residuals, size = splat(0.0)
+    for j in range(block.count):
+        columns[count], factors[count] = block.columns[j], direction[j + (j >= block.features)]
+        count += factors[count] != 0
+    while row < block.depth:
+        prefetch_burst(&ahead)
+        residuals = splat(direction[block.features])
+        for j in range(count):
+            residuals = fmadd(splat(factors[j]), load(columns[j] + row), residuals)
+        if row + LANES > block.depth:  # the padding is no part of the data
+            store(last, residuals)
+            residuals = load_first(last, <int>(block.depth - row))
+        size = size + (vabs(residuals) * load(block.weights + row) if block.weights else vabs(residuals))
+        row += LANES
+    block.ahead = ahead
+    return lane_sum(size) == 0
 
 
 cdef bint block_vanishes(BlockReader block, const double* direction) noexcept nogil:
