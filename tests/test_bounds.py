@@ -107,6 +107,20 @@ def test_dependent_columns(kind):
         assert violation(X, y, LinearRegression(**mixed_bounds(X.shape[1], seed)).fit(X, y)) < 1e-9
 
 
+@pytest.mark.parametrize("route", [routes.ACTIVE_SET, routes.WORKING_SET])
+def test_the_rounding_of_a_converted_column_is_not_fitted(route):
+    X, y = correlated(30, 5)
+    X = np.column_stack([X, 1.8 * X[:, 0] + 32])
+    free = {"alpha": 0.05, "penalty_factor": [0, 1, 1, 1, 1, 0]}
+    for model in (
+        LinearRegression(upper_bounds={1: 0}),
+        Lasso(**free),
+        Lasso(**free, feature_groups=[0, 1, 1, 2, 2, 3]),
+    ):
+        with routes.forcing(route):
+            assert np.abs(model.fit(X, y).coef_).max() < 10
+
+
 def test_a_constant_target_is_fitted_around_the_bounds():
     X, _ = correlated(50, 8)
     model = LinearRegression(**mixed_bounds(8)).fit(X, np.full(50, 3.0))

@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import fastlr
+from block_oracle import exact_blocks
 from fastlr._core import routes
 from fastlr._solvers.many import groups
 from fastlr._solvers.many.fits import Fits
@@ -100,6 +101,14 @@ def lasso(kind):
     return model.solver_
 
 
+def group_lasso(kind):
+    X, y, _ = problem(kind)
+    groups, alpha = [0, 1, 0, 2, 2, 1], float(1e-3 * np.ptp(X, axis=0).min())
+    model = fastlr.Lasso(alpha, feature_groups=groups, tol=1e-14).fit(X, y)
+    assert standardised_error(model.coef_, exact_blocks(X, y, alpha, groups, model.coef_)[0], X, y) < 1e-6
+    return model.solver_
+
+
 def descent(make, form=np.asarray):
     def check(kind):
         X, y, expected = problem(kind)
@@ -162,6 +171,9 @@ CHECKS = {
     routes.WORKING_SET: (lasso, FULL_RANK),
     routes.COORDINATE_DESCENT: (lasso, FULL_RANK),
     routes.EXACT_ACTIVE_SET: (lasso, FULL_RANK),
+    routes.BLOCK_DESCENT: (group_lasso, FULL_RANK),
+    routes.BLOCK_NEWTON: (group_lasso, FULL_RANK),
+    routes.EXACT_BLOCK_NEWTON: (group_lasso, FULL_RANK),
     routes.MOMENT_GRADIENT: (descent(fastlr.GDRegressor), UNCORRELATED),
     routes.ROW_GRADIENT: (descent(fastlr.GDRegressor), UNCORRELATED),
     routes.DENSE_STEPS: (descent(sgd, sparse.csr_array), UNCORRELATED),

@@ -16,7 +16,8 @@ import fastlr
 from estimators import CV_MODELS, MODELS, line
 from hard_inputs import base_problem
 
-EVERY_CLASS = [getattr(fastlr, name)() for name in [*MODELS, "StandardScaler"]]
+EVERY_CLASS = [getattr(fastlr, name)() for name in [*MODELS, "StandardScaler", "MultiTaskLasso", "MultiTaskElasticNet"]]
+EVERY_CLASS += [fastlr.MultiTaskLassoCV(alphas=3), fastlr.MultiTaskElasticNetCV(alphas=3)]
 each_model = pytest.mark.parametrize("make", MODELS.values(), ids=MODELS)
 
 

@@ -6,7 +6,18 @@ from dataclasses import dataclass, replace
 
 from suite.problems import Problem
 from suite.workload import OURS, Workload
-from suite.workloads import descent, embedded, factors, lasso, many_fits, pipelines, prediction, reports, streams
+from suite.workloads import (
+    descent,
+    embedded,
+    factors,
+    lasso,
+    many_fits,
+    penalties,
+    pipelines,
+    prediction,
+    reports,
+    streams,
+)
 from suite.workloads.factors import FIXEST, PYFIXEST, PYFIXEST_LSMR, Absorb, Frame, Panel
 from suite.workloads.least_squares import (
     BARE,
@@ -151,6 +162,13 @@ def _lasso() -> Iterator[Case]:
         yield Case("LassoCV", lasso.LassoCV(problem), 20, SKLEARN)
 
 
+def _penalties() -> Iterator[Case]:
+    yield Case("Bounded least squares", penalties.Bounded(Problem(20_000, 200)), 8)
+    yield Case("MultiTaskLasso", penalties.MultiTask(Problem(5_000, 500, targets=20)), 3, SKLEARN)
+    for problem, lead in [(Problem(20_000, 300), 5), (Problem(500, 5_000), 2)]:
+        yield Case("Group-lasso path, peers at gap 1e-6", penalties.GroupPath(problem), lead)
+
+
 def _descent() -> Iterator[Case]:
     yield Case("GD per sample, 200 epochs", descent.TextbookFullBatch(SMALL, 0, 200, "samples"), 2000, PYTHON)
     yield Case("GD from moments, 200 epochs", descent.TextbookFullBatch(SMALL, 0, 200, "moments"))
@@ -205,6 +223,7 @@ SECTIONS = {
     "Least squares and ridge": list(_least_squares()),
     "Many targets": list(_many_targets()),
     "Lasso": list(_lasso()),
+    "Bounds, groups and multi-task": list(_penalties()),
     "Gradient descent": list(_descent()),
     "Tables": list(_tables()),
     "Reports": [

@@ -11,6 +11,7 @@ from fastlr._models.elastic_net_cv import ElasticNetCV, LassoCV
 from fastlr._models.least_squares import LinearRegression, Ridge
 from fastlr._models.many import GroupedFit, RollingFit, fit_grouped, fit_rolling
 from fastlr._models.moments import Moments
+from fastlr._models.multi_task import MultiTaskElasticNet, MultiTaskElasticNetCV, MultiTaskLasso, MultiTaskLassoCV
 from fastlr._models.paths import enet_path, lasso_path
 from fastlr._models.ridge_cv import RidgeCV
 from fastlr._models.saving.saveable import load
@@ -63,6 +64,10 @@ __all__ = [
     "LassoCV",
     "LinearRegression",
     "Moments",
+    "MultiTaskElasticNet",
+    "MultiTaskElasticNetCV",
+    "MultiTaskLasso",
+    "MultiTaskLassoCV",
     "NotFittedError",
     "Ridge",
     "RidgeCV",

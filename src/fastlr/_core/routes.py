@@ -36,6 +36,10 @@ ACTIVE_SET: Final = "active-set"
 WORKING_SET: Final = "working-set"
 COORDINATE_DESCENT: Final = "coordinate-descent"
 EXACT_ACTIVE_SET: Final = "exact-active-set"
+# The same with its coefficients in blocks
+BLOCK_DESCENT: Final = "block-descent"
+BLOCK_NEWTON: Final = "block-newton"
+EXACT_BLOCK_NEWTON: Final = "exact-block-newton"
 # Gradient descent
 MOMENT_GRADIENT: Final = "moment-gradient"
 ROW_GRADIENT: Final = "row-gradient"

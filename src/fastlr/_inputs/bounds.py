@@ -35,13 +35,9 @@ LowerBounds = Annotated[Any, _rule(-np.inf)]
 UpperBounds = Annotated[Any, _rule(np.inf)]
 
 
-def is_bounded(parameters: Any) -> bool:
-    return bool(parameters.positive or parameters.lower_bounds is not None or parameters.upper_bounds is not None)
-
-
 def as_bounds(parameters: Any, n_columns: int, names: list[str] | None) -> Floats | None:
     """The lower bounds and the upper ones, from checked parameters. None if they bound nothing."""
-    if not is_bounded(parameters):
+    if not parameters.positive and parameters.lower_bounds is None and parameters.upper_bounds is None:
         return None
     bounds = np.empty((2, n_columns))
     for row, argument, missing in zip(bounds, ("lower_bounds", "upper_bounds"), (-np.inf, np.inf), strict=True):

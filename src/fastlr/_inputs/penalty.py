@@ -8,13 +8,14 @@ from fastlr._core.data import Floats
 from fastlr._core.levels.encoding import Encoding
 from fastlr._core.levels.rows import table_terms
 from fastlr._inputs.bounds import as_bounds
+from fastlr._inputs.feature_groups import as_groups
 from fastlr._inputs.folds import as_grid, is_grid
 from fastlr._inputs.names import check_one_per_column, in_order_of, labelled_items
 from fastlr._inputs.parameters import FRACTION, NONE, Owner, Rule, is_number, with_value
 from fastlr._solvers.lasso.problem import LassoOptions
 
 # The parameters that may hold a value for each column, by name.
-BY_COLUMN = "penalty_factor", "lower_bounds", "upper_bounds"
+BY_COLUMN = "penalty_factor", "lower_bounds", "upper_bounds", "feature_groups"
 
 
 def _is_factor(value: Any) -> bool:
@@ -46,6 +47,8 @@ def for_terms(parameters: Owner, encoding: Encoding) -> Owner:
     columns, by_term = coding.columns_of(table_terms(encoding.terms)), dict[str, Any]()
     if (factor := getattr(parameters, "penalty_factor", None)) is not None:
         by_term["penalty_factor"] = by_column(factor, coding.n_columns, coding.names)[columns]
+    if (groups := getattr(parameters, "feature_groups", None)) is not None:
+        by_term["feature_groups"] = as_groups(groups, coding.n_columns, coding.names)[columns]
     if hasattr(parameters, "positive"):
         bounds = as_bounds(parameters, coding.n_columns, coding.names)
         by_term["lower_bounds"], by_term["upper_bounds"] = (None, None) if bounds is None else bounds[:, columns]
@@ -57,10 +60,13 @@ def for_terms(parameters: Owner, encoding: Encoding) -> Owner:
 def as_lasso_options(parameters: Any, l1_ratio: float, n_columns: int, names: list[str] | None) -> LassoOptions:
     """From checked parameters."""
     factor = None if parameters.penalty_factor is None else by_column(parameters.penalty_factor, n_columns, names)
+    groups = None if parameters.feature_groups is None else as_groups(parameters.feature_groups, n_columns, names)
     return LassoOptions(
         l1_ratio=l1_ratio,
         fit_intercept=parameters.fit_intercept,
-        bounds=as_bounds(parameters, n_columns, names),
+        bounds=as_bounds(parameters, n_columns, names) if hasattr(parameters, "positive") else None,
+        groups=groups if groups is not None and np.bincount(groups).max() > 1 else None,
+        multi_task=parameters.multi_task,
         standardize=parameters.standardize,
         penalty_factor=factor,
         tol=parameters.tol,

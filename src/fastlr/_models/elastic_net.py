@@ -1,12 +1,13 @@
 """The lasso and the elastic net."""
 
 from dataclasses import field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from fastlr._core.data import Floats
 from fastlr._inputs.bounds import LowerBounds, UpperBounds
+from fastlr._inputs.feature_groups import FeatureGroups
 from fastlr._inputs.parameters import Count, Flag, Fraction, NonNegative
 from fastlr._inputs.penalty import PenaltyFactor, as_lasso_options
 from fastlr._interop.errors import not_fitted_error
@@ -24,11 +25,11 @@ from fastlr._solvers.sources import Source
 
 
 @with_parameters(kw_only=True)
-class _LassoFamily(MomentModel, LassoKeywords):
+class PenalisedModel(MomentModel, LassoKeywords):
+    """What the lasso family shares, whether its targets are fitted one by one or together."""
+
     alpha: NonNegative = field(default=1.0, kw_only=False)
-    positive: Flag = False
-    lower_bounds: LowerBounds = None
-    upper_bounds: UpperBounds = None
+    feature_groups: FeatureGroups = None
     standardize: Flag = False
     penalty_factor: PenaltyFactor = None
     tol: NonNegative = 1e-10
@@ -38,7 +39,7 @@ class _LassoFamily(MomentModel, LassoKeywords):
     n_iter_: Any = fitted(int, SCALAR, PER_TARGET, exported=True)
     dual_gap_: Any = fitted(float, SCALAR, PER_TARGET, exported=True)
 
-    path = staticmethod(enet_path)  # For the lasso too, as in scikit-learn.
+    multi_task: ClassVar[bool] = False
 
     @property
     def sparse_coef_(self) -> Any:
@@ -54,7 +55,7 @@ class _LassoFamily(MomentModel, LassoKeywords):
             return solve_elastic_net(source, self.alpha, options, self._start((source.n_targets, source.n_features)))
         alpha = self.alpha and self.alpha * total_weight(source)
         solution = solve_least_squares(source, alpha, self.standardize, self.fit_intercept, self.n_jobs)
-        solution.attributes = fit_attributes(np.ones(source.n_targets, np.intp), np.zeros(source.n_targets))
+        solution.attributes = fit_attributes(np.ones(source.n_targets, np.intp), np.zeros(source.n_targets), options)
         return solution
 
     def _start(self, shape: tuple[int, int]) -> Floats | None:
@@ -62,6 +63,15 @@ class _LassoFamily(MomentModel, LassoKeywords):
             return None
         start = np.atleast_2d(self.coef_)
         return start if start.shape == shape else None
+
+
+@with_parameters(kw_only=True)
+class _LassoFamily(PenalisedModel):
+    positive: Flag = False
+    lower_bounds: LowerBounds = None
+    upper_bounds: UpperBounds = None
+
+    path = staticmethod(enet_path)  # For the lasso too, as in scikit-learn.
 
 
 @with_parameters(kw_only=True)
@@ -77,6 +87,9 @@ class Lasso(_LassoFamily):
         Keep the coefficients at or above zero.
     lower_bounds, upper_bounds : float, array of shape (n_features,), dict or pandas Series, default=None
         Limits on the coefficients, in the units of X: one for all, one for each column, or some by name.
+    feature_groups : list, array, dict or "factors", default=None
+        A label for each column. Those that share one enter or leave together, under the penalty
+        alpha·Σ √(size of g)·‖w_g‖₂. "factors" makes a group of each factor's levels.
     standardize : bool, default=False
         Penalise the coefficients as if every column had unit variance. `coef_` stays in the units of X.
     penalty_factor : array of shape (n_features,), dict or pandas Series, default=None
@@ -129,7 +142,7 @@ class ElasticNet(_LassoFamily):
     alpha : float, default=1.0
     l1_ratio : float, default=0.5
         ρ: 1 is the lasso, and 0 is ridge regression.
-    positive, lower_bounds, upper_bounds, standardize, penalty_factor
+    positive, lower_bounds, upper_bounds, feature_groups, standardize, penalty_factor
         As for `Lasso`. `penalty_factor` multiplies both penalties.
     tol, max_iter, warm_start, fit_intercept, n_jobs, categorical_features
         As for `Lasso`.

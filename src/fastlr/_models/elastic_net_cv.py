@@ -8,6 +8,7 @@ from fastlr._core.data import Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.moments.folds import FoldMoments
 from fastlr._inputs.bounds import LowerBounds, UpperBounds
+from fastlr._inputs.feature_groups import FeatureGroups
 from fastlr._inputs.folds import Alphas, ChoiceRule, Splits
 from fastlr._inputs.parameters import Count, Flag, NonNegative
 from fastlr._inputs.penalty import Eps, PenaltyFactor, Ratios, as_lasso_options
@@ -21,14 +22,14 @@ from fastlr._solvers.solution import Solution
 
 
 @with_parameters(kw_only=True)
-class _LassoFamilyCV(CrossValidatedModel, LassoCVKeywords):
+class PenalisedModelCV(CrossValidatedModel, LassoCVKeywords):
+    """What the lasso family's searches share, for one target or for several together."""
+
     alphas: Alphas = 100
     eps: Eps = None
     cv: Splits = 5
     rule: ChoiceRule = "min"
-    positive: Flag = False
-    lower_bounds: LowerBounds = None
-    upper_bounds: UpperBounds = None
+    feature_groups: FeatureGroups = None
     standardize: Flag = False
     penalty_factor: PenaltyFactor = None
     tol: NonNegative = 1e-10
@@ -40,7 +41,7 @@ class _LassoFamilyCV(CrossValidatedModel, LassoCVKeywords):
     n_iter_: int = fitted(int, SCALAR, exported=True)
     dual_gap_: float = fitted(float, SCALAR, exported=True)
 
-    _multi_target: ClassVar[bool] = False
+    multi_task: ClassVar[bool] = False
     _is_lasso: ClassVar[bool] = True
 
     def _search(self) -> Search:
@@ -52,6 +53,15 @@ class _LassoFamilyCV(CrossValidatedModel, LassoCVKeywords):
     def _solve_folds(self, moments: FoldMoments, names: list[str] | None) -> Solution:
         options = as_lasso_options(self, 1.0, moments.parts[0].n_features, names)
         return select_on_moments(moments, self._search(), options)
+
+
+@with_parameters(kw_only=True)
+class _LassoFamilyCV(PenalisedModelCV):
+    positive: Flag = False
+    lower_bounds: LowerBounds = None
+    upper_bounds: UpperBounds = None
+
+    _multi_target: ClassVar[bool] = False
 
 
 @with_parameters(kw_only=True)
@@ -71,7 +81,7 @@ class LassoCV(_LassoFamilyCV):
         A count gives contiguous, unshuffled folds. None means 5.
     rule : {"min", "1se"}, default="min"
         "1se" takes the largest alpha whose error is within one standard error of the lowest.
-    positive, lower_bounds, upper_bounds, standardize, penalty_factor
+    positive, lower_bounds, upper_bounds, feature_groups, standardize, penalty_factor
         As for `Lasso`. `standardize` scales by each training fold alone.
     tol, max_iter, fit_intercept, n_jobs, categorical_features
         As for `Lasso`.
@@ -116,7 +126,7 @@ class ElasticNetCV(_LassoFamilyCV):
     ----------
     l1_ratio : float or list of floats, default=0.5
         With a list, the ratio with the lowest error wins, and `rule` then chooses among its alphas.
-    alphas, eps, cv, rule, standardize
+    alphas, eps, cv, rule, feature_groups, standardize
         As for `LassoCV`. With eps=None the grid also goes on until the L2 penalty hardly shrinks any column.
     positive, lower_bounds, upper_bounds, penalty_factor, tol, max_iter, fit_intercept, n_jobs, categorical_features
         As for `Lasso`.

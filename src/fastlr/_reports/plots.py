@@ -40,7 +40,7 @@ def plot_path(model: Any, ax: Any = None, *, target: int | None = None) -> Any:
     >>> plot_path(model).get_title()
     'Coefficient paths'
     """
-    if isinstance(model, tuple) and len(model) == 3:
+    if isinstance(model, tuple) and len(model) in (3, 4):
         chosen: Any
         alphas, paths, chosen = np.asarray(model[0]), np.asarray(model[1]), None
         names = column_labels(getattr(model, "terms_", None), paths.shape[-2])

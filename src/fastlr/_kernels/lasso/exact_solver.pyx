@@ -5,7 +5,7 @@ at the first coefficient that reaches zero or a bound. Every step lowers the obj
 
 Each column's rounding noise enters as a proximal term, Σ noise²·(w - centre)²/2. It makes every support positive
 definite, and holds back coefficients that float64 could not evaluate. Moving the centre to the solution, a few
-times, removes its pull from all other directions.
+times, removes its pull from all other directions. A column that only its noise sets apart from the others stays out.
 """
 
 cdef enum:
@@ -13,6 +13,8 @@ cdef enum:
 
 # The error of a double-double gradient, as a share of its terms.
 cdef double GRADIENT_ROUNDING = 1e-29
+# At most this share of a column counts as noise that leans on the residual.
+cdef double LEANING_NOISE = 1e-13
 
 
 cdef class ExactSolver:
@@ -64,7 +66,7 @@ cdef class ExactSolver:
         as a share of its column, and the steps taken.
         """
         cdef Py_ssize_t i, j, p = self.table.features
-        cdef double smallest = 1.0, uncertainty, lack, doubt
+        cdef double smallest = 1.0, uncertainty, residual, lack, doubt
         results = np.empty((2, p))
         cdef double[:, ::1] out = results
         for j in range(p):
@@ -73,12 +75,12 @@ cdef class ExactSolver:
         penalty.write_terms(1.0, self.terms)
         with nogil:
             self.minimise(most_steps)
-            uncertainty = 2 * self.moved()
+            uncertainty, residual = 2 * self.moved(), self.residual_norm()
             for j in range(p):
                 out[0, j] = self.coef.hi[j]
                 out[1, j] = self.gradient.hi[j] - self.proximal_pull(j).hi if varies(self.table, j) else 0.0
                 if not self.is_member[j]:
-                    lack, doubt = self.imbalance(j).hi, uncertainty * self.noise[j]
+                    lack, doubt = self.imbalance(j).hi, self.slope_noise(j, uncertainty, residual)
                     out[1, j] -= min(max(lack, -doubt), doubt) if varies(self.table, j) else 0.0
             for i in range(self.size):
                 smallest = min(smallest, self.pivots.hi[i] / squares(self.table).hi[self.members[i]])
@@ -96,6 +98,9 @@ cdef class ExactSolver:
                     self.hold(j, self.coef.hi[j])
                 else:
                     self.append(j)
+                    if self.pivots.hi[self.size - 1] <= 2 * square(self.noise[j]):
+                        self.hold(j, clipped(self.terms[j], 0.0))
+                        self.size -= 1
         for attempt in range(PROXIMAL_ROUNDS):
             for j in range(p):
                 put(self.centre, j, get(self.coef, j) if attempt else widen(0.0))
@@ -124,7 +129,7 @@ cdef class ExactSolver:
     cdef Py_ssize_t worst_violator(self) noexcept nogil:
         """Among the columns whose violation is more than noise, or -1."""
         cdef Py_ssize_t j, worst = -1
-        cdef double excess, norm, most = 0.0, uncertainty = 2 * self.moved()
+        cdef double excess, norm, most = 0.0, uncertainty = 2 * self.moved(), residual = self.residual_norm()
         cdef double size = sqrt(squares(self.table).hi[self.target])
         cdef dd slope
         for j in range(self.table.features):
@@ -136,7 +141,7 @@ cdef class ExactSolver:
                     excess = unblocked(self.terms[j], self.coef.hi[j], slope.hi)
                 else:
                     excess = violation(self.terms[j], slope.hi, 0.0) + copysign(1.0, slope.hi) * slope.lo
-                excess = (excess - uncertainty * self.noise[j]) / norm - GRADIENT_ROUNDING * size
+                excess = (excess - self.slope_noise(j, uncertainty, residual)) / norm - GRADIENT_ROUNDING * size
                 if excess > most:
                     worst, most = j, excess
         return worst
@@ -195,6 +200,20 @@ cdef class ExactSolver:
         slope = add(slope, widen(-self.signs[j] * self.terms[j].l1))
         return multiply_add(widen(-self.terms[j].l2), get(self.coef, j), slope)
 
+    cdef inline double slope_noise(self, Py_ssize_t j, double uncertainty, double residual) noexcept nogil:
+        """How much of a column's slope its noise accounts for: through the proximal term, and by chance."""
+        cdef double leaning = min(self.noise[j], LEANING_NOISE * sqrt(squares(self.table).hi[j]))
+        return uncertainty * self.noise[j] + residual * leaning
+
+    cdef double residual_norm(self) noexcept nogil:
+        cdef dd total = get(squares(self.table), self.target), both
+        cdef Py_ssize_t j
+        for j in range(self.table.features):
+            if self.signs[j]:
+                both = add(get(products(self.table, j), self.target), get(self.gradient, j))
+                total = multiply_add(negated(get(self.coef, j)), both, total)
+        return sqrt(max(total.hi, 0.0))
+
     cdef double moved(self) noexcept nogil:
         """‖noise·(coef - centre)‖."""
         cdef double total = 0.0
@@ -251,3 +270,28 @@ cdef class ExactSolver:
             put(self.pivots, i - 1, pivot)
             self.members[i - 1] = self.members[i]
         self.size -= 1
+
+
+def exact_inverse(cnp.ndarray array, const Py_ssize_t[::1] columns, const double[::1] l2, CancellationToken token):
+    """M = (G + diag(l2))⁻¹ over some columns of a table, and the diagonal of G·M, which float64 could not get from M."""
+    cdef ExactSolver solver = ExactSolver(array, 0, np.zeros(as_table(array).features), token)
+    cdef Py_ssize_t i, j, size = columns.shape[0]
+    cdef double noise
+    cdef dd shrunk
+    results = np.empty((size, size)), np.empty(size)
+    cdef double[:, ::1] inverse = results[0]
+    cdef double[::1] explained = results[1]
+    with nogil:
+        for i in range(size):
+            solver.terms[columns[i]].l2 = l2[i]
+            solver.append(columns[i])
+        for i in range(size):
+            for j in range(size):
+                put(solver.step, j, widen(i == j))
+            solver.substitute()
+            memcpy(&inverse[i, 0], solver.step.hi, size * sizeof(double))
+            noise = square(solver.noise[columns[i]])
+            shrunk = multiply(widen(l2[i] + noise), get(solver.step, i))
+            explained[i] = subtract(widen(1.0), shrunk).hi + noise * inverse[i, i]
+            token.check(4.0 * size * size)
+    return results

@@ -14,6 +14,7 @@ cdef double ALLOWANCE = 8.0
 cdef double LARGEST_ALLOWANCE = 1e-11
 # A penalty below these does not bound what an error in the gradient can hide.
 cdef double WEAK_L1 = 1e-7, WEAK_L2 = 1e-6
+WEAK_PENALTIES = WEAK_L1, WEAK_L2
 # A coefficient within this many times that error is as good as zero.
 cdef double BARELY_IN = 1e3
 # Larger supports of sparse columns hold exact duplicates as a rule, and would cost seconds to factor exactly.
@@ -22,6 +23,10 @@ cdef Py_ssize_t MOST_DOUBTED = 2048
 cdef struct Term:
     # One coefficient's penalty at one alpha: l1·|w| + l2·w²/2, and infinity outside its bounds.
     double l1, l2, lower, upper
+
+
+cdef inline double square(double value) noexcept nogil:
+    return value * value
 
 
 cdef inline double soft_threshold(double value, double threshold) noexcept nogil:

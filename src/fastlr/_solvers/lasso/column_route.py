@@ -20,7 +20,7 @@ from fastlr._kernels import (
     pack_columns,
 )
 from fastlr._solvers import plan
-from fastlr._solvers.lasso.problem import Problem
+from fastlr._solvers.lasso.problem import Problem, Stored
 from fastlr._solvers.lasso.working_set import WorkingSet
 
 _ALWAYS_GRAM = 64
@@ -42,20 +42,23 @@ class ColumnDesign:
 
     def share_gram(self, n_targets: int, n_alphas: int) -> None:
         if not self.scales.gram.size and plan.columns_share_gram(self.data.X, n_targets, n_alphas):
-            pack, columns = self._pack(0), np.arange(len(self.varies))
+            pack, columns = self.columns(), np.arange(len(self.varies))
             pack.assign(columns, columns)
             self.scales.gram = pack.gram_rows(columns)
 
     def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> WorkingSet:
-        return WorkingSet(self._pack(problem.target), problem, columns, token)
+        return WorkingSet(self._pack(self.targets[problem.target]), problem, columns, token)
+
+    def columns(self) -> "DensePack | SparsePack":
+        return self._pack(np.zeros(self.data.n_rows))
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         return columns, accurate_moments(replace(self.data, X=self.data.X.select(columns)), self.n_jobs)
 
-    def _pack(self, target: int) -> "DensePack | SparsePack":
+    def _pack(self, target: Floats) -> "DensePack | SparsePack":
         if isinstance(self.X, StoredColumns):
-            return DensePack(self, self.X, self.targets[target])
-        return SparsePack(self, self.X, self.targets[target])
+            return DensePack(self, self.X, target)
+        return SparsePack(self, self.X, target)
 
 
 class DensePack:
@@ -91,10 +94,12 @@ class DensePack:
         residuals = self.target - combinations(coefs, Matrix([self.lines.T]), self.source.n_jobs)
         return self.design.gradients(residuals), np.einsum("ij,ij->i", residuals, residuals)
 
-    def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
+    def stored(self) -> Stored:
         count, n_rows = self.lines.shape
-        starts, means, roots = np.arange(count + 1) * n_rows, np.zeros(count), self.source.root_weights
-        return ResidualSolver(self.lines.ravel(), None, starts, means, roots, self.target, penalty, token)
+        return self.lines.ravel(), None, np.arange(count + 1) * n_rows, np.zeros(count), self.source.root_weights
+
+    def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
+        return ResidualSolver(*self.stored(), self.target, penalty, token)
 
 
 class SparsePack:
@@ -147,8 +152,11 @@ class SparsePack:
             run_pieces(in_turn, len(coefs), 2 * self.source.values.nnz, self.design.n_jobs)
         return gradients, rss
 
+    def stored(self) -> Stored:
+        return *self.unit.arrays, self.means, self.source.root_weights
+
     def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
-        return ResidualSolver(*self.unit.arrays, self.means, self.source.root_weights, self.target, penalty, token)
+        return ResidualSolver(*self.stored(), self.target, penalty, token)
 
     def lane_descent(self, penalty: Penalty, token: CancellationToken) -> LaneDescent:
         return LaneDescent(self.unit, self.means, self.source.root_weights, self.target, penalty, token)

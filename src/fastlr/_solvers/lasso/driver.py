@@ -1,14 +1,18 @@
 """The one loop behind every lasso fit: choose columns, solve over them, and certify against all."""
 
 from collections.abc import Generator, Iterator
+from functools import partial
 
 import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
 from fastlr._kernels import CancellationToken
-from fastlr._solvers.lasso.exact import solve_exactly
-from fastlr._solvers.lasso.problem import Problem, Solved
+from fastlr._solvers.lasso.blocks.problem import BlockProblem
+from fastlr._solvers.lasso.blocks.ridges import ExactBlocks
+from fastlr._solvers.lasso.blocks.working_set import BlockSet
+from fastlr._solvers.lasso.exact import ExactColumns, solve_exactly
+from fastlr._solvers.lasso.problem import Problem, Solved, Subproblem
 from fastlr._solvers.lasso.table_route import AllColumns
 
 # Rounds that find no new column and do not halve the gap, after which more of them will not help.
@@ -24,7 +28,10 @@ def follow_path(
     while done < len(alphas):
         done, start = yield from _in_float64(problem, alphas, done, start, token)
         if start is not None:
-            for solved in solve_exactly(problem, alphas, done, start, token):
+            subset = (
+                partial(ExactBlocks, problem) if isinstance(problem, BlockProblem) else partial(ExactColumns, problem)
+            )
+            for solved in solve_exactly(problem, subset, alphas, done, start, token):
                 yield solved
             done, start = solved.positions.stop, _over_all_columns(problem, solved.columns, solved.coefs[0])
 
@@ -35,8 +42,7 @@ def _in_float64(
     """Goes on from alphas[done]. Returns where it stopped, and the solution there if that failed the gate."""
     tol, max_iter = problem.options.tol, problem.options.max_iter
     support = np.zeros(0, np.intp) if start is None else np.flatnonzero(start)
-    design = problem.design
-    part = AllColumns(problem, token) if design.scales.gram.size else design.subproblem(problem, support, token)
+    part = _subproblem(problem, support, token)
     if start is None or not len(support):
         coefs, gradients = np.zeros((1, len(part.columns))), problem.xy[None]
     else:
@@ -52,12 +58,12 @@ def _in_float64(
         coefs, iterations, is_sound = part.solve(window, start, goal, max_iter - int(spent[done]))
         checked = window[: len(coefs)]
         gradients, rss = part.evaluate(coefs)
-        gaps = problem.penalty.gaps(checked, part.columns, coefs, gradients, rss)
+        gaps = problem.certifier.gaps(checked, part.columns, coefs, gradients, rss)
 
         spent[done : done + len(checked)] += iterations
         idle = idle + 1 if failures and not violators and not gaps[0] < gap / 2 else 0
         finished = gaps <= tol
-        doubtful = finished & problem.penalty.doubts(checked, part.columns, coefs, gradients, problem.can_enter)
+        doubtful = finished & problem.certifier.doubts(checked, part.columns, coefs, gradients, problem.can_enter)
         if idle >= _PATIENCE and not finished[0]:
             finished[0] = doubtful[0] = True
         if not is_sound or routes.EXACT_ACTIVE_SET in routes.forced:
@@ -80,6 +86,13 @@ def _in_float64(
         checked, coefs, gradients = checked[first:], coefs[first:], gradients[first:]
         spent[done + 1 :] = 0
     return done, None
+
+
+def _subproblem(problem: Problem, support: Indices, token: CancellationToken) -> Subproblem:
+    if isinstance(problem, BlockProblem):
+        return BlockSet(problem, support, token)
+    design = problem.design
+    return AllColumns(problem, token) if design.scales.gram.size else design.subproblem(problem, support, token)
 
 
 def _over_all_columns(problem: Problem, columns: Indices, values: Floats) -> Floats:

@@ -31,7 +31,7 @@ def solve_elastic_net(source: Source, alpha: float, options: LassoOptions, start
     solution = Solution(
         paths.coef[:, 0],
         paths.intercept[:, 0],
-        fit_attributes(paths.iterations[:, 0], paths.gaps[:, 0]),
+        fit_attributes(paths.iterations[:, 0], paths.gaps[:, 0], options),
         convergence_warning([paths.relative_gaps], options),
         table,
         paths.route if table is None else f"{table.route}/{paths.route}",
@@ -62,20 +62,20 @@ def summed_factors(data: Dataset) -> tuple[MixedData, Indices] | None:
     return found if found and lasso_sums_levels(found[0].X) else None
 
 
-def fit_attributes(iterations: Indices, gaps: Floats) -> dict[str, Any]:
-    """Numbers for one target and arrays for several, as in scikit-learn."""
-    if len(gaps) == 1:
+def fit_attributes(iterations: Indices, gaps: Floats, options: LassoOptions) -> dict[str, Any]:
+    """Numbers for one problem and arrays for several, as in scikit-learn."""
+    if len(gaps) == 1 or options.multi_task:
         return {"n_iter_": int(iterations[0]), "dual_gap_": float(gaps[0])}
     return {"n_iter_": iterations, "dual_gap_": gaps}
 
 
 def solve_paths(
-    data: Source, alphas: Any, eps: float | None, options: LassoOptions
+    data: Source, alphas: Any, eps: float | None, options: LassoOptions, start: Floats | None = None
 ) -> tuple[Floats, LassoPaths, Floats | None]:
     """The grid, each target's path over it, and what the columns were standardised by, if they were."""
     scaling = Scaling(design_of(data, options, fast_moments), options)
     grid = alpha_grid(scaling, alphas, eps)
-    return grid, solve_targets(scaling, grid), scaling.x_std
+    return grid, solve_targets(scaling, grid, start), scaling.x_std
 
 
 def convergence_warning(relative_gaps: Iterable[Floats], options: LassoOptions) -> str | None:

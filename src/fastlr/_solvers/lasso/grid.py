@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlr._core.data import Floats
 from fastlr._kernels import CancellationToken
+from fastlr._solvers.lasso.blocks.problem import leaders, problem_of
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.problem import Mask, Problem, Scaling
 
@@ -23,7 +24,7 @@ def alpha_grid(scaling: Scaling, alphas: Any, eps: float | None) -> Floats:
             "With l1_ratio=0 no alpha sets every coefficient to zero, so an automatic grid has no start. "
             "Pass an array of alphas, or use RidgeCV."
         )
-    problems = (Problem(scaling.design, target, scaling.options) for target in _leading_targets(scaling))
+    problems = (problem_of(scaling.design, target, scaling.options) for target in _leading_targets(scaling))
     tops, bottoms = zip(*(_span(problem, eps) for problem in problems), strict=True)
     top = max(tops)
     if top == 0:
@@ -37,6 +38,8 @@ def alpha_grid(scaling: Scaling, alphas: Any, eps: float | None) -> Floats:
 def _leading_targets(scaling: Scaling) -> list[int]:
     """Those whose path may start highest. To tell that, unpenalised columns or bounds that exclude zero need a fit."""
     scales, varies = scaling.design.scales, scaling.design.varies
+    if scaling.options.has_blocks:
+        return list(leaders(scaling))
     if len(scales.xy) == 1 or scaling.rest is not None or not varies.any() or not scaling.l1_rates[varies].all():
         return list(range(len(scales.xy)))
     pulls, rates = scaling.entry_thresholds(scales.xy, varies)
@@ -49,13 +52,13 @@ def _span(problem: Problem, eps: float | None) -> tuple[float, float]:
     penalised = problem.design.varies & (problem.l1_rates > 0)
     if not penalised.any():
         return 0.0, 0.0
-    pulls, rates = problem.entry_thresholds(_gradient_of_unpenalised_fit(problem, penalised), penalised)
+    top, pull, rate = problem.entry_scales(_gradient_of_unpenalised_fit(problem, penalised), penalised)
     with np.errstate(over="ignore", divide="ignore"):
-        top = min(float((pulls / rates).max()), _LARGEST)
+        top = min(float(top), _LARGEST)
         if eps is not None:
             return top, top * eps
         # Go as far down for the most heavily penalised column as one would for standardised columns.
-        bottom = min(_USUAL_EPS * pulls.max() / rates.max(), _NEGLIGIBLE_L2 / problem.l2_rates[penalised].max())
+        bottom = min(_USUAL_EPS * pull / rate, _NEGLIGIBLE_L2 / problem.l2_rates[penalised].max())
     return top, float(bottom)
 
 

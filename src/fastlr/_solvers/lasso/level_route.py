@@ -10,7 +10,7 @@ from fastlr._core.memory import TooLargeError, refuse_dense_levels
 from fastlr._core.moments.table import MomentTable, Scaled
 from fastlr._kernels import CancellationToken, Penalty, ResidualSolver, pack_columns, pack_symmetric
 from fastlr._solvers import plan
-from fastlr._solvers.lasso.problem import Problem
+from fastlr._solvers.lasso.problem import Problem, Stored
 from fastlr._solvers.lasso.working_set import WorkingSet
 
 _ALWAYS_GRAM = 640
@@ -51,6 +51,9 @@ class LevelDesign:
 
     def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> WorkingSet:
         return WorkingSet(LevelPack(self, problem.xy), problem, columns, token)
+
+    def columns(self) -> "LevelPack":
+        return LevelPack(self, np.zeros(len(self.varies)))
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         return columns, self.moments.table(self.moments.terms[columns])
@@ -103,7 +106,10 @@ class LevelPack:
         self.design.products.subtract_from(gradients, coefs, self.columns)
         return gradients, np.maximum(1 - np.einsum("ij,ij->i", coefs, (self.xy + gradients)[:, self.columns]), 0.0)
 
+    def stored(self) -> Stored:
+        return *self.block.arrays, self.means, None
+
     def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver:
         if not plan.descends_on_levels(self.design.moments, self.epoch_cost):
             raise TooLargeError("These levels have too many pairs. Fit them from their rows.")
-        return ResidualSolver(*self.block.arrays, self.means, None, self.xy[self.columns], penalty, token)
+        return ResidualSolver(*self.stored(), self.xy[self.columns], penalty, token)

@@ -1,5 +1,6 @@
 """The user's problem restated for columns and a target of unit norm, as the kernels take it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,10 +9,12 @@ from numpy.typing import NDArray
 
 from fastlr._core.data import EPSILON, Floats, Indices
 from fastlr._core.moments.table import MomentTable, Scaled
-from fastlr._kernels import CancellationToken, Penalty, unit_rates
+from fastlr._kernels import BlockPenalty, CancellationToken, Penalty, unit_rates
 from fastlr._solvers.lasso.box import Box
 
 Mask = NDArray[np.bool_]
+# The values, rows and starts of some columns, their means and the root weights, as `ResidualSolver` takes them.
+Stored = tuple[Floats, Indices | None, Indices, Floats, Floats | None]
 
 LARGEST_RATE = 1e300
 _LARGEST_REST = 1e100  # whose square, times a penalty, is finite
@@ -43,9 +46,15 @@ class LassoOptions:
     standardize: bool
     bounds: Floats | None = None  # the lower ones, then the upper
     penalty_factor: Floats | None = None
+    groups: Indices | None = None  # a number for each column
+    multi_task: bool = False
     tol: float = 1e-10
     max_iter: int = 100_000
     n_jobs: int | None = None
+
+    @property
+    def has_blocks(self) -> bool:
+        return self.multi_task or self.groups is not None
 
 
 class Subproblem(Protocol):
@@ -72,6 +81,26 @@ class Subproblem(Protocol):
         """The gradient over all columns and the residual sum of squares, for each row of `coefs`."""
 
 
+class Columns(Protocol):
+    """A working set's own copy of its columns. Costs are in the time that an epoch takes for one sparse entry."""
+
+    @property
+    def epoch_cost(self) -> float: ...
+
+    @property
+    def gram_cost(self) -> float: ...
+
+    def assign(self, columns: Indices, changed: Indices) -> None:
+        """Takes these columns, which differ from the last only in the places that are `changed`."""
+
+    def gram_rows(self, places: Indices) -> Floats: ...
+
+    def stored(self) -> Stored: ...
+
+    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+        """As a `Subproblem` does."""
+
+
 class Design(Protocol):
     """The data of a fit, for any number of targets and penalties."""
 
@@ -85,6 +114,9 @@ class Design(Protocol):
 
     def subproblem(self, problem: "Problem", columns: Indices, token: CancellationToken) -> Subproblem:
         """One whose columns include `columns`."""
+
+    def columns(self) -> Columns:
+        """None so far, with a target of zeros."""
 
     def accurate_table(self, columns: Indices) -> tuple[Indices, MomentTable]:
         """Some columns that include `columns`, and their moments with the targets."""
@@ -139,12 +171,13 @@ class Scaling:
 
 
 class Problem(Scaling):
-    """One target of a design."""
+    """One target of a design, by default in units of its own scale."""
 
-    def __init__(self, design: Design, target: int, options: LassoOptions) -> None:
-        y_scale = float(design.scales.y_scale[target])
+    def __init__(self, design: Design, target: int, options: LassoOptions, y_scale: float | None = None) -> None:
+        y_scale = float(design.scales.y_scale[target]) if y_scale is None else y_scale
         super().__init__(design, options, y_scale or 1.0)
-        self.target, self.xy = target, design.scales.xy[target]
+        self.target, self.targets, self.xy = target, range(target, target + 1), design.scales.xy[target]
+        self.certifier: Penalty | BlockPenalty = self.penalty
         if self.rest is not None and np.abs(self.rest).max() > _LARGEST_REST:
             raise ValueError(
                 f"The bounds of coefficient {np.abs(self.rest).argmax()} make its term over {_LARGEST_REST:g} times as "
@@ -153,8 +186,16 @@ class Problem(Scaling):
         self.can_enter = design.varies if y_scale or self.rest is not None else np.zeros(len(self.xy), bool)
 
     def penalty_of(self, columns: Indices) -> Penalty:
-        bounds = self.box.inner.take(columns, axis=1) if self.box else None
-        return Penalty(self.l1_rates[columns], self.l2_rates[columns], bounds)
+        return Penalty(self.l1_rates[columns], self.l2_rates[columns], self.bounds_of(columns))
+
+    def bounds_of(self, columns: Indices) -> Floats | None:
+        return self.box.inner.take(columns, axis=1) if self.box else None
+
+    def entry_scales(self, gradient: Floats, penalised: Mask) -> tuple[float, float, float]:
+        """The alpha at which the first penalised column leaves its rest; the strongest pull; and the highest rate."""
+        pulls, rates = self.entry_thresholds(gradient, penalised)
+        with np.errstate(over="ignore"):
+            return (pulls / rates).max(), pulls.max(), rates.max()
 
     def within_bounds(self, coef: Floats) -> Floats:
         return self.box.clip(coef) if self.box else coef
@@ -172,7 +213,11 @@ class Problem(Scaling):
         gradient: Floats = part.evaluate(coef[None, part.columns])[0][0]
         return gradient
 
-    def to_user(self, columns: Indices, coefs: Floats) -> tuple[Floats, Floats | float]:
-        """Coefficients over `columns` and intercepts, in the user's units."""
+    def by_target(self, columns: Indices, coefs: Floats) -> Iterator[tuple[int, Indices, Floats]]:
+        """Each target with its own columns and coefficients."""
+        yield self.target, columns, coefs
+
+    def to_user(self, target: int, columns: Indices, coefs: Floats) -> tuple[Floats, Floats | float]:
+        """One target's coefficients over `columns` and its intercepts, in the user's units."""
         scaled = coefs * self.y_scale
-        return scaled, self.convert(columns, scaled, coefs, self.design.scales.y_mean[self.target])
+        return scaled, self.convert(columns, scaled, coefs, self.design.scales.y_mean[target])

@@ -20,6 +20,7 @@ from fastlr._core.moments.table import MomentTable
 from fastlr._core.precision import FAR
 from fastlr._core.prediction import predict
 from fastlr._kernels import CancellationToken
+from fastlr._solvers.lasso.blocks.problem import problem_of
 from fastlr._solvers.lasso.column_route import ColumnDesign
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.fit import convergence_warning, fit_attributes, summed_factors
@@ -31,8 +32,8 @@ from fastlr._solvers.lasso.targets import LassoPaths, fill_path, run_cancellably
 from fastlr._solvers.plan import lasso_has_table
 from fastlr._solvers.solution import Solution
 
-# Held-out mean squared errors of a problem's unit coefficients over some columns, in units of `y_unit`².
-Scorer = Callable[[Problem, Indices, Floats, float], Floats]
+# Held-out mean squared errors of one target's unit coefficients over some columns, in units of `y_unit`².
+Scorer = Callable[[Problem, int, Indices, Floats, float], Floats]
 # Called on the thread that solves the fold, so that few folds' designs exist at a time.
 FoldMaker = Callable[[], tuple[Design, Scorer]]
 
@@ -66,10 +67,11 @@ def select_on_moments(moments: FoldMoments, search: Search, options: LassoOption
 
 
 def _table_fold(train: MomentTable, test: MomentTable, options: LassoOptions) -> tuple[Design, Scorer]:
-    def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
-        coefs, point = problem.to_user(columns, coefs)[0], train.mean_parts * options.fit_intercept
-        point[:, -1] /= y_unit
-        return test.targets_divided_by(y_unit).mean_squared_error(coefs / y_unit, point)
+    def score(problem: Problem, target: int, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
+        whole, point = np.zeros((len(coefs), train.n_features)), train.mean_parts * options.fit_intercept
+        whole[:, columns] = problem.to_user(target, columns, coefs)[0] / y_unit
+        point[:, train.n_features :] /= y_unit
+        return test.targets_divided_by(y_unit).mean_squared_error(whole, point, target)
 
     return TableDesign(train, options.fit_intercept), score
 
@@ -93,13 +95,13 @@ def _row_scorer(data: Dataset, fold: Fold, design: Design, options: LassoOptions
     rows, train, fit_intercept = fold.test_index(), design.scales, options.fit_intercept
     weights = np.ones(len(rows)) if data.weights is None else data.weights[rows] / np.float64(data.weights.max())
     rows, shares = rows[weights > 0], weights[weights > 0] / weights.sum()
-    target = data.targets()[rows, 0] - train.y_mean[0] * fit_intercept
+    targets = (data.targets()[rows] - train.y_mean * fit_intercept).T
     if options.bounds is not None:
         # A column that is constant in training keeps the bound nearest zero, and may still vary in these rows.
         rest = np.clip(0.0, options.bounds[0], options.bounds[1]) * ~design.varies
         if len(held := np.flatnonzero(rest)):
             offset = -float(rest @ train.x_mean) * fit_intercept
-            target = target - predict(data.X.select(held), rest[held], offset, 1)[rows]
+            targets = targets - predict(data.X.select(held), rest[held], offset, 1)[rows]
     if dense is None:
         centre = train.x_mean * fit_intercept
         shift = centre * (np.abs(centre) > FAR * train.x_std)
@@ -109,16 +111,16 @@ def _row_scorer(data: Dataset, fold: Fold, design: Design, options: LassoOptions
     def fitted(columns: Indices, coefs: Floats) -> Floats:
         return held_out.take(columns).times(coefs) if dense is None else dense.fitted_at(rows, columns, coefs)
 
-    def score(problem: Problem, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
+    def score(problem: Problem, target: int, columns: Indices, coefs: Floats, y_unit: float) -> Floats:
         used = np.flatnonzero(coefs.any(axis=0))
-        errors = (target - fitted(columns[used], coefs[:, used].T).T * problem.y_scale) / y_unit
+        errors = (targets[target] - fitted(columns[used], coefs[:, used].T).T * problem.y_scale) / y_unit
         return np.einsum("ij,ij->i", errors * shares, errors)
 
     return score
 
 
 def _select(design: Design, makers: Iterable[FoldMaker], search: Search, options: LassoOptions) -> Solution:
-    problems = [Problem(design, 0, replace(options, l1_ratio=ratio)) for ratio in search.l1_ratios]
+    problems = [problem_of(design, 0, replace(options, l1_ratio=ratio)) for ratio in search.l1_ratios]
     grids = [alpha_grid(problem, search.alphas, search.eps) for problem in problems]
     # Errors are compared in a unit near the target's spread, because their squares could leave float64's range.
     y_unit = 2.0 ** int(np.log2(problems[0].y_scale))
@@ -134,26 +136,25 @@ def _select(design: Design, makers: Iterable[FoldMaker], search: Search, options
     path = results[0] if ahead else _whole_path(problems[ratio], grids[ratio], CancellationToken())
     with np.errstate(over="ignore"):
         errors = errors * y_unit * y_unit
-    chosen = slice(best, best + 1)
+    shown = slice(None) if options.multi_task else 0
     attributes = {
         "alpha_": float(grids[ratio][best]),
         "alphas_": grids[0] if ahead or np.ndim(search.alphas) else np.array(grids),
         "l1_ratio_": float(search.l1_ratios[ratio]),
         "mse_path_": errors[0] if ahead else errors,
-        "coef_path_": path.coef[0].T,
-        "intercept_path_": path.intercept[0],
-        **fit_attributes(path.iterations[0, chosen], path.gaps[0, chosen]),
+        "coef_path_": path.coef[shown].swapaxes(-1, -2),
+        "intercept_path_": path.intercept[shown],
+        **fit_attributes(path.iterations[:, best], path.gaps[:, best], options),
     }
     if options.standardize:
         attributes["scale_"] = problems[0].x_std
     warning = convergence_warning([gaps, path.relative_gaps], options)
-    return Solution(
-        path.coef[0, chosen].copy(), path.intercept[0, chosen].copy(), attributes, warning, route=path.route
-    )
+    return Solution(path.coef[:, best].copy(), path.intercept[:, best].copy(), attributes, warning, route=path.route)
 
 
 def _whole_path(problem: Problem, alphas: Floats, token: CancellationToken) -> LassoPaths:
-    problem.design.share_gram(1, len(alphas))
+    if not problem.options.has_blocks:
+        problem.design.share_gram(1, len(alphas))
     return fill_path(LassoPaths.blank(problem, len(alphas)), problem, alphas, token)
 
 
@@ -171,11 +172,13 @@ def _score_fold(
 ) -> Floats:
     """The held-out errors and the relative gaps, each by ratio and alpha."""
     design, score = make()
-    design.share_gram(len(grids), len(grids[0]))
+    if not problems[0].options.has_blocks:
+        design.share_gram(len(grids), len(grids[0]))
     errors, gaps = results = np.empty((2, len(grids), len(grids[0])))
     for ratio, (whole, grid) in enumerate(zip(problems, grids, strict=True)):
-        problem = Problem(design, 0, replace(whole.options, n_jobs=1))
+        problem = problem_of(design, 0, replace(whole.options, n_jobs=1))
         for solved in follow_path(problem, grid, token):
-            errors[ratio, solved.positions] = score(problem, solved.columns, solved.coefs, y_unit)
+            parts = problem.by_target(solved.columns, solved.coefs)
+            errors[ratio, solved.positions] = sum(score(problem, *own, y_unit) for own in parts) / len(problem.targets)
             gaps[ratio, solved.positions] = solved.gaps
     return results

@@ -7,11 +7,11 @@ import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Floats, Indices
-from fastlr._core.design import dots
+from fastlr._core.design import combinations, dots
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.precision import INVERTIBLE
 from fastlr._kernels import CancellationToken, GramSolver, Matrix
-from fastlr._solvers.lasso.problem import Problem
+from fastlr._solvers.lasso.problem import Problem, Stored
 
 
 class TableDesign:
@@ -37,6 +37,35 @@ class TableDesign:
 
     def subproblem(self, problem: Problem, columns: Indices, token: CancellationToken) -> "AllColumns":
         return AllColumns(problem, token)
+
+    def columns(self) -> "TableColumns":
+        return TableColumns(self.scales.gram)
+
+
+class TableColumns:
+    """Some rows of the whole Gram matrix."""
+
+    epoch_cost, gram_cost = np.inf, 0.0
+
+    def __init__(self, gram: Floats) -> None:
+        self.gram = gram
+
+    def assign(self, columns: Indices, changed: Indices) -> None:
+        self.columns, self.rows = columns, self.gram[columns]
+
+    def gram_rows(self, places: Indices) -> Floats:
+        return self.rows[places].take(self.columns, axis=1)
+
+    def stored(self) -> Stored:
+        return stored_gram(self.rows.take(self.columns, axis=1))
+
+    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
+        products = combinations(coefs, Matrix([self.rows.T]), 1)
+        return -products, np.einsum("ij,ij->i", coefs, products[:, self.columns])
+
+
+def stored_gram(gram: Floats) -> Stored:
+    return gram.ravel(), None, np.arange(len(gram) + 1) * len(gram), np.zeros(len(gram)), None
 
 
 class AllColumns:

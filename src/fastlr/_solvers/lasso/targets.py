@@ -11,6 +11,7 @@ from fastlr._core.data import Floats, Indices
 from fastlr._core.parallel import Piece, cut, run_tasks, worthwhile_jobs
 from fastlr._core.precision import INVERTIBLE
 from fastlr._kernels import CancellationToken, TargetSolver
+from fastlr._solvers.lasso.blocks.problem import leaders, problem_of
 from fastlr._solvers.lasso.driver import follow_path
 from fastlr._solvers.lasso.problem import Problem, Scaling
 
@@ -22,7 +23,10 @@ _PATH_COST = 8  # in single fits
 
 @dataclass(slots=True, eq=False)
 class LassoPaths:
-    """Solutions in the user's units, by target and then by alpha. `relative_gaps` are shares of var(y)."""
+    """Solutions in the user's units, by target and then by alpha. `relative_gaps` are shares of var(y).
+
+    Targets that are fitted together share their gaps, their iterations and their scale.
+    """
 
     coef: Floats
     intercept: Floats
@@ -37,7 +41,8 @@ class LassoPaths:
         n_targets, n_features = scales.xy.shape
         shape = n_targets, n_alphas
         coef = np.zeros((n_targets, n_alphas, n_features))
-        return cls(coef, np.zeros(shape), np.empty(shape), np.empty(shape, np.intp), scales.y_scale[:, None])
+        y_scales = np.full(n_targets, np.hypot.reduce(scales.y_scale)) if scaling.options.multi_task else scales.y_scale
+        return cls(coef, np.zeros(shape), np.empty(shape), np.empty(shape, np.intp), y_scales[:, None])
 
     @property
     def gaps(self) -> Floats:
@@ -50,17 +55,25 @@ def solve_targets(scaling: Scaling, alphas: Floats, start: Floats | None = None)
     design, options = scaling.design, scaling.options
     paths = LassoPaths.blank(scaling, len(alphas))
     n_targets = len(paths.coef)
-    design.share_gram(n_targets, len(alphas))
+    is_plain = not options.has_blocks
+    if is_plain:
+        design.share_gram(n_targets, len(alphas))
     starts = None if start is None else scaling.to_unit(start, paths.y_scales)
     # The driver certifies a whole path in one product, which for a lone target saves more than its Python costs.
-    if design.scales.gram.size and (n_targets > 1 or len(alphas) == 1) and routes.EXACT_ACTIVE_SET not in routes.forced:
+    if (
+        is_plain
+        and design.scales.gram.size
+        and (n_targets > 1 or len(alphas) == 1)
+        and routes.EXACT_ACTIVE_SET not in routes.forced
+    ):
         unfinished = _solve_on_gram(scaling, alphas, starts, paths)
     else:
-        unfinished = [(target, 0) for target in range(n_targets)]
+        unfinished = [(target, 0) for target in leaders(scaling)]
 
     def finish(task: tuple[int, int], token: CancellationToken) -> None:
         target, first = task
-        problem, unit_start = Problem(design, target, options), None if starts is None else starts[target]
+        problem = problem_of(design, target, options)
+        unit_start = None if starts is None else starts[problem.targets].ravel()
         if first:
             unit_start = scaling.to_unit(paths.coef[target, first - 1], paths.y_scales[target])
         unit_start = None if unit_start is None else problem.within_bounds(unit_start)
@@ -80,14 +93,13 @@ def fill_path(
     first: int = 0,
     start: Floats | None = None,
 ) -> LassoPaths:
-    """Writes one target's solutions from alphas[first] on."""
-    target = problem.target
+    """Writes one problem's solutions from alphas[first] on."""
     for solved in follow_path(problem, alphas[first:], token, start):
         at = slice(first + solved.positions.start, first + solved.positions.stop)
-        coefs, paths.intercept[target, at] = problem.to_user(solved.columns, solved.coefs)
-        paths.coef[target][at, solved.columns] = coefs
-        paths.relative_gaps[target, at], paths.iterations[target, at] = solved.gaps, solved.iterations
-    if target == 0:
+        for target, columns, coefs in problem.by_target(solved.columns, solved.coefs):
+            paths.coef[target][at, columns], paths.intercept[target, at] = problem.to_user(target, columns, coefs)
+            paths.relative_gaps[target, at], paths.iterations[target, at] = solved.gaps, solved.iterations
+    if problem.target == 0:
         paths.route = solved.route
     return paths
 

@@ -17,7 +17,7 @@ from fastlr._kernels import (
     ResidualSolver,
     set_symmetric,
 )
-from fastlr._solvers.lasso.problem import Mask, Problem, gradient_error
+from fastlr._solvers.lasso.problem import Columns, Mask, Problem, gradient_error
 
 _LARGEST_GRAM = 8192
 _WINDOW = 12
@@ -31,25 +31,11 @@ _LANE_COST = 0.3  # of an epoch for one alpha, beside a plain one
 _LANE_RUNS = 4
 
 
-class Pack(Protocol):
-    """A working set's columns, for one target. Costs are in the time that an epoch takes for one sparse entry."""
-
-    @property
-    def epoch_cost(self) -> float: ...
-
-    @property
-    def gram_cost(self) -> float: ...
+class Pack(Columns, Protocol):
+    """A working set's columns, for one target."""
 
     def suits_gram(self) -> bool:
         """Whether their Gram matrix is the better way, however well descent would do."""
-
-    def assign(self, columns: Indices, changed: Indices) -> None:
-        """Takes these columns, which differ from the last only in the places that are `changed`."""
-
-    def gram_rows(self, places: Indices) -> Floats: ...
-
-    def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
-        """As a `Subproblem` does."""
 
     def descent(self, penalty: Penalty, token: CancellationToken) -> ResidualSolver: ...
 
