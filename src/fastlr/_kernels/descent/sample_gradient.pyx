@@ -4,12 +4,13 @@ cdef enum:
     FEWEST_ROWS = 256
     CACHED_CELLS = 1 << 16  # columns are read twice, so a batch of them must stay in cache
     RUN_CELLS = 1024
-    RUN_PREFETCH_BYTES = 1 << 13  # bytes between a read and its prefetch, at the least
+    RUN_PREFETCH_BYTES = 3 << 12  # bytes between a read and its prefetch, at the least
 
 cdef struct RowRun:
     Py_ssize_t stride, width
     Py_ssize_t position, count  # of its rows in the batch
     Py_ssize_t ahead  # bytes to the run that is prefetched
+    bint in_order  # whether to prefetch it as one stream, and not as one for each row
 
 cdef struct GradientWork:
     const double* point
@@ -101,13 +102,14 @@ cdef void add_dense_batch(const real* first, Matrix sample, Rows rows, GradientW
     cdef Py_ssize_t i = 0, stride = sample.columns[0].stride, width = sample.n_contiguous
     cdef Py_ssize_t count, length = max(1, RUN_CELLS // (STRIP * width)) * STRIP
     cdef Py_ssize_t ahead = max(length, RUN_PREFETCH_BYTES // (width * <Py_ssize_t>sizeof(real))) * stride
+    cdef bint in_order = stride == width * <Py_ssize_t>sizeof(real) and ahead <= RUN_PREFETCH_BYTES
     cdef const real* run
     while i < rows.count:
         run, count = <const real*>(<const char*>first + (rows.start + i) * stride), min(length, rows.count - i)
         if work.shift:
-            add_run(run, RowRun(stride, width, i, count, ahead), True, work)
+            add_run(run, RowRun(stride, width, i, count, ahead, in_order), True, work)
         else:
-            add_run(run, RowRun(stride, width, i, count, ahead), False, work)
+            add_run(run, RowRun(stride, width, i, count, ahead, in_order), False, work)
         i += length
 
 
@@ -136,6 +138,8 @@ cdef inline void add_errors(
     cdef Py_ssize_t j = 0
     cdef int k
     first = <const real*>(<const char*>first + i * run.stride)
+    if run.in_order:
+        run.ahead -= i * run.stride // 2
     for k in range(LANES):
         products[k] = splat(0.0)
     while j + LANES <= run.width:
@@ -151,12 +155,17 @@ cdef inline void add_errors(
 cdef inline void run_matvec(
     const real* row, RowRun run, Py_ssize_t j, int lanes, int count, bint shifted, GradientWork work, vec* products
 ) noexcept nogil:
-    """This and `run_rmatvec` each prefetch every other row of a later run, so that memory is busy during both."""
+    """This and `run_rmatvec` each prefetch half of a later run, so that memory is busy during both.
+
+    Short rows come quickest in the order of their addresses. Of long or separate ones, each takes every other row.
+    """
     cdef vec coef = load_some(work.point + j, lanes)
+    cdef const char* later = <const char*>(row + (j * LANES // 2 if run.in_order else j)) + run.ahead
+    cdef Py_ssize_t step = LANES * <Py_ssize_t>sizeof(real) // 2 if run.in_order else run.stride
     cdef int k
     for k in range(count):
-        if k % 2 == 0 and lanes == LANES:
-            prefetch_close(<const char*>(row + j) + k * run.stride + run.ahead)
+        if k % 2 == 0 and k < lanes:
+            prefetch_close(later + k * step)
         products[k] = fmadd(read_row(row, k * run.stride, j, lanes, shifted, work), coef, products[k])
 
 
@@ -165,14 +174,16 @@ cdef inline vec run_rmatvec(
 ) noexcept nogil:
     cdef vec[4] totals
     cdef const double* errors = work.weighted + run.position
+    cdef const char* later = <const char*>(first + ((run.width + j) * run.count // 2 if run.in_order else j))
+    cdef Py_ssize_t step = lanes * <Py_ssize_t>sizeof(real) // 2 if run.in_order else run.stride
     cdef Py_ssize_t i = 0
     cdef int k
     for k in range(4):
         totals[k] = splat(0.0)
     while i + 4 <= run.count:
         for k in range(4):
-            if k % 2 and lanes == LANES:
-                prefetch_close(<const char*>(first + j) + (i + k) * run.stride + run.ahead)
+            if k % 2:
+                prefetch_close(later + run.ahead + (i + k) * step)
             totals[k] = fmadd(
                 read_row(first, (i + k) * run.stride, j, lanes, shifted, work), splat(errors[i + k]), totals[k]
             )
