@@ -8,13 +8,13 @@ from typing import Any
 
 from suite.problems import DENSE_FORMS, SPARSE_FORMS, Problem
 from suite.workload import Workload
-from suite.workloads import descent, factors, lasso, many_fits, prediction, reports, streams
+from suite.workloads import descent, embedded, factors, lasso, many_fits, prediction, reports, streams, targets
 from suite.workloads.least_squares import Fit, RidgeCV, StandardizedFit
 
 MOST_ROWS, MOST_COLUMNS, MOST_TARGETS, MOST_LEVELS, MOST_LIST_CELLS = 10_000_000, 20_000, 10_000, 2_000, 200_000
 FLOATS, WHOLE_NUMBERS = ["float64"] * 5 + ["float32"] * 2, ["int64", "int32", "bool"]
 # Contenders that check no input and guard no accuracy, or are fastlr itself.
-NOT_LIBRARIES = ("NumPy", streams.IN_MEMORY)
+NOT_LIBRARIES = ("NumPy", embedded.RECURSIVE, streams.IN_MEMORY)
 # These are handed arrays or frames of their own, and so would be spared the reading of a list.
 GIVEN_OWN_LAYOUT = ("adelie", "glmnet", "statsmodels", "polars-ols", "polars-ds")
 PEERS_GAP = 1e-8
@@ -57,8 +57,8 @@ class Call:
 
     def _draw_matrix(self, features: set[str], rng: random.Random) -> Problem:
         rows, columns = _log_uniform(10, MOST_ROWS, rng), _log_uniform(1, self.columns, rng)
-        targets = _log_uniform(2, MOST_TARGETS, rng) if "targets" in features else 1
-        problem = Problem(rows, columns, weighted="weights" in features, targets=targets)
+        n_targets = _log_uniform(2, MOST_TARGETS, rng) if "targets" in features else 1
+        problem = Problem(rows, columns, weighted="weights" in features, targets=n_targets)
         if "sparse" in features:
             density = max(0.3 * 0.003 ** rng.random(), 5 / min(rows, columns))
             source, form = rng.choice(["normal", "tfidf", "one-hot"]), rng.choice(list(SPARSE_FORMS))
@@ -103,6 +103,15 @@ def _with_enough_rows(workload: type, problem: Problem, **options: Any) -> Workl
     return workload(problem, size=min(problem.rows, 10 * problem.columns + 10), **options)
 
 
+def _rolling_panel(problem: Problem, n_groups: int) -> Workload:
+    size = min(problem.rows, 10 * problem.columns + 10)
+    return many_fits.RollingPanel(problem, size, max(1, min(n_groups, problem.rows // (2 * size))))
+
+
+def _per_target(problem: Problem, cv: int | None) -> Workload:
+    return targets.RidgePerTarget(replace(problem, targets=max(problem.targets, 2)), cv)
+
+
 def _steps(problem: Problem, solver: str) -> Workload:
     variance = 100 if problem.dtype.startswith("int") else 1
     return descent.FullBatch(problem, epochs=50, solver=solver, rate=0.1 / (variance * problem.columns))
@@ -125,6 +134,7 @@ CALLS = {
     "Ridge(standardize)": Call(partial(StandardizedFit, alpha=1.0), "wide"),
     "RidgeCV(cv=5)": Call(partial(RidgeCV, cv=5), ANYTHING, 1e6, 1e8, target_cells=3e7),
     "RidgeCV()": Call(RidgeCV, ANYTHING, 3e6, 2e9, target_cells=3e8),
+    "RidgeCV(alpha_per_target)": Call(_per_target, "wide targets", 1e6, 3e8, 1_000, 3e8, choices={"cv": (None, 5)}),
     "Lasso": Call(_lasso(lasso.Lasso), ANYTHING, 1e7, target_cells=5e7),
     "ElasticNet": Call(_lasso(lasso.Lasso, 0.5), ANYTHING, 1e7, target_cells=5e7),
     "lasso_path": Call(_lasso(lasso.Path), "sparse wide duplicates", 1e6, without=SLOW_PATHS),
@@ -139,6 +149,7 @@ CALLS = {
     "partial_fit": Call(partial(_in_chunks, streams.Stream), "sparse targets", 1e7, columns=500, choices=CHUNKS),
     "SGDRegressor.partial_fit": Call(partial(_in_chunks, streams.StochasticStream), "sparse", 1e7, choices=CHUNKS),
     "StandardScaler.partial_fit": Call(partial(_in_chunks, streams.ScaleStream), "wide", 1e7, choices=CHUNKS),
+    "learn_one": Call(embedded.Online, "", 1e5, columns=200),
     "Moments": Call(streams.FromMoments, "sparse weights targets duplicates", columns=2_000),
     "predict": Call(prediction.Predict, "sparse wide targets"),
     "predict_one": Call(prediction.PredictOne, "wide", 1e5),
@@ -155,6 +166,9 @@ CALLS = {
     "vif": Call(reports.Vif, "", 3e5, 3e6),
     "influence": Call(reports.Influence, "", 3e3),
     "diagnose": Call(reports.Diagnose, "", 5e6, 1e9),
-    "fit_grouped": Call(partial(_with_enough_rows, many_fits.Grouped), "", 2e6, columns=60),
+    "fit_grouped": Call(
+        partial(_with_enough_rows, many_fits.Grouped), "", 2e6, columns=60, choices={"labels": list(many_fits.LABELS)}
+    ),
+    "fit_rolling(groups)": Call(_rolling_panel, "", 2e6, 3e7, columns=30, choices={"n_groups": (2, 30, 2_000)}),
     "fit_rolling": Call(partial(_with_enough_rows, many_fits.Rolling), "", 3e6, 3e7, columns=40),
 }
