@@ -183,8 +183,8 @@ cdef class BlockPenalty:
 
     cdef double gap(self, double alpha, const double* coef, const double* gradient, double rss) noexcept nogil:
         """As `Penalty.gap`. The dual point must bring each block's ‖gradient/l1‖ down to 1."""
-        cdef double shrink = 1.0, unpenalised = 0.0, l1_sum = 0.0, slack = 0.0, allowance = allowance_for(coef, self.size)
-        cdef double norm, surplus, direction, error, total
+        cdef double shrink = 1.0, unpenalised = 0.0, l1_sum = 0.0, slack = 0.0
+        cdef double norm, surplus, direction, error, total, allowance = allowance_for(coef, self.size)
         cdef Py_ssize_t b, i, j, k, at
         cdef Term term
         for b in range(self.n_blocks):

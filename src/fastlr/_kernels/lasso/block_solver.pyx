@@ -94,7 +94,7 @@ cdef struct Iterate:
 
 @cython.final
 cdef class BlockSolver:
-    """The penalty's blocks must lie in order. `curvatures` has a cell for each, which is filled in when first needed."""
+    """The penalty's blocks must lie in order. `curvatures` has a cell for each, filled in when first needed."""
 
     cdef GramProduct gram
     cdef BlockPenalty penalty

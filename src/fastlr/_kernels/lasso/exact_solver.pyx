@@ -273,7 +273,7 @@ cdef class ExactSolver:
 
 
 def exact_inverse(cnp.ndarray array, const Py_ssize_t[::1] columns, const double[::1] l2, CancellationToken token):
-    """M = (G + diag(l2))⁻¹ over some columns of a table, and the diagonal of G·M, which float64 could not get from M."""
+    """M = (G + diag(l2))⁻¹ over some columns of a table, and the diagonal of G·M, which float64 cannot get from M."""
     cdef ExactSolver solver = ExactSolver(array, 0, np.zeros(as_table(array).features), token)
     cdef Py_ssize_t i, j, size = columns.shape[0]
     cdef double noise

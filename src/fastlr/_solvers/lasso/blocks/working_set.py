@@ -10,7 +10,6 @@ from fastlr._kernels import WEAK_PENALTIES, BlockSolver, CancellationToken, Gram
 from fastlr._solvers.lasso.blocks.newton import Newton
 from fastlr._solvers.lasso.blocks.problem import BlockProblem
 from fastlr._solvers.lasso.blocks.ridges import Float64Ridge
-from fastlr._solvers.lasso.problem import Mask
 from fastlr._solvers.lasso.table_route import stored_gram
 
 _WINDOW = 10
@@ -113,7 +112,7 @@ class BlockSet:
 
     def _is_sound(self, alpha: float) -> bool:
         """No gap shows what nearly dependent columns with next to no penalty have to give, so they must not be so."""
-        is_weak: Mask = (self.blocks.penalty.strengths(alpha).T < WEAK_PENALTIES).all(axis=1)
+        is_weak = (self.blocks.penalty.strengths(alpha).T < WEAK_PENALTIES).all(axis=1)
         weak = np.flatnonzero(is_weak & self.problem.design.varies[self.blocks.columns])
         if not 1 < len(weak) <= _MOST_DOUBTED:
             return True
