@@ -212,14 +212,11 @@ class Ridge(MomentModel, RidgeKeywords):
         if type(self.alpha) is float:
             solution = solve(source, self.alpha, self.standardize, self.fit_intercept, self.n_jobs)
         else:
-            alphas, options = (
-                self._penalties(source.n_targets),
-                RidgeOptions(self.standardize, self.fit_intercept, self.n_jobs),
-            )
+            flags = self.standardize, self.fit_intercept, self.n_jobs
+            alphas, options = self._penalties(source.n_targets), RidgeOptions(*flags)
             if bounds is None:
                 solution = solve_per_target(source, alphas, options)
             else:
-                flags = self.standardize, self.fit_intercept, self.n_jobs
                 solution = solve_in_groups(source, alphas, lambda part, alpha: solve(part, alpha, *flags), options)
         solution.attributes.clear()
         return solution

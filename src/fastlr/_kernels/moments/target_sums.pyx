@@ -1,4 +1,4 @@
-"""The moments of many targets: one product XᵀY, which threads share by columns of Y, and the residuals of their fits."""
+"""The moments of many targets: one product XᵀY, which threads share by columns of Y, and their fits' residuals."""
 
 
 def target_sums(
