@@ -98,7 +98,7 @@ class RidgeSearch:
             raise ValueError("Leave-one-out needs at least 2 rows of positive weight; got 1 sample.")
         if not np.all(self.alphas):
             raise ValueError(
-                f"alphas[{np.argmin(self.alphas)}] == 0, must be > 0.0: alphas must be above 0 for leave-one-out. "
+                f"alphas[{np.argmin(self.alphas)}] == 0.0, must be > 0.0. Leave-one-out needs them all above 0. "
                 "Drop the 0, or pass a fold count as cv."
             )
         if self.rule == "1se" and self.scoring not in (None, MSE):
