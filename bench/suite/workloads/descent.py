@@ -149,13 +149,13 @@ class PenalisedStochastic(LinearFit):
 
 @dataclass
 class DefaultSchedule(PenalisedStochastic):
-    """Five epochs of scikit-learn's default steps. On short rows they end far from the optimum, so any end counts."""
+    """Five epochs of scikit-learn's default steps. They end far from the optimum, so half the way counts."""
 
     def steps(self, library: Any) -> Entry:
         return self.entry(library.SGDRegressor(alpha=self.alpha, eta0=0.01, max_iter=5, tol=None, random_state=0))
 
     def tolerance(self, name: str) -> float:
-        return 1.0 if name == OURS else np.inf
+        return self.error((np.zeros(self.problem.columns), 0.0)) / 2
 
     @contender(OURS)
     def ours(self) -> Entries:
