@@ -11,6 +11,7 @@ import re
 import sys
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from suite import machine, text
@@ -19,6 +20,8 @@ from suite.measure import Referee, Result, Standing, limit
 from suite.workload import OURS, Workload
 
 CLIFF = 3  # times the cost of a slightly larger case
+# A peer that takes this many times as long, beyond the seconds that a first call may add, is timed only once.
+FAR_BEHIND, FIRST_CALL = 5, 0.1
 
 
 class Draw(NamedTuple):
@@ -46,6 +49,7 @@ def race(draw: Draw, referee: Referee, without: list[str]) -> Standing:
         results = [referee.measure(draw.workload, OURS)]
     except Exception as error:
         results = [Result(OURS, f"failed with {error!r}")]
+    referee = replace(referee, patience=FAR_BEHIND * (results[0].seconds or 0) + FIRST_CALL)
     left_out = OURS, *NOT_LIBRARIES, *draw.call.without, *without
     left_out += GIVEN_OWN_LAYOUT if draw.workload.problem.form == "list" else ()
     results += [referee.measure(draw.workload, name) for name in draw.workload.contenders() if name not in left_out]
@@ -98,7 +102,7 @@ def main() -> int:
     parser.add_argument("--tiny", action="store_true", help="make each call once, at a tiny size")
     options = parser.parse_args()
 
-    referee = Referee(0, 0) if options.tiny else Referee(seconds=0.03, pause=0.1)
+    referee = Referee(0, 0) if options.tiny else Referee(seconds=0.03, pause=0.08)
     deadline = math.inf if options.tiny else time.monotonic() + options.seconds
     standings, cliffs = {}, []
     for draw in itertools.takewhile(lambda _: time.monotonic() < deadline, draw_cases(options)):

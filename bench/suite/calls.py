@@ -122,7 +122,7 @@ def _in_chunks(workload: type, problem: Problem, chunk: int) -> Workload:
 
 
 def _lasso(workload: type, l1_ratio: float = 1.0) -> Callable[..., Workload]:
-    return partial(workload, gap=PEERS_GAP, l1_ratio=l1_ratio)
+    return partial(workload, gap=PEERS_GAP, l1_ratio=l1_ratio, from_default=True)
 
 
 ANYTHING = "sparse wide weights targets duplicates"

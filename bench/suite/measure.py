@@ -51,11 +51,15 @@ def _process_restored() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Referee:
-    """Spends about `seconds` on each contender, after a `pause` that lets spinning worker threads sleep."""
+    """Spends about `seconds` on each contender, after a `pause` that lets spinning worker threads sleep.
+
+    A peer whose call takes longer than the `patience` is neither called again nor tried with more careful settings.
+    """
 
     seconds: float
     pause: float
     stopwatch: Stopwatch = plain_stopwatch
+    patience: float = math.inf
 
     def measure(self, workload: Workload, name: str) -> Result | None:
         """None if the contender cannot take this input. Only a peer may warn or fail."""
@@ -89,13 +93,14 @@ class Referee:
                 error = float(workload.error(entry.read(answer)))
                 if error <= workload.tolerance(name):
                     return Result(name, "timed", self._time(entry, first), error)
-                if first > _SLOW_CALL and name != OURS:  # A more careful setting would only be slower still.
+                # A more careful setting would only be slower still.
+                if first > min(_SLOW_CALL, self.patience) and name != OURS:
                     return Result(name, "unfinished", first, error)
                 result = Result(name, "wrong", error=error)
         return result
 
     def _time(self, entry: Entry, first: float) -> float:
-        if first > _VERY_SLOW_CALL:
+        if first > min(_VERY_SLOW_CALL, self.patience):
             return first
         time.sleep(self.pause)
         if first > _SLOW_CALL or not self.seconds:

@@ -30,6 +30,7 @@ class Penalised(Workload):
     gap: float | None = None
     l1_ratio: float = 1.0
     intercept: bool = True
+    from_default: bool = False  # Begin at each peer's default, where a tight tolerance might take minutes.
 
     def gap_at(self, alphas: Any, answer: Line) -> float:
         return reference.duality_gap(self.data, alphas, *answer, centre=self.intercept, l1_ratio=self.l1_ratio)
@@ -55,6 +56,8 @@ class Descent(Penalised):
 
     def tolerances(self, default: float, guess: float) -> Iterator[float]:
         """A peer's default, or else ever smaller values from a `guess` at what a gap of 1e-6 needs."""
+        if self.from_default:
+            return (default / 10**k for k in range(10))
         return (guess * self.gap * 1e6 / 10**k for k in range(8)) if self.gap else iter([default])
 
     @contender("adelie")
