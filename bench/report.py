@@ -18,6 +18,7 @@ JOBS = {
     "lassocv-100000x100": "Lasso with 5-fold CV, 100,000 × 100",
     "exact-path-peers-defaults-500x20000": "Lasso path, 500 × 20,000",
     "ridge-500000x8-factors-of-12-50-300": "Ridge on a frame with categories, 500,000 rows",
+    "ridge-3000x500-5000-targets": "Ridge with 5,000 targets, 3,000 × 500",
     "fit-and-summary-100000x100": "Fit and standard errors, 100,000 × 100",
     "absorb-three-against-r-1000000x1-simple": "Three fixed effects, 1,000,000 rows",
     "sgd-5-epochs-1000000x20": "Stochastic gradient descent, 1,000,000 × 20",
