@@ -192,7 +192,7 @@ def test_sparse_arrays_that_are_too_short(part):
 
 @pytest.mark.parametrize(
     "parameters",
-    [{"alpha": value} for value in (-1, np.nan, np.inf, "1", None, True, 10**400, np.ones(2))]
+    [{"alpha": value} for value in (-1, np.nan, np.inf, "1", None, True, 10**400, np.ones((2, 2)))]
     + [{"n_jobs": 0}, {"n_jobs": 1.5}, {"fit_intercept": "no"}],
 )
 def test_bad_parameters(parameters):

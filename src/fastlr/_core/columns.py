@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.compressed import cut_lines
-from fastlr._core.data import Features, Floats
+from fastlr._core.data import Features, Floats, ldexp
 from fastlr._core.parallel import CELL_COST, Piece, interruptible, run_pieces, run_tasks
 from fastlr._kernels import Matrix, centre_column_sums, dense_sums, shift_and_divide, sparse_sums
 
@@ -150,4 +150,4 @@ def _two_sum(a: Floats, b: Floats) -> tuple[Floats, Floats]:
 def power_of_two(size: Floats | float) -> Floats:
     """A power of two near `size` whose reciprocal is a normal number too."""
     exponent = np.frexp(np.minimum(size, 2.0**1000))[1]
-    return np.ldexp(1.0, np.maximum(exponent, -1000))
+    return ldexp(1.0, np.maximum(exponent, -1000))

@@ -202,3 +202,8 @@ def _non_finite_error(argument: str, value: float, row: int, column: str | int |
         way_out = "Drop that column" if argument == "X" else "Check that it is the column you meant"
         return ValueError(f"{argument} has {what} in {where}, and in every other row: the column is empty. {way_out}.")
     return ValueError(f"{argument} has {what} in {where}. Drop or impute such rows first.")
+
+
+def ldexp(values: Any, exponents: Any) -> Floats:
+    """values × 2**exponents. On Windows, NumPy 1.26 takes no int64 exponents."""
+    return np.ldexp(values, np.asarray(exponents, np.intc))  # noqa: TID251

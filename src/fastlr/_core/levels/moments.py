@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastlr._core import routes
-from fastlr._core.data import Floats, Indices
+from fastlr._core.data import Floats, Indices, ldexp
 from fastlr._core.levels.coding import Coding, level_spans, mixed_kinds_error
 from fastlr._core.levels.pairs import Pairs, regrouped
 from fastlr._core.levels.rows import places_of, table_terms
@@ -209,8 +209,8 @@ def _combined(parts: list[LevelMoments], total: MomentTable, coding: Coding) -> 
         own = np.zeros_like(sums)
         own[places] = part.sums
         if change.any():
-            own[:, :, : ones + 1] = np.ldexp(own[:, :, : ones + 1], np.append(change[:-1], 0) + change[-1])
-        shift = np.ldexp(part.numeric.exact_parts()[1], change[:-1])[None]
+            own[:, :, : ones + 1] = ldexp(own[:, :, : ones + 1], np.append(change[:-1], 0) + change[-1])
+        shift = ldexp(part.numeric.exact_parts()[1], change[:-1])[None]
         add_exactly(shift, total.exact_parts()[1][None], -1.0)
         add_outer(own[:, :, :ones], own[:, :, ones], shift[0], ONE)
         add_exactly(sums, own, 1.0)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastlr._core.data import Floats, Indices
+from fastlr._core.data import Floats, Indices, ldexp
 from fastlr._core.levels.rows import Codes
 from fastlr._kernels import cross_tabulate
 
@@ -29,7 +29,7 @@ class Pairs(NamedTuple):
     def weighted(self, power: int = 0) -> Floats:
         """`totals` in its longer form, with the weights times 2**power."""
         totals = self.totals if self.totals.shape[1] == 3 else self.totals * [1.0, 0.0, 1.0]
-        return np.ldexp(totals, [power, power, 0]) if power else totals
+        return ldexp(totals, [power, power, 0]) if power else totals
 
     def matrix(self, plane: int = 0) -> Any:
         """The weights in float64, or with a `plane` of −1 the counts, as a SciPy array."""

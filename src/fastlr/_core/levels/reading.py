@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastlr._core.data import Floats, Indices
+from fastlr._core.data import Floats, Indices, ldexp
 from fastlr._core.folds import Rows, as_key
 from fastlr._core.levels.moments import LevelMoments, exact_total, padded
 from fastlr._core.levels.pairs import Pairs, tabulate
@@ -51,11 +51,11 @@ class _LevelReader:
 
     def __init__(self, data: MixedData, numeric: MomentTable, exact: bool) -> None:
         powers, ones = numeric.powers(), sum(numeric.shape)
-        factors = None if numeric.exponents is None else np.ldexp(1.0, -np.append(powers[:-1], 0))
+        factors = None if numeric.exponents is None else ldexp(1.0, -np.append(powers[:-1], 0))
         self.X, self.spans, self.exact = data.X, data.X.spans, exact
         self.matrix, self.weights = Matrix([*data.X.numeric.blocks, data.y, None], factors), data.weights
         if self.weights is not None:
-            self.weights = np.ldexp(self.weights, -int(powers[-1]), dtype=np.float64, order="C")
+            self.weights = ldexp(np.ascontiguousarray(self.weights, np.float64), -powers[-1])
         self.centre = np.zeros((2, padded(ones + 1)))
         self.centre[:, :ones] = numeric.exact_parts()[1]
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core import routes
-from fastlr._core.data import EPSILON, MANY_TARGETS, Dataset, Floats, Indices, shift_columns
+from fastlr._core.data import EPSILON, MANY_TARGETS, Dataset, Floats, Indices, ldexp, shift_columns
 from fastlr._core.memory import refuse_huge_square
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.summation import Pass, is_tiny, sparse_row_cost, sum_piece, sum_rows, sum_sparse_rows
@@ -199,7 +199,7 @@ class _Reader:
             values = np.where(weights > 0, np.abs(rows.data.to_array(*piece)), 0.0)
             largest, heaviest = np.maximum(largest, values.max(axis=0)), max(heaviest, weights.max())
         powers = np.clip(np.frexp(np.append(largest, heaviest))[1] - 1, -1020, 1020).astype(np.int64)
-        factors = np.ldexp(1.0, -powers)
+        factors = ldexp(1.0, -powers)
         rows.data = Matrix(self.blocks, factors[:-1])
         if rows.weights is not None:
             rows.weights = Matrix([self.dataset.weights], factors[-1:])
@@ -266,7 +266,7 @@ def residual_directions(table: MomentTable, factor: TableFactor, columns: Indice
     """
     p, mean = table.n_features, table.stored.mean
     powers = np.frexp(np.sqrt(table.squares / table.stored.weight))[1]
-    quantum = np.ldexp(2.0**-36, powers[columns, None] - np.append(powers[:p], 0))
+    quantum = ldexp(2.0**-36, powers[columns, None] - np.append(powers[:p], 0))
     coef = np.rint(factor.regress(columns) / quantum[:, :p]) * quantum[:, :p]
     constant = mean[columns] - (coef * mean[:p]).sum(axis=1)
     directions = np.zeros((len(columns), (len(mean) + 8) // 8 * 8))

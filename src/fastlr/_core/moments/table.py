@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core import routes
-from fastlr._core.data import EPSILON, Floats, Indices
+from fastlr._core.data import EPSILON, Floats, Indices, ldexp
 from fastlr._core.moments.units import Units
 from fastlr._core.parallel import CELL_COST, interruptible
 from fastlr._core.precision import FAR, LARGEST_PENALTY
@@ -221,7 +221,7 @@ class MomentTable:
 
     def _deviations(self, norms: Floats) -> Floats:
         std = norms / math.sqrt(self.cells[0, -2, -1] or 1.0)
-        return std if self.exponents is None else np.ldexp(std, self.exponents[:-1])
+        return std if self.exponents is None else ldexp(std, self.exponents[:-1])
 
     @property
     def is_far_from_zero(self) -> NDArray[np.bool_]:
@@ -268,8 +268,8 @@ class MomentTable:
         p, powers, amounts = self.n_features, self.powers(), np.asarray(penalty, dtype=np.float64)
         variance = self.norms()[:p] ** 2 / self.cells[0, -2, -1] if standardize else np.zeros(p)
         with np.errstate(over="ignore"):
-            amounts = np.where(variance > 0, amounts * variance, np.ldexp(amounts, -2 * powers[:p]))
-            return np.minimum(np.ldexp(amounts, -powers[-1]), LARGEST_PENALTY)
+            amounts = np.where(variance > 0, amounts * variance, ldexp(amounts, -2 * powers[:p]))
+            return np.minimum(ldexp(amounts, -powers[-1]), LARGEST_PENALTY)
 
     def as_float64(self) -> "MomentTable":
         """The moments of the same values, had they come as float64. Penalised fits take them so."""
@@ -304,7 +304,7 @@ class MomentTable:
         if self.exponents is None:
             return mean_squared_errors(self.cells, np.ascontiguousarray(coef), point, target)
         units = self.units.of_target(target)
-        coef, point = np.ascontiguousarray(units.inverse.coef(coef)), np.ldexp(point, -self.exponents[:-1])
+        coef, point = np.ascontiguousarray(units.inverse.coef(coef)), ldexp(point, -self.exponents[:-1])
         return units.target(units.target(mean_squared_errors(self.cells, coef, point, target)))
 
     def squared_residuals(self, coef: Floats) -> Floats:
@@ -342,4 +342,4 @@ class MomentTable:
         return np.zeros(self.cells.shape[2], dtype=np.int64) if self.exponents is None else self.exponents
 
     def _in_user_units(self, means: Floats) -> Floats:
-        return means.copy() if self.exponents is None else np.ldexp(means, self.exponents)
+        return means.copy() if self.exponents is None else ldexp(means, self.exponents)

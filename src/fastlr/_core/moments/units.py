@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._core.data import Floats
+from fastlr._core.data import Floats, ldexp
 
 Exponents = NDArray[np.int64]
 
@@ -29,7 +29,7 @@ class Units:
     @property
     def metric(self) -> Floats:
         """Stored coefficients times this are in proportion to the user's."""
-        return np.ldexp(1.0, np.maximum(self.features.min() - self.features, -300))
+        return ldexp(1.0, np.maximum(self.features.min() - self.features, -300))
 
     def of_target(self, target: int) -> "Units":
         return Units(self.features, self.targets[target : target + 1], self.weights, self.is_plain)
@@ -61,4 +61,4 @@ class Units:
 
 def _scaled(values: Floats, exponents: Exponents | np.int64) -> Floats:
     with np.errstate(over="ignore"):
-        return np.ldexp(values, exponents)
+        return ldexp(values, exponents)

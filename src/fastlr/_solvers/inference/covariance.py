@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fastlr._core.data import Floats
+from fastlr._core.data import Floats, ldexp
 from fastlr._core.linalg import eigen, multiply, squared_lengths
 
 # A variance below this share of the largest is the rounding of a zero.
@@ -43,7 +43,7 @@ class Covariance:
         left = self.root * self.sigma**2 if self.middle is None else multiply(self.root, self.middle)
         stored = multiply(left, self.root.T)
         with np.errstate(over="ignore"):
-            return np.ldexp((stored + stored.T) / 2, self.exponents[:, None] + self.exponents)
+            return ldexp((stored + stored.T) / 2, self.exponents[:, None] + self.exponents)
 
     def wald(self, restrictions: Floats, values: Floats) -> tuple[float, int]:
         """F for restrictions·parameters = values, or NaN if the data cannot test that; and the restrictions' rank."""
@@ -73,7 +73,7 @@ class Covariance:
         powers = np.where(restrictions != 0, np.frexp(restrictions)[1] + self.exponents, -np.inf).max(axis=1)
         shifts = np.where(np.isfinite(powers), powers, 0).astype(np.int64)[:, None]
         with np.errstate(over="ignore"):
-            return np.ldexp(np.column_stack([restrictions, values]), np.append(self.exponents, 0) - shifts)
+            return ldexp(np.column_stack([restrictions, values]), np.append(self.exponents, 0) - shifts)
 
     def _is_estimable(self, rows: Floats) -> bool:
         allowed = _ORTHOGONAL * np.abs(rows) @ np.abs(self.null_vectors.T)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fastlr._core import routes
+from fastlr._core.data import ldexp
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.precision import LARGEST_PENALTY, NEGLIGIBLE_PENALTY
 from fastlr._solvers.least_squares.levels.dependencies import Dependencies
@@ -24,7 +25,7 @@ def solve_by_levels(
     deviations = moments.means_and_deviations()[1]
     metric = np.where(deviations > 0, deviations, 1.0) if standardize and alpha else np.ones(moments.n_slots)
     with np.errstate(over="ignore"):
-        penalty = np.minimum(np.ldexp(alpha * metric[p:] ** 2, -numeric.units.weights), LARGEST_PENALTY)
+        penalty = np.minimum(ldexp(alpha * metric[p:] ** 2, -numeric.units.weights), LARGEST_PENALTY)
     within = Within(moments, np.where(is_term[p:], penalty, held), fit_intercept, n_jobs)
     amounts = numeric.stored_penalty(alpha, standardize) * np.ones(p) if alpha else None
     fit = solve_normal_equations(within.table.stored, True, amounts, False, n_jobs)
@@ -37,7 +38,7 @@ def solve_by_levels(
     # So small a penalty only chooses among equally good fits, which float64 cannot see in the equations.
     if (penalty <= NEGLIGIBLE_PENALTY * moments.weights[:, 0])[is_term[p:] & (moments.counts > 0)].any() or not alpha:
         dependencies = Dependencies(Within(moments, held, fit_intercept, n_jobs) if alpha else within, is_term)
-        metric[:p] *= np.ldexp(1.0, np.clip(-numeric.units.features, -300, 300))
+        metric[:p] *= ldexp(1.0, np.clip(-numeric.units.features, -300, 300))
         shortest, moved = dependencies.shortest(answer, metric * is_term), full.copy()
         moved[:p], moved[moments.ones], rank = -shortest[:p], shortest[-1], dependencies.rank
         shortest[p:-1] = within.effects(moved, shortest[p : p + within.equations.n_inner])
