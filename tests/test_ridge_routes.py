@@ -85,9 +85,9 @@ def test_large_sparse_fits_are_optimal_and_stay_sparse(shape, most_bytes, alpha,
     assert peak < most_bytes
 
 
-def test_the_iterative_route_reports_a_rank_only_if_it_is_full_and_has_no_summary():
+def test_the_iterative_route_finds_the_rank_and_has_no_summary():
     X, y = scattered(30_000, 5000, 200_000)
-    assert LinearRegression().fit(sparse.hstack([X, X[:, :1] + X[:, 1:2]]), y).rank_ is None
+    assert LinearRegression().fit(sparse.hstack([X, X[:, :1] + X[:, 1:2]]), y).rank_ == 5000
     model = LinearRegression().fit(X, y)
     assert model.rank_ == 5000
     with pytest.raises(ValueError, match="sparse with more than 4,096 columns"):
