@@ -95,7 +95,7 @@ def _from_dictionary(column: Any) -> tuple[Any, NDArray[Any]]:
     codes, ends = [], np.cumsum([len(chunk.dictionary) for chunk in chunks])
     for chunk, own in zip(chunks, np.split(places, ends[:-1]), strict=True):
         if chunk.null_count:
-            codes.append(np.append(own, -1)[chunk.indices.cast("int64").fill_null(-1).to_numpy()])
+            codes.append(np.append(own, [-1])[chunk.indices.cast("int64").fill_null(-1).to_numpy()])
         else:
             indices = chunk.indices.to_numpy()
             codes.append(indices if np.array_equal(own, np.arange(len(own))) else own.take(indices))

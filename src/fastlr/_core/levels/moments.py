@@ -209,7 +209,7 @@ def _combined(parts: list[LevelMoments], total: MomentTable, coding: Coding) -> 
         own = np.zeros_like(sums)
         own[places] = part.sums
         if change.any():
-            own[:, :, : ones + 1] = ldexp(own[:, :, : ones + 1], np.append(change[:-1], 0) + change[-1])
+            own[:, :, : ones + 1] = ldexp(own[:, :, : ones + 1], np.append(change[:-1], [0]) + change[-1])
         shift = ldexp(part.numeric.exact_parts()[1], change[:-1])[None]
         add_exactly(shift, total.exact_parts()[1][None], -1.0)
         add_outer(own[:, :, :ones], own[:, :, ones], shift[0], ONE)

@@ -51,7 +51,7 @@ class _LevelReader:
 
     def __init__(self, data: MixedData, numeric: MomentTable, exact: bool) -> None:
         powers, ones = numeric.powers(), sum(numeric.shape)
-        factors = None if numeric.exponents is None else ldexp(1.0, -np.append(powers[:-1], 0))
+        factors = None if numeric.exponents is None else ldexp(1.0, -np.append(powers[:-1], [0]))
         self.X, self.spans, self.exact = data.X, data.X.spans, exact
         self.matrix, self.weights = Matrix([*data.X.numeric.blocks, data.y, None], factors), data.weights
         if self.weights is not None:

@@ -266,7 +266,7 @@ def residual_directions(table: MomentTable, factor: TableFactor, columns: Indice
     """
     p, mean = table.n_features, table.stored.mean
     powers = np.frexp(np.sqrt(table.squares / table.stored.weight))[1]
-    quantum = ldexp(2.0**-36, powers[columns, None] - np.append(powers[:p], 0))
+    quantum = ldexp(2.0**-36, powers[columns, None] - np.append(powers[:p], [0]))
     coef = np.rint(factor.regress(columns) / quantum[:, :p]) * quantum[:, :p]
     constant = mean[columns] - (coef * mean[:p]).sum(axis=1)
     directions = np.zeros((len(columns), (len(mean) + 8) // 8 * 8))

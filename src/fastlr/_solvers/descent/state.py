@@ -77,7 +77,7 @@ class State:
         for name in "current", "average", "mean", "std":
             if (values := getattr(self, name)) is not None:
                 setattr(self, name, wider := np.zeros(n_columns + 1))
-                wider[np.append(places, -1)] = values
+                wider[np.append(places, [-1])] = values
 
     def add_to_average(self, mean: Floats, count: int) -> None:
         self.n_averaged += count

@@ -157,7 +157,7 @@ class Regression:
         """Of the `shown` parameters, among which the intercept is number 0."""
         return Covariance(
             parameters=self.parameters[shown],
-            exponents=(self.units.targets[0] - np.append(0, self.units.features))[shown],
+            exponents=(self.units.targets[0] - np.append([0], self.units.features))[shown],
             root=self.to_parameters[shown],
             middle=errors.middle,
             sigma=float(self.stored_sigma),

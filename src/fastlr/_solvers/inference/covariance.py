@@ -73,7 +73,7 @@ class Covariance:
         powers = np.where(restrictions != 0, np.frexp(restrictions)[1] + self.exponents, -np.inf).max(axis=1)
         shifts = np.where(np.isfinite(powers), powers, 0).astype(np.int64)[:, None]
         with np.errstate(over="ignore"):
-            return ldexp(np.column_stack([restrictions, values]), np.append(self.exponents, 0) - shifts)
+            return ldexp(np.column_stack([restrictions, values]), np.append(self.exponents, [0]) - shifts)
 
     def _is_estimable(self, rows: Floats) -> bool:
         allowed = _ORTHOGONAL * np.abs(rows) @ np.abs(self.null_vectors.T)

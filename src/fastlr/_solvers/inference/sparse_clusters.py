@@ -29,7 +29,7 @@ class SparseScores:
         X, offset = sparse_rows(basis, data.X, basis.axes)
         self.axes = np.vstack([basis.axes[:-1], offset])
         self.matrix = sparse.hstack([X, sparse.csr_array(np.ones((data.n_rows, 1)))], format="csr")
-        self.matrix.data = ldexp(self.matrix.data, -np.append(basis.units.features, 0)[self.matrix.indices])
+        self.matrix.data = ldexp(self.matrix.data, -np.append(basis.units.features, [0])[self.matrix.indices])
         roots = np.sqrt(basis.stored_weights(np.ones(data.n_rows) if data.weights is None else data.weights))
         self.matrix.data *= np.repeat(roots, np.diff(self.matrix.indptr))
         if rows.index is not None:

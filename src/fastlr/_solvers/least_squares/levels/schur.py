@@ -63,7 +63,7 @@ class SparseFactor:
         sizes = whole**-0.5
         parts = run_tasks(lambda at: schur_rows(crossed, by_columns, lower, inverse, sizes, most, *at), pieces, n_jobs)
         counts, columns, values, diagonal = map(np.concatenate, zip(*parts, strict=True))
-        schur = sparse.csr_array((values, columns, np.append(0, counts.cumsum())), shape=(size, size))
+        schur = sparse.csr_array((values, columns, np.append([0], counts.cumsum())), shape=(size, size))
 
         # A small factor's levels touch nearly all others, so they come last, and take no part in ordering the rest.
         blocks = {span.start: schur[span.start : span.stop, span.start : span.stop] for span in spans[::-1]}
