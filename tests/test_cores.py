@@ -22,6 +22,8 @@ VERSION_1 = "12:memory:/other\n4:cpu,cpuacct:/docker/abc\n0::/\n"
         ("0::/pod/box\n", {"pod/cpu.max": "200000 100000\n", "pod/box/cpu.max": "max 100000\n"}, 2),
         (VERSION_1, {"cpu,cpuacct/cpu.cfs_quota_us": "50000\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"}, 0.5),
         (VERSION_1, {"cpu,cpuacct/cpu.cfs_quota_us": "-1\n", "cpu,cpuacct/cpu.cfs_period_us": "100000\n"}, math.inf),
+        ("0::/pod\n", {"cpu.max": "50000 100000\n", "pod/cpu.max": ""}, 0.5),
+        ("\n", {}, math.inf),
         (None, {}, math.inf),
     ],
 )

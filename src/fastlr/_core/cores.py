@@ -59,7 +59,7 @@ def usable_cores() -> float:
 def cpu_quota(root: str = "/") -> float:
     """The cores' worth of time that Linux's control groups allow: the least of this group's and those above it."""
     groups, quotas = Path(root, "sys/fs/cgroup"), [math.inf]
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         for line in Path(root, "proc/self/cgroup").read_text().splitlines():
             _, controllers, name = line.split(":", 2)
             if controllers and "cpu" not in controllers.split(","):
@@ -74,6 +74,6 @@ def cpu_quota(root: str = "/") -> float:
 def _quota_in(folder: Path, files: tuple[str, ...]) -> float:
     try:
         quota, period = " ".join((folder / name).read_text() for name in files).split()
-    except OSError:
+    except (OSError, ValueError):
         return math.inf
     return int(quota) / int(period) if quota.isdecimal() else math.inf
