@@ -54,11 +54,21 @@ def test_bad_input_raises():
         (X[:, :0].copy(), y, 0.0, "sizes disagree"),
         (X[:0], y[:0], 0.0, "no rows"),
         (X, y, -1.0, "alpha must be"),
+        (X, y, None, "alpha must be"),
+        (np.ma.masked_greater(X, 2), y, 0.0, "missing or infinite"),
+        (X + 0j, y, 0.0, "complex"),
+        (y, y, 0.0, "takes a 2-D array X"),
     ]:
         with pytest.raises(ValueError, match=cause):
             fastlr.jit.fit(*arguments)
     with pytest.raises(numba.TypingError, match="takes a 2-D array X"):
-        fastlr.jit.fit(y, y)
+        fastlr.jit.fit_or_raise(y, y)
+
+
+@pytest.mark.parametrize("dtype", ["f2", ">f8", object])
+def test_from_python_it_takes_dtypes_that_numba_does_not(dtype):
+    X, y = (values.astype(dtype) for values in base_problem())
+    assert_allclose(np.append(*fastlr.jit.fit(X, y, 1)), line(fastlr.Ridge().fit(X, y)), rtol=1e-12)
 
 
 def test_no_address_is_cached(tmp_path, monkeypatch):

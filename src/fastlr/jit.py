@@ -10,6 +10,10 @@ from typing import Any
 import numpy as np
 
 from fastlr import c_api
+from fastlr._inputs.arrays import numeric
+from fastlr._inputs.data import as_targets, dense_values
+from fastlr._inputs.pairing import check_row_order
+from fastlr._inputs.parameters import FLAG, NON_NEGATIVE
 
 try:
     from llvmlite import ir
@@ -140,7 +144,12 @@ def fit(X: Any, y: Any, alpha: float = 0.0, fit_intercept: bool = True) -> Any:
     bad input. In compiled code it gives NaN instead: under `prange`, Numba would drop an exception without a word, and
     with it the thread's remaining iterations.
     """
-    return fit_or_raise(np.asarray(X), np.asarray(y), alpha, fit_intercept)
+    check_row_order(X=X, y=y)
+    rows = dense_values(X, "X")
+    if rows.ndim != 2:
+        raise ValueError(f"{_EXPECTED}; got X of shape {rows.shape}.")
+    settings = NON_NEGATIVE.check("alpha", alpha), FLAG.check("fit_intercept", fit_intercept)
+    return fit_or_raise(numeric(rows, "X"), as_targets(y), *settings)
 
 
 @overload(fit, strict=False, jit_options={"nogil": True})

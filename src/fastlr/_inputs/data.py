@@ -12,6 +12,7 @@ from fastlr._inputs.arrays import as_array, is_readable, numeric, rounding_of
 from fastlr._inputs.frames import frame_features, from_columns, series_values
 from fastlr._inputs.names import Labels, column_names, only_column
 from fastlr._inputs.pairing import check_row_order
+from fastlr._inputs.refusals import not_a_row_error
 from fastlr._inputs.sparse import is_sparse, sparse_features
 
 _FLOAT64 = np.dtype(np.float64)
@@ -66,9 +67,9 @@ def refuse_empty(shape: tuple[int, int]) -> None:
 
 def as_row(x: Any) -> Features:
     """One row, given as a 1-D sequence. The labels of a pandas Series are its column names."""
-    values = _values(x, "x")
+    values = dense_values(x, "x")
     if values.ndim != 1:
-        raise ValueError(f"x must be one row as a 1-D sequence; got shape {values.shape}. For 2-D X, use predict.")
+        raise not_a_row_error(x, values.shape, "predict")
     names = column_names(x.keys().tolist()) if hasattr(x, "iloc") else None
     return Features([numeric(values[None], "x")], 1, len(values), names or None, is_numbered=names == [])
 
@@ -86,7 +87,7 @@ def as_targets(y: Any, argument: str = "y") -> NDArray[Any]:
         return y
     if y is None:
         raise ValueError(f"This call requires y to be passed, but the target {argument} is None.")
-    values = _values(y, argument)
+    values = dense_values(y, argument)
     if values.ndim not in (1, 2) or 0 in values.shape[1:]:
         raise ValueError(f"{argument} must be 1-D, or 2-D with a column per target; got shape {values.shape}.")
     return numeric(values, argument)
@@ -96,7 +97,7 @@ def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False)
     """One finite, non-negative weight per row. A single number is the weight of every row."""
     if type(sample_weight) is not ndarray:
         sample_weight = only_column(sample_weight)
-    weights = numeric(_values(sample_weight, "sample_weight"), "sample_weight")
+    weights = numeric(dense_values(sample_weight, "sample_weight"), "sample_weight")
     if weights.ndim == 0:
         weights = np.full(n_rows, weights)
     if weights.ndim != 1:
@@ -182,8 +183,8 @@ def check_two_dimensions(X: Any, shape: tuple[float, ...]) -> None:
     )
 
 
-def _values(values: Any, argument: str) -> NDArray[Any]:
-    """Anything but X as one dense array."""
+def dense_values(values: Any, argument: str) -> NDArray[Any]:
+    """As one dense array, which may be a copy. So the estimators use it for anything but X."""
     if type(values) is ndarray:
         return values
     if (series := series_values(values, argument)) is not None:

@@ -15,7 +15,7 @@ from fastlr._inputs.data import as_dataset, as_features, check_two_dimensions, r
 from fastlr._inputs.frames import frame_columns, from_columns, series_values
 from fastlr._inputs.levels import is_categorical, read_levels
 from fastlr._inputs.parameters import NONE, Rule, is_integer
-from fastlr._inputs.refusals import factor_advice
+from fastlr._inputs.refusals import factor_advice, not_a_row_error
 from fastlr._inputs.sparse import is_sparse
 
 # Columns that are factors whatever their dtype, by the name of the argument that lists them.
@@ -69,7 +69,7 @@ def as_table_row(x: Any) -> Any:
     if isinstance(x, np.void):
         return np.array([x])
     if np.ndim(row := np.array(x, dtype=object)) != 1:
-        raise ValueError(f"x must be one row as a 1-D sequence; got shape {row.shape}. For 2-D X, use predict.")
+        raise not_a_row_error(x, row.shape, "predict")
     return x.to_frame().T if hasattr(x, "iloc") else row[None]
 
 

@@ -99,6 +99,12 @@ def missing_data_error(argument: str, value: object) -> Exception:
     )
 
 
+def not_a_row_error(x: object, shape: tuple[int, ...], method: str) -> Exception:
+    """`method` is the one for many rows."""
+    found = f"shape {shape}. For 2-D X, use {method}" if shape else f"{type(x).__name__}. List its values in X's order"
+    return ValueError(f"x must be one row as a 1-D sequence; got {found}.")
+
+
 def lazy_error(argument: str, value: object) -> Exception:
     kind = type(value)
     if kind.__module__.startswith("dask"):
