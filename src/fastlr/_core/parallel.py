@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, wait
+from contextvars import copy_context
 from functools import cache
 from itertools import pairwise
 from typing import Any, Generic, Protocol, TypeVar
@@ -162,7 +163,8 @@ def start(work: Callable[[Task], None], task: Task) -> None:
     pool = None
     try:
         pool = _pool()
-        pool.submit(work, task)
+        # Free-threaded Python would leave a thread with the NumPy error state of whichever caller happened to start it.
+        pool.submit(copy_context().run, work, task)
     except RuntimeError:
         if pool is not None:  # Its queue would keep the work, and the user's data with it.
             _pool.cache_clear()

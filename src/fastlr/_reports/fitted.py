@@ -126,10 +126,11 @@ def regression_of(model: Any, basis: Basis, target: int | None) -> Regression:
     if encoding and encoding.absorbed:
         intercept = basis.units.target(basis.best_fit.intercept)[target]
     line, known = (coef.tobytes(), intercept), _REGRESSIONS.setdefault(_table_of(model), {})
-    if target not in known or known[target][0] != line or known[target][1].basis is not basis:
+    last = known.get(target)
+    if last is None or last[0] != line or last[1].basis is not basis:
         fit = Regression(basis, target, coef, intercept)
-        known[target] = line, with_effects(fit, encoding, target) if encoding and encoding.absorbed else fit
-    return known[target][1]
+        last = known[target] = line, with_effects(fit, encoding, target) if encoding and encoding.absorbed else fit
+    return last[1]
 
 
 def choose_target(target: Any, count: int) -> int:

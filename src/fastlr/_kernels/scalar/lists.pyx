@@ -3,15 +3,14 @@
 
 def table_of(list rows):
     """A float64 array, if all rows are lists or tuples of plain numbers and of one length; otherwise None."""
-    if not (rows and type(rows[0]) in (list, tuple) and rows[0]):
+    first = next(iter(rows), None)
+    if not (type(first) in (list, tuple) and first):
         return None
-    array = np.empty((len(rows), len(rows[0])))
+    array = np.empty((len(rows), len(first)))
     cdef double[:, ::1] cells = array
-    cdef Py_ssize_t i
-    # Another thread may have shortened the list while the array was allocated.
-    if len(rows) != cells.shape[0]:
-        return None
-    for i in range(cells.shape[0]):
-        if not read_numbers(rows[i], cells.shape[1], &cells[i, 0]):
+    cdef Py_ssize_t i = 0
+    for row in rows:  # Another thread may change the list's length meanwhile.
+        if i == cells.shape[0] or not read_numbers(row, cells.shape[1], &cells[i, 0]):
             return None
-    return array
+        i += 1
+    return array if i == cells.shape[0] else None
