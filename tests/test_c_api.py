@@ -114,7 +114,35 @@ def test_a_spectrum_that_decays_through_rounding_is_fitted_as_well(degree, dtype
 
 
 @kernels
-@pytest.mark.parametrize(("p", "targets"), [(1, 1), (1, 300), (6, 1), (7, 1), (15, 2), (31, 40), (64, 1), (130, 1)])
+def test_float32_columns_whose_rounding_averages_out_are_truncated_as_by_the_estimators(rng):
+    signals = rng.normal(size=(60, 2))
+    X = (1e6 + signals @ rng.normal(size=(2, 8))).astype(np.float32)
+    y = (signals @ [1, 2] + 0.1 * rng.normal(size=60))[:, None] * [1, -3]
+    caller, model, stream = Caller(8, 2), fastlr.Ridge(0.0).fit(X, y), fastlr.LinearRegression()
+    for x, target in zip(X, y[:, 0], strict=True):
+        stream.learn_one(x, target)
+    assert (model.solver_, stream.solver_) == ("exact-sums/truncated", "table/truncated")
+    assert caller.fit(X, y) == c.OK
+    assert_allclose(caller.line, line(model), rtol=1e-10)
+    assert_allclose(stream.coef_, model.coef_[0], rtol=1e-10)
+
+
+@kernels
+@pytest.mark.parametrize("noise", [1.0, 1e-9])
+@pytest.mark.parametrize("overlap", [0, 30, 1e4])
+@pytest.mark.parametrize(("n", "p"), [(40, 17), (300, 24), (900, 140)])
+def test_many_columns_keep_their_digits(n, p, overlap, noise, rng):
+    X = rng.normal(size=(n, p)) + overlap * rng.normal(size=(n, 1)) + 100
+    y = X @ rng.normal(size=(p, 2)) + noise * rng.normal(size=(n, 2))
+    for alpha in 0.0, 0.1:
+        caller, model = Caller(p, 2), fastlr.Ridge(alpha).fit(X, y)
+        assert caller.fit(X, y, alpha=alpha) == c.OK
+        assert_allclose(caller.coef, model.coef_, atol=1e-11)
+        assert caller.model.contents.rank == (-1 if alpha else p)
+
+
+@kernels
+@pytest.mark.parametrize(("p", "targets"), [(1, 1), (1, 300), (6, 1), (7, 1), (17, 2), (31, 40), (64, 1), (130, 1)])
 def test_the_work_space_is_enough_for_every_route(p, targets, rng):
     for n in (p // 2 + 1, 300 + 16 * p, 66_000)[: 3 if p * targets < 40 else 2]:
         X, y, weights = rng.normal(size=(n, p)), rng.normal(size=(n, targets)), rng.random(n)

@@ -109,6 +109,23 @@ def test_predictions_stay_in_the_library_and_on_the_device(place, shape):
     assert model.score(given_x, given_y) == pytest.approx(model.score(X, y))
 
 
+def test_a_subclass_adds_to_a_prediction_once():
+    class Shifted(fastlr.Ridge):
+        def predict(self, X):
+            return super().predict(X) + 1
+
+    X, y = data(50)
+    model = Shifted().fit(X, y)
+    assert_allclose(np.from_dlpack(model.predict(xp.asarray(X))), model.predict(X))
+
+
+def test_one_row_may_be_on_a_device():
+    X, y = data(50)
+    model = fastlr.Ridge().fit(X[1:], y[1:]).learn_one(there(X[0]), there(y[0]))
+    assert_same_fit(model, fastlr.Ridge().fit(X, y), X)
+    assert model.predict_one(there(X[0])) == pytest.approx(model.predict_one(X[0]))
+
+
 def test_other_calls_copy_to_the_host():
     X, y = data(300)
     for make, rows in [(fastlr.RidgeCV, 300), (lambda: fastlr.SGDRegressor(random_state=0), 300), (fastlr.Ridge, 4)]:

@@ -10,6 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn.base import clone
 
 import reference_data
@@ -70,6 +71,41 @@ def test_every_step_is_one_fit(p, alpha, decay, fit_intercept, standardize):
         model.learn_one(X[n - 1], y[n - 1], decay=decay)
         assert_allclose(line(model), line(twin.fit(X[:n], y[:n], decayed(n, decay))), rtol=1e-9, atol=1e-10)
     assert model.solver_ == "table/updated-inverse"
+
+
+def with_dummies(rng, n, *counts):
+    """Every level has a column. The last of each factor comes late."""
+    late = np.arange(n) > n // 2
+    blocks = [np.eye(count)[rng.integers(count - 1 + late)] for count in counts]
+    return np.column_stack([rng.normal(3, size=(n, 2)), *blocks])
+
+
+DEPENDENT_STREAMS = {
+    "dummies": lambda rng, n: with_dummies(rng, n, 3, 7),
+    "float32 dummies": lambda rng, n: with_dummies(rng, n, 3, 7).astype(np.float32),
+    "dummies in other units": lambda rng, n: with_dummies(rng, n, 4) * [1, 1, 1e-3, 0.3, 7, 1e3],
+    "low rank": lambda rng, n: rng.normal(size=(n, 3)) @ rng.integers(1, 5, (3, 11)),
+    "a sum that parts": lambda rng, n: (
+        rng.normal(size=(n, 3)) @ [[1, 0, 1], [0, 1, 1], [0, 0, 0]] + np.outer(np.arange(n) == n - 40, [0, 0, 1e-2])
+    ),
+}
+
+
+@kernels
+@pytest.mark.parametrize("kind", DEPENDENT_STREAMS)
+@pytest.mark.parametrize(("decay", "fit_intercept"), [(1.0, True), (0.97, True), (0.97, False)])
+def test_dependent_columns_keep_the_least_norm_on_the_quick_route(kind, decay, fit_intercept, rng):
+    X = DEPENDENT_STREAMS[kind](rng, 300)
+    y = X @ (1 / X.std(axis=0)) + rng.normal(size=300)
+    model, n_quick = LinearRegression(fit_intercept=fit_intercept), 0
+    twin = clone(model)
+    for n in range(1, 301):
+        model.learn_one(X[n - 1], y[n - 1], decay=decay)
+        twin.fit(X[:n], y[:n], decayed(n, decay))
+        assert_allclose(line(model), line(twin), rtol=1e-8, atol=1e-9, err_msg=f"after {n} rows")
+        assert model.rank_ == twin.rank_
+        n_quick += model.solver_ == "table/updated-inverse"
+    assert n_quick > 250
 
 
 @kernels
@@ -154,6 +190,49 @@ def test_a_change_of_parameters_or_moments_holds_from_the_next_row():
         model.set_params(alpha=-1).learn_one(X[0], y[0])
 
 
+def test_the_quick_route_misses_no_parameter_and_no_override():
+    class Positive(Ridge):
+        def __init__(self, alpha=1.0):
+            super().__init__(alpha, positive=True)
+
+    class Doubled(Ridge):
+        def partial_fit(self, X, y, **options):
+            return super().partial_fit(X, 2 * y, **options)
+
+    X, y = base_problem(30)
+    y = y - 4 * X[:, 0]
+    assert_allclose(line(learnt(Positive(), X, y)), line(Ridge(positive=True).fit(X, y)))
+    assert_allclose(line(learnt(Doubled(), X, y)), line(Ridge().fit(X, 2 * y)))
+    for change in {"lower_bounds": 0.0}, {"upper_bounds": {1: 0.5}}, {"standardize": True}:
+        model = learnt(learnt(Ridge(), X[:9], y[:9]).set_params(**change), X[9:], y[9:])
+        assert_allclose(line(model), line(Ridge(**change).fit(X, y)))
+    model = learnt(Ridge(np.array(1.0)), X[:9], y[:9])
+    model.alpha[...] = 50
+    assert_allclose(line(learnt(model, X[9:], y[9:])), line(Ridge(50).fit(X, y)))
+
+
+def test_rows_of_a_frame_take_the_quick_route_if_their_labels_match():
+    X, y = base_problem(30)
+    frame = pd.DataFrame(X, columns=list("abc"))
+    for rows in [row for _, row in frame.iterrows()], frame.itertuples(index=False):
+        model = learnt(Ridge(), rows, y)
+        assert_allclose(line(model), line(Ridge().fit(X, y)))
+        assert model.solver_ == "table/updated-inverse"
+    model = Ridge().fit(frame, y).learn_one(frame.iloc[0], y[0])
+    with pytest.raises(ValueError, match="same order"):
+        model.learn_one(frame.iloc[0, ::-1], y[0])
+    with pytest.raises(ValueError, match="column 'a'"):
+        model.learn_one(frame.iloc[0] * np.nan, y[0])
+
+
+def test_learn_one_and_predict_one_take_the_same_rows():
+    X, y = base_problem(30)
+    whole = Ridge().fit(X, y)
+    for row in sparse.coo_array(X[0]), np.rec.fromarrays(X.T)[0]:
+        model = Ridge().fit(X[1:], y[1:]).learn_one(row, y[0])
+        assert model.predict_one(row) == pytest.approx(whole.predict_one(X[0]))
+
+
 @pytest.mark.parametrize("make", [*MOMENT_MODELS.values(), SGDRegressor])
 @pytest.mark.parametrize("begin", [learnt, lambda model, X, y: model.fit(X, y)])
 def test_a_bad_row_leaves_the_model_as_it_was(make, begin):
@@ -168,6 +247,7 @@ def test_a_bad_row_leaves_the_model_as_it_was(make, begin):
         (X[0], None, 0.5, "requires y"),
         (X[0], [1.0, 2.0], 0.5, "2 targets|2 columns"),
         (X[0, :2], 1.0, 0.5, "X has 2 features"),
+        ({"a": 1, "b": 2, "c": 3}, 1.0, 0.5, "got dict. List its values"),
         (X[:1], 1.0, 0.5, "one row as a 1-D sequence"),
         *((X[0], 1.0, decay, "decay must be") for decay in (0, -1.0, 1.5, np.nan, "0.5", None, True)),
     ]:

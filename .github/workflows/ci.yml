@@ -24,6 +24,17 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends qemu-user r-cran-glmnet
       - run: ${{ matrix.command }}
 
+  free-threaded:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.14t"
+      - run: python -m pip install . pytest pytest-timeout hypothesis pandas scikit-learn
+      - run: python scripts/smoke.py
+      - run: python -X gil=0 -m pytest tests/test_{process,shared_models,learn_one,streams}.py
+
   wheels:
     runs-on: ${{ matrix.os }}
     strategy:

@@ -114,6 +114,10 @@ def checked(owner: Owner) -> Owner:
 
 def with_value(owner: Owner, name: str, value: Any) -> Owner:
     """A copy, since scikit-learn requires that a fit leave the parameters as they were given."""
+    return twin_of(owner, vars(owner) | {name: value})
+
+
+def twin_of(owner: Owner, attributes: dict[str, Any]) -> Owner:
     twin = object.__new__(type(owner))
-    twin.__dict__ = vars(owner) | {name: value}
+    twin.__dict__ = attributes
     return twin

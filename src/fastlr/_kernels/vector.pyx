@@ -92,6 +92,8 @@ include "rows/influence.pyx"
 # These call the kernels of moments, factor, lasso and rows.
 include "embed/workspace.pyx"
 include "embed/reading.pyx"
+include "embed/truncation.pyx"
 include "embed/solving.pyx"
 include "embed/api.pyx"
+include "embed/dependencies.pyx"
 include "embed/live.pyx"

@@ -1,5 +1,6 @@
 """What every linear estimator shares: fit, predict and score."""
 
+import sys
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +27,9 @@ from fastlr._models.moments import Moments
 from fastlr._models.protocol import with_parameters
 from fastlr._reports.metrics import r2_score
 from fastlr._solvers.solution import Solution
+
+# With the GIL, no other thread runs between the attribute reads of one expression.
+_FREE_THREADED = not getattr(sys, "_is_gil_enabled", lambda: True)()
 
 
 def flatten_target(data: Dataset | MixedData) -> None:
@@ -95,34 +99,38 @@ class LinearModel(Estimator):
 
         They are lazy for Dask X, and in the library and on the device of a PyTorch, CuPy or JAX array.
         """
+        model = self._snapshot() if _FREE_THREADED else self
         try:
-            predictions = predict_small(X, self.coef_, self.intercept_) if self.encoding_ is None else None
+            predictions = predict_small(X, model.coef_, model.intercept_) if model.encoding_ is None else None
         except AttributeError:
             predictions = None
         if predictions is not None:
             return predictions
+        model = self._snapshot()
         if is_dask(X):
-            return self._dask_for(X).dask_predict(X, self._predictor())
+            return model._dask_for(X).dask_predict(X, model._predictor())
         if is_tensor(X):
-            return self._predict_tensor(X)
-        features = self._columns(X)
-        return self._predictor()(features, self.n_jobs)
+            return model._predict_tensor(X)
+        features = model._columns(X)
+        return model._predictor()(features, self.n_jobs)
 
     def predict_one(self, x: Any) -> float:
         """The prediction for one row, given as a 1-D sequence, at the lowest latency."""
+        model = self._snapshot() if _FREE_THREADED else self
         try:
-            prediction = predict_row(x, self.coef_, self.intercept_) if self.encoding_ is None else None
+            prediction = predict_row(x, model.coef_, model.intercept_) if model.encoding_ is None else None
         except AttributeError:
             prediction = None
         if prediction is not None:
             return prediction
-        self._check_fitted()
-        if self.encoding_:
-            features = self._columns(as_table_row(x))
+        model = self._snapshot()
+        model._check_fitted()
+        if model.encoding_ or isinstance(x, np.void):
+            features = model._columns(as_table_row(x))
         else:
             features = as_row(x)
-            self._check_columns(features.n_columns, labels_of(features))
-        predictions = self._predictor()(features, 1)
+            model._check_columns(features.n_columns, labels_of(features))
+        predictions = model._predictor()(features, 1)
         if predictions.size > 1:
             raise ValueError(
                 f"predict_one returns one number, but this model has {predictions.size} targets. Use predict."
@@ -134,7 +142,8 @@ class LinearModel(Estimator):
         if (targets := getattr(self, "target_labels_", None)) is not None:
             check_targets(target_names(y), list(targets), len(self.coef_), "y", may_rename=True)
         if is_dask(X):
-            return float(self._dask_for(X).dask_r2(X, y, sample_weight, self._predictor()))
+            model = self._snapshot()
+            return float(model._dask_for(X).dask_r2(X, y, sample_weight, model._predictor()))
         check_row_order(X=X, y=y, sample_weight=sample_weight)
         return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
 
@@ -203,7 +212,7 @@ class LinearModel(Estimator):
             self._check_columns(X.shape[1], None)
             if (predictions := device.predict(X, self.coef_, self.intercept_)) is not None:
                 return predictions
-        return like(X, self.predict(on_host(X)))
+        return like(X, LinearModel.predict(self, on_host(X)))  # A subclass's own `predict` has run already.
 
     def _adopt(
         self, solution: Solution, names: list[str] | None, flat_target: bool, targets: list[str] | None = None

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from fastlr._core.data import Features
 from fastlr._inputs.data import as_features, labels_of
 from fastlr._inputs.names import Labels, check_columns, labelled_items, name_array
-from fastlr._inputs.parameters import parameter_rules
+from fastlr._inputs.parameters import parameter_rules, twin_of
 from fastlr._inputs.penalty import BY_COLUMN
 from fastlr._interop.errors import not_fitted_error
-from fastlr._kernels import with_fit
+from fastlr._kernels import replace_fit
 from fastlr._models.attributes import PER_COLUMN, SCALAR, Attribute, check_shapes, check_whole_fit, fitted
 from fastlr._models.keywords import ignored_keywords
 from fastlr._models.protocol import Parameterised, default_parameters
@@ -59,13 +59,13 @@ class Estimator(Parameterised, Saveable):
 
         self._check_fitted()
         state, parameters = vars(self).copy(), default_parameters(self.__class__)
-        twin = object.__new__(type(self))
-        twin.__dict__ = {
+        settings = {
             name: compact_parameter(value) if name in parameters else value
             for name, value in state.items()
             if name[-1] != "_"
-        } | compact_fit(self._attributes, {name: value for name, value in state.items() if _is_fitted_name(name)})
-        return twin
+        }
+        fit = compact_fit(self._attributes, {name: value for name, value in state.items() if _is_fitted_name(name)})
+        return twin_of(self, settings | fit)
 
     def to_sklearn(self) -> Any:
         """The fitted scikit-learn estimator that gives the same results, which opens the way to ONNX.
@@ -77,7 +77,7 @@ class Estimator(Parameterised, Saveable):
 
         self._check_fitted()
         exported = {name for name, attribute in self._attributes.items() if attribute.exported}
-        return equivalent(self, self._effective_parameters(), exported)
+        return equivalent(self._snapshot(), self._effective_parameters(), exported)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "n_features_in_")
@@ -104,6 +104,14 @@ class Estimator(Parameterised, Saveable):
     def _lock(self) -> RLock:
         """`partial_fit` holds this from reading the fit to replacing it, so that no thread undoes another's."""
         return _LOCKS.get(self) or _LOCKS.setdefault(self, RLock())
+
+    def _snapshot(self) -> Self:
+        """A twin for whatever reads several attributes, between which another thread could change the fit."""
+        return twin_of(self, self.__dict__.copy())
+
+    def _settled(self) -> Self:
+        """The same for whatever reads the moments too, which take time to form while `learn_one` is at work."""
+        return self._snapshot()
 
     def _read(self, X: Any) -> Features:
         return as_features(X)
@@ -135,7 +143,7 @@ class Estimator(Parameterised, Saveable):
             values["feature_labels_" if type(names) is Labels else "feature_names_in_"] = name_array(names)
         state = self.__dict__
         if "n_features_in_" in state:
-            self.__dict__ = with_fit(state, values)
+            replace_fit(state, values)
         else:
             self.__dict__ = {**state, **values}  # Python reads attributes faster from a plain dict.
 
@@ -143,7 +151,7 @@ class Estimator(Parameterised, Saveable):
         """Attributes that a user or another library has added go in a section that only pickles keep."""
         parameters = default_parameters(self.__class__)
         sections: State = {"parameters": {}, "fitted": {}, "settings": self._settings}
-        for name, value in vars(self).items():
+        for name, value in vars(self._settled()).items():
             if name != "_settings":
                 section = "parameters" if name in parameters else "fitted" if _is_fitted_name(name) else "other"
                 sections.setdefault(section, {})[name] = value
@@ -195,7 +203,7 @@ class Estimator(Parameterised, Saveable):
             if not isinstance(value := getattr(self, name), Unsaved):
                 rule.check(name, value)
         self._check_settings()
-        if values := {name: value for name, value in vars(self).items() if _is_fitted_name(name)}:
+        if values := {name: value for name, value in vars(self._settled()).items() if _is_fitted_name(name)}:
             check_whole_fit(self._attributes, values)
 
 

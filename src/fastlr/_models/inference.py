@@ -3,10 +3,11 @@
 from typing import Any
 
 from fastlr._core.data import Floats
+from fastlr._models.estimator import Estimator
 from fastlr._reports.summary import Summary, intervals, summary_of
 
 
-class InferenceMixin:
+class InferenceMixin(Estimator):
     """Standard errors and intervals, from the moments that the fit kept."""
 
     def summary(
@@ -73,7 +74,7 @@ class InferenceMixin:
         >>> model.summary(X, y, cov_type="HC3").table["std_err"].round(3)
         array([1.184, 0.437])
         """
-        return summary_of(self, (X, y, sample_weight), cov_type, level, groups, lags, target, weights)
+        return summary_of(self._settled(), (X, y, sample_weight), cov_type, level, groups, lags, target, weights)
 
     def predict_interval(
         self, X: Any, level: float = 0.95, kind: str = "prediction", *, sample_weight: Any = None
@@ -101,4 +102,4 @@ class InferenceMixin:
         >>> low.round(1), high.round(1)
         (array([3.]), array([12.9]))
         """
-        return intervals(self, X, level, kind, sample_weight)
+        return intervals(self._settled(), X, level, kind, sample_weight)

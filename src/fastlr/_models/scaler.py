@@ -94,7 +94,8 @@ class StandardScaler(Estimator, ScalerKeywords):
 
     def transform(self, X: Any, copy: bool | None = None) -> Any:
         """(X − mean)/deviation, computed in float64. float32 X gives float32, and sparse X stays sparse."""
-        return self._transform(self._features(X), X)
+        scaler = self._snapshot()
+        return scaler._transform(scaler._features(X), X)
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Any:
         """`fit`, then `transform`, on the same X."""
@@ -103,8 +104,9 @@ class StandardScaler(Estimator, ScalerKeywords):
 
     def inverse_transform(self, X: Any, copy: bool | None = None) -> Any:
         """Scaled columns in their original units."""
-        features = self._features(X)
-        shift, scale = self._shift_and_scale(features)
+        scaler = self._snapshot()
+        features = scaler._features(X)
+        shift, scale = scaler._shift_and_scale(features)
         if features.is_sparse:
             return _scaled_sparse(features, np.multiply, scale, X)
         values = standardised(features, np.zeros_like(shift), np.ones_like(scale), np.float64, self.n_jobs)

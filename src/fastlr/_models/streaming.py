@@ -3,23 +3,20 @@
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
-from numpy import ndarray
-
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData, table_terms
 from fastlr._core.memory import TooLargeError
 from fastlr._inputs.data import all_zero_weights_error, is_dask, labels_of
 from fastlr._inputs.factors import positions_of, read_data
-from fastlr._inputs.one_row import DECAY, row_as_chunk, target_as_chunk
-from fastlr._inputs.parameters import checked
+from fastlr._inputs.one_row import DECAY, plain_row, row_as_chunk, target_as_chunk
+from fastlr._inputs.parameters import checked, twin_of
 from fastlr._inputs.penalty import for_terms
 from fastlr._models.attributes import SCALAR, fitted
 from fastlr._models.base import LinearModel
 from fastlr._models.live import Live, LiveMoments
 from fastlr._models.moments import Moments, dask_moments, device_moments, moments_of
 from fastlr._models.protocol import with_parameters
-from fastlr._models.saving.state import State
 from fastlr._solvers.plan import is_wide
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.sources import Source
@@ -77,20 +74,26 @@ class MomentModel(LinearModel):
         of one `fit` in which each row's weight is the product of the later rows' `decay`.
         """
         live = self._live_
-        if live is not None and (passed := live.learn(self.__dict__, x, y, decay)) is not None:
-            return self if passed else self._refit()
+        if live is not None:
+            passed = live.learn(self.__dict__, x, y, decay)
+            if passed is None:
+                passed = live.learn(self.__dict__, plain_row(x, live.latest.names), y, decay)
+            if passed is not None:
+                return self if passed else self._refit()
         return self._learn_afresh(x, y, decay)
 
     def _learn_afresh(self, x: Any, y: Any, decay: float) -> Self:
-        """Begins a live state if the model and the row allow one."""
-        solver = checked(self)
+        """Begins a live state if the model and the row allow one. A subclass's own `partial_fit` sees every row."""
+        if not (self._is_ridge and type(self).partial_fit is MomentModel.partial_fit):
+            return self.partial_fit(row_as_chunk(x), target_as_chunk(y), decay=decay)
         with self._lock():
             self._close_live()
-            seen = self._seen_moments()
-            if seen and self._is_ridge and type(x) in (ndarray, list, tuple) and (live := Live.of(self, solver, seen)):
-                state = {name: value for name, value in vars(self).items() if name != "moments_"} | {"_live_": live}
-                if live.learn(state, x, y, decay):
-                    self.__dict__ = state
+            model = self._settled()
+            solver, seen = checked(model), model._seen_moments()
+            if seen and (live := Live.of(model, solver, seen)):
+                state = {name: value for name, value in vars(model).items() if name != "moments_"} | {"_live_": live}
+                if live.learn(state, plain_row(x, seen.names), y, decay):
+                    self._replace_fit({name: value for name, value in state.items() if name[-1] == "_"}, None)
                     return self
             return self.partial_fit(row_as_chunk(x), target_as_chunk(y), decay=decay)
 
@@ -105,11 +108,11 @@ class MomentModel(LinearModel):
         if (live := self._live_) is not None:
             live.close()
 
-    def _sections(self) -> State:
-        sections = super()._sections()
-        if live := sections.get("other", {}).pop("_live_", None):
-            sections["fitted"].setdefault("moments_", live.moments())
-        return {name: section for name, section in sections.items() if section or name != "other"}
+    def _settled(self) -> Self:
+        state = self.__dict__.copy()
+        while live := state.get("_live_"):
+            state = live.settled(self.__dict__)
+        return twin_of(self, state)
 
     def _solve(self, source: Source, names: list[str] | None) -> Solution:
         raise NotImplementedError
@@ -160,10 +163,8 @@ class MomentModel(LinearModel):
     def _seen_moments(self) -> Moments | None:
         """None before any rows. Coefficients that were set by hand stand for none."""
         self._refuse_compact("partial_fit")
-        state = vars(self).copy()  # Another thread may be fitting.
+        state = vars(self._settled())
         seen: Moments | None = state.get("moments_")
-        if seen is None and "_live_" in state:
-            return state["_live_"].moments()
         if seen is None and "n_features_in_" in state:
             raise ValueError(
                 "partial_fit cannot add to this fit, which kept no summary of its rows: fit skips that on wide "

@@ -6,9 +6,8 @@ table's own equations. Where the inverse cannot vouch for the rank, the table is
 """
 
 cdef enum:
-    MOST_SERIES_TERMS = 10
     MOST_REFINEMENTS = 3
-    ROWS_WITHOUT_INVERSE = 8  # after it has failed, since the next rows will most likely fail too
+    ROWS_WITHOUT_INVERSE = 8  # after it has failed twice running, since the next rows will most likely fail too
 
 # A row with more leverage than this cancels too many digits of the inverse.
 cdef double MOST_LEVERAGE = 1e3
@@ -16,6 +15,8 @@ cdef double MOST_LEVERAGE = 1e3
 cdef double MOST_REFINABLE = 1e8
 # Steps, as shares of the terms of the fit: one that ends refinement, and one that is not worth taking.
 cdef double SMALL_STEP = 1e-11, NEGLIGIBLE_STEP = 1e-13
+# The share of y's norm by which a step along null vectors may move the fit.
+cdef double HARMLESS_STEP = 1e-8
 
 
 cdef class LiveFit:
@@ -23,26 +24,33 @@ cdef class LiveFit:
 
     The table has spare targets of zeros, so that its rows are whole vectors. `inverse` is that of the cross-products
     plus `held`, the penalty that it was formed with. That decays with the rows, while `penalty` does not.
+    Dependent features are left out of the inverse and of `coef`, as constant ones are.
+
+    Python suspends a critical section whenever its thread waits for anything, so the methods take a plain lock.
     """
 
-    cdef readonly Py_ssize_t n_rows
-    cdef bint is_closed
+    cdef Py_ssize_t n_rows
+    cdef cython.pymutex lock
+    cdef bint is_closed, has_failed
     cdef Py_ssize_t features, width, rank
     cdef Py_ssize_t rows_left, rows_to_skip  # until the inverse is formed anew, and until it is tried again
+    cdef Py_ssize_t rows_followed, terms_spent  # since it was formed
+    cdef void* dependencies  # the LeastNorm in `work` whose null vectors still hold, or NULL
     cdef double alpha, intercept, last_decay, log_decay
     cdef bint fit_intercept, standardize
     cdef tuple parameters, routes
     cdef object route, work
     cdef Arena arena
     cdef Table table
-    cdef Planes shift, weighted_shift, coef
-    cdef double* row
+    cdef Planes row, shift, weighted_shift, coef, least_norm
     cdef double* rounding
     cdef double* inverse
     cdef double* penalty
     cdef double* held
-    cdef double* sizes  # the features' sums of squares with the penalty, or 0 for those that are constant
-    cdef double* noise
+    cdef double* sizes  # the features' sums of squares with the penalty, or 0 for those that are left out
+    cdef bint* is_varying
+    cdef double* noise  # of float64
+    cdef double* input_noise
     cdef double* gradient
     cdef double* step
 
@@ -50,7 +58,7 @@ cdef class LiveFit:
         self, cnp.ndarray array, const double[::1] rounding, Py_ssize_t n_rows, double alpha, bint fit_intercept,
         bint standardize, tuple parameters, tuple routes,
     ):
-        """`parameters` are the estimator's names and values. `routes` name the inverse, elimination and damping."""
+        """`parameters` are the estimator's names and values. `routes` name the inverse, and then each Route."""
         cdef Table source = as_table(array)
         cdef Py_ssize_t j, p = source.features, width = padded(p + 2)
         self.features, self.width, self.n_rows, self.last_decay = p, width, n_rows, 1.0
@@ -60,87 +68,119 @@ cdef class LiveFit:
         take_table(arena, &self.table, p, width - 1)
         copy_first_target(self.table, source)
         self.shift, self.weighted_shift, self.coef = arena.planes(width), arena.planes(width), arena.planes(width)
-        self.row, self.rounding, self.inverse = arena.doubles(width), arena.doubles(width), arena.doubles(p * width)
+        self.row, self.least_norm = arena.planes(width), arena.planes(width)
+        self.rounding, self.inverse = arena.doubles(width), arena.doubles(p * width)
+        self.is_varying, self.input_noise = <bint*>arena.zeros(p, sizeof(bint)), arena.doubles(width)
         self.penalty, self.held, self.sizes = arena.doubles(width), arena.doubles(width), arena.doubles(width)
         self.noise, self.gradient, self.step = arena.doubles(width), arena.doubles(width), arena.doubles(width)
         for j in range(p):
             self.rounding[j] = rounding[j]
 
-    @cython.critical_section
     def close(self):
         """It takes no more rows."""
-        self.is_closed = True
+        with self.lock:
+            self.is_closed = True
 
-    @cython.critical_section
-    def summary(self):
-        """Copies of the cells and of the features' rounding, and the number of rows."""
-        array, rounding = new_table(self.features, self.features + 1), new_vector(self.features)
-        copy_first_target(as_table(array), self.table)
-        memcpy(data_of(rounding), self.rounding, self.features * sizeof(double))
-        return array, rounding, self.n_rows
+    def summary(self, dict state, Py_ssize_t known_rows):
+        """A copy of `state`, and from the same moment the cells, the features' rounding and the number of rows.
 
-    @cython.critical_section
+        If that number is `known_rows`, there is None in place of the three.
+        """
+        with self.lock:
+            if self.n_rows == known_rows:
+                return state.copy(), None
+            array, rounding = new_table(self.features, self.features + 1), new_vector(self.features)
+            copy_first_target(as_table(array), self.table)
+            memcpy(data_of(rounding), self.rounding, self.features * sizeof(double))
+            return state.copy(), (array, rounding, self.n_rows)
+
     def learn(self, dict state, object x, object y, object decay):
         """Adds a row, and writes the fit to an estimator's `state`. Returns whether the fit passed the gate.
 
         It does nothing, and returns None, for anything but plain numbers of moderate size, or if `state` has changed.
         """
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, rank
         for k in range(0, len(self.parameters), 2):
             if PyDict_GetItem(state, self.parameters[k]) != <PyObject*>self.parameters[k + 1]:
                 return None
-        cdef double factor = plain_number(decay)
-        if self.is_closed or "moments_" in state or not (factor <= 1 and factor * weight(self.table).hi > 1e-30):
+        if PyDict_GetItem(state, "_live_") != <PyObject*>self or "moments_" in state:
             return None
-        if not self.read_row(x, y):
-            return None
-        cdef bint passed = True
-        cdef Py_ssize_t rank = self.rank
+        cdef double factor = plain_number(decay), target = plain_number(y)
         cdef cnp.ndarray coef = new_vector(self.features)
-        if self.update(factor):
-            route = self.routes[0]
-        else:
-            route = self.eliminate(&passed)
-        memcpy(data_of(coef), self.coef.hi, self.features * sizeof(double))
-        state["coef_"], state["intercept_"] = coef, as_numpy_float(self.intercept)
-        if route is not self.route or rank != self.rank:
-            state["solver_"] = self.route = route
-            if "rank_" in state:
-                state["rank_"] = self.rank
+        cdef bint passed = True
+        with self.lock:
+            if self.is_closed or not (factor <= 1 and factor * weight(self.table).hi > 1e-30):
+                return None
+            if not self.read_row(x, target):
+                return None
+            rank = self.rank
+            route = self.routes[0] if self.update(factor, data_of(coef)) else self.eliminate(data_of(coef), &passed)
+            intercept = as_numpy_float(self.intercept)
+            with cython.critical_section(state):  # A copy of it holds all of one fit.
+                if PyDict_GetItem(state, "_live_") != <PyObject*>self:  # Another thread's `fit` has dropped the rows.
+                    return True
+                state["coef_"], state["intercept_"] = coef, intercept
+                if route is not self.route or rank != self.rank:
+                    state["solver_"] = self.route = route
+                    if "rank_" in state:
+                        state["rank_"] = self.rank
         return passed
 
-    cdef bint read_row(self, object x, object y) except -1:
+    cdef bint read_row(self, object x, double y) except -1:
         cdef Py_ssize_t j, p = self.features
         cdef Column values = Column(NULL, 0, cnp.NPY_DOUBLE, 1.0)
         if is_plain_array(x, 1) and cnp.PyArray_DIM(<cnp.ndarray>x, 0) == p:
             describe_columns(<cnp.ndarray>x, &values)
-            convert_any(&values, Rows(0, p, NULL), self.row)
-        elif not read_numbers(x, p, self.row):
+            convert_any(&values, Rows(0, p, NULL), self.row.hi)
+        elif not read_numbers(x, p, self.row.hi):
             return False
-        self.row[p] = plain_number(y)
+        self.row.hi[p] = y
         for j in range(p + 1):
-            if not (1e-70 < fabs(self.row[j]) < 1e70 or self.row[j] == 0):
+            if not (1e-70 < fabs(self.row.hi[j]) < 1e70 or self.row.hi[j] == 0):
                 return False
         for j in range(p if values.kind == cnp.NPY_FLOAT else 0):
             self.rounding[j] = max(self.rounding[j], FLT_EPSILON)
         return True
 
-    cdef bint update(self, double decay) noexcept:
+    cdef bint update(self, double decay, double* out) noexcept:
         """Adds `row` to the table. Returns whether the inverse has found the coefficients."""
         cdef double share = self.add_row(decay)
+        cdef bint is_same = self.measure(decay)
+        cdef Planes row = self.shift
+        cdef Py_ssize_t spent = self.terms_spent
         if self.rows_to_skip:
             self.rows_to_skip -= 1
-            self.measure(decay)
             return False
+        if not self.fit_intercept:
+            row, share = self.row, 1.0
         self.rows_left -= 1
-        if self.measure(decay) and self.rows_left > 0 and self.follow(decay, share) and self.refine():
-            return True
+        # They end with the inverse that was formed for them, since `fit` may by then take a faded part for noise.
+        if self.dependencies and not (
+            is_same and self.rows_left != 0
+            and stay_null(<LeastNorm>self.dependencies, row, decay, share, self.noise, self.sizes)
+        ):
+            self.dependencies, is_same = NULL, False
+        if is_same and self.rows_left > 0 and self.follow(row.hi, decay, share) and self.refine():
+            # The series grows longer with each row. Once it costs more than the average so far, a new inverse pays.
+            self.rows_followed += 1
+            if (self.terms_spent - spent) * self.rows_followed > self.terms_spent:
+                self.rows_left = 0
+        elif not self.solve_afresh():
+            return self.give_up()
+        if not self.write_fit(out):
+            return self.give_up()
+        self.has_failed = False
+        return True
+
+    cdef bint solve_afresh(self) noexcept:
         memset(self.coef.hi, 0, self.width * sizeof(double))
-        if self.invert():
-            self.find_gradient()
-            if self.refine():
-                return True
-        self.rows_left, self.rows_to_skip = 0, ROWS_WITHOUT_INVERSE
+        if not self.invert():
+            return False
+        self.find_gradient()
+        return self.refine()
+
+    cdef bint give_up(self) noexcept:
+        self.rows_to_skip, self.has_failed = ROWS_WITHOUT_INVERSE if self.has_failed else 0, True
         return False
 
     # The table
@@ -158,7 +198,7 @@ cdef class LiveFit:
         cdef double logs = log_weight(table)[0] + self.n_rows * self.log_decay
         put(means(table), table.columns, widen(0.0))
         while j < width:
-            values, mean = Vectors(load(self.row + j), splat(0.0)), load_planes(means(table), j)
+            values, mean = Vectors(load(self.row.hi + j), splat(0.0)), load_planes(means(table), j)
             shift = vectors_sum(values, Vectors(-mean.hi, -mean.lo))
             store_planes(shifts, j, shift)
             if share.hi >= 0.5:
@@ -184,7 +224,7 @@ cdef class LiveFit:
         return share.hi
 
     cdef bint measure(self, double decay) noexcept:
-        """Sets `penalty`, `sizes` and `noise`, and in `gradient` what the penalty has gained on the decayed rows.
+        """Sets `penalty`, `sizes` and the noise, and in `gradient` what the penalty has gained on the decayed rows.
 
         Returns whether the same features are constant as before.
         """
@@ -201,10 +241,11 @@ cdef class LiveFit:
                 size, offset = size + offset * offset, 0.0
             self.gradient[j], self.penalty[j] = (decay * self.penalty[j] - penalty) * self.coef.hi[j], penalty
             spread = sqrt(size + penalty)
-            size = size + penalty if spread > noise_level(offset, spread, DBL_EPSILON) else 0.0
-            is_same &= (size > 0) == (self.sizes[j] > 0)
-            self.sizes[j] = size
-            self.noise[j] = noise_level(offset, spread, DBL_EPSILON if self.alpha else self.rounding[j])
+            self.noise[j] = noise_level(offset, spread, DBL_EPSILON)
+            self.input_noise[j] = self.noise[j] if self.alpha else noise_level(offset, spread, self.rounding[j])
+            is_same &= (spread > self.noise[j]) == self.is_varying[j]
+            self.is_varying[j] = spread > self.noise[j]
+            self.sizes[j] = size + penalty if self.is_varying[j] else 0.0
         return is_same
 
     cdef void find_gradient(self) noexcept:
@@ -216,7 +257,7 @@ cdef class LiveFit:
         cdef Vectors line
         cdef vec hi, lo, factor
         if not self.fit_intercept:
-            pull = multiply(weight(table), self.mean_residual())
+            pull = multiply(weight(table), self.mean_residual(Planes(self.coef.hi, NULL)))
         for i in range(p):
             self.gradient[i], self.step[i] = products(table, i).hi[p], products(table, i).lo[p]
         while j < p:
@@ -230,14 +271,18 @@ cdef class LiveFit:
             store(self.gradient + j, hi + lo)
             j += LANES
 
-    cdef inline dd mean_residual(self) noexcept:
-        cdef dd fitted = inner(means(self.table), Planes(self.coef.hi, NULL), self.width)
-        return subtract(get(means(self.table), self.features), fitted)
+    cdef inline dd mean_residual(self, Planes coef) noexcept:
+        return subtract(get(means(self.table), self.features), inner(means(self.table), coef, self.width))
+
+    cdef inline double variation(self) noexcept:
+        """The objective at zero."""
+        cdef double mean = 0.0 if self.fit_intercept else means(self.table).hi[self.features]
+        return squares(self.table).hi[self.features] + mean * mean * weight(self.table).hi
 
     # The inverse
 
     cdef bint invert(self) noexcept:
-        """By symmetric Gauss-Jordan elimination. A constant feature gets a row of zeros."""
+        """By symmetric Gauss-Jordan elimination. A feature that is left out gets a row of zeros."""
         cdef Table table = self.table
         cdef Py_ssize_t i, j, p = self.features, width = self.width
         cdef const double* mean = means(table).hi
@@ -265,14 +310,13 @@ cdef class LiveFit:
             line[i] = -1 / pivot
         for j in range(p * width):
             self.inverse[j] = -self.inverse[j]
-        self.rows_left = 32 + 4 * p  # Its errors add up, and to form it costs as much as p updates.
+        # Its errors add up, and to form it costs as much as p updates, or as p terms of the series.
+        self.rows_left, self.rows_followed, self.terms_spent = 32 + 4 * p, 0, p + 8
         return True
 
-    cdef bint follow(self, double decay, double share) noexcept:
+    cdef bint follow(self, const double* row, double decay, double share) noexcept:
         """The update of Sherman and Morrison. It also adds the row's part to `gradient`."""
         cdef Py_ssize_t j, p = self.features, width = self.width
-        cdef const double* row = self.shift.hi if self.fit_intercept else self.row
-        share = share if self.fit_intercept else 1.0
         multiply_symmetric(self.inverse, p, width, row, self.step)
         cdef double leverage = share * dot(row, self.step, width)
         if not 0 <= leverage < MOST_LEVERAGE * decay:
@@ -288,9 +332,8 @@ cdef class LiveFit:
     cdef bint refine(self) noexcept:
         """Steps from `gradient`, and then from the exact one until that has nothing to add. False if in doubt."""
         cdef Py_ssize_t j, p = self.features
-        cdef double y_mean = 0.0 if self.fit_intercept else means(self.table).hi[p]
-        cdef double total = squares(self.table).hi[p] + y_mean * y_mean * weight(self.table).hi
-        cdef double inflation = 0.0, blur = 0.0, terms = 0.0, noise = 0.0, diagonal
+        cdef double total = self.variation(), diagonal
+        cdef double inflation = 0.0, blur = 0.0, terms = 0.0, noise = 0.0, input_noise = 0.0
         cdef int _
         if self.descend(NEGLIGIBLE_STEP * NEGLIGIBLE_STEP * total) == INFINITY:
             return False
@@ -301,11 +344,14 @@ cdef class LiveFit:
             if (diagonal > 0) != (self.sizes[j] > 0):
                 return False
             inflation += diagonal * self.sizes[j]
-            blur += diagonal * self.noise[j] * self.noise[j]
+            blur += diagonal * self.input_noise[j] * self.input_noise[j]
             terms += self.coef.hi[j] * self.sizes[j] * self.coef.hi[j]
             noise += (self.coef.hi[j] * self.noise[j]) ** 2
-        # With `blur` this small, every combination of the features stands well clear of their rounding.
-        if not (inflation < MOST_REFINABLE and blur < 1e-4) or is_marginal(terms, noise, total):
+            input_noise += (self.coef.hi[j] * self.input_noise[j]) ** 2
+        # With `blur` this small, every combination of the features clears their rounding by more than the margin of 4.
+        if not (inflation < MOST_REFINABLE and blur < 0.04) or is_marginal(terms, noise, total):
+            return False
+        if self.rank < p and input_noise > VISIBLE * total:
             return False
         for _ in range(MOST_REFINEMENTS):
             self.find_gradient()
@@ -313,9 +359,22 @@ cdef class LiveFit:
                 break
         else:
             return False
-        self.intercept = 0.0
-        if self.fit_intercept:
-            self.intercept = self.mean_residual().hi - dot(means(self.table).hi, self.coef.lo, self.width)
+        return True
+
+    cdef bint write_fit(self, double* out) noexcept:
+        """The refined solution, or with dependencies that of least norm. False if in doubt."""
+        cdef Planes coef = self.coef
+        cdef Py_ssize_t j
+        cdef double moved = 0.0
+        if self.dependencies:
+            coef = self.least_norm
+            project_to_least_norm(<LeastNorm>self.dependencies, self.coef, coef)
+            for j in range(self.features):
+                moved += fabs(coef.hi[j] - self.coef.hi[j]) * self.noise[j]
+            if not moved <= HARMLESS_STEP * sqrt(self.variation()):
+                return False
+        memcpy(out, coef.hi, self.features * sizeof(double))
+        self.intercept = self.mean_residual(coef).hi if self.fit_intercept else 0.0
         return True
 
     cdef double descend(self, double negligible) noexcept:
@@ -324,10 +383,10 @@ cdef class LiveFit:
         Returns the squared length of the first term, or infinity if the series is too slow.
         """
         cdef Py_ssize_t j, term, width = self.width
-        cdef double first = 0.0
+        cdef double first = 0.0, last = INFINITY
         cdef vec step, length, lacking, pull, coef
         memset(self.coef.lo, 0, width * sizeof(double))
-        for term in range(MOST_SERIES_TERMS):
+        for term in range(max(10, self.features)):
             multiply_symmetric(self.inverse, self.features, width, self.gradient, self.step)
             length, lacking, j = splat(0.0), splat(0.0), 0
             while j < width:
@@ -341,17 +400,22 @@ cdef class LiveFit:
                 j += LANES
             first = first if term else lane_sum(length)
             if lane_sum(length) <= negligible or not self.alpha or lane_sum(lacking) == 0:
+                self.terms_spent += term
                 return first
+            if term > 1 and lane_sum(length) > last / 4:
+                break
+            last = lane_sum(length)
         return INFINITY
 
-    cdef object eliminate(self, bint* passed):
+    cdef object eliminate(self, double* out, bint* passed):
         """Solves the table as `fit` would, and returns the name of the route."""
         cdef Py_ssize_t j, p = self.features
         cdef size_t size = work_size(p, 1)
+        self.dependencies, self.rows_left = NULL, 0
         if self.work is None:
             self.work = np.empty(size, np.uint8)
         cdef void* arena = arena_in(cnp.PyArray_DATA(self.work), size)
-        cdef Answer answer = Answer(self.coef.hi, &self.intercept, 0, False, False)
+        cdef Answer answer = Answer(out, &self.intercept, 0, ELIMINATED, False, NULL)
         cdef Table system
         take_table(<Arena>arena, &system, p, p + 1)
         copy_first_target(system, self.table)
@@ -363,7 +427,9 @@ cdef class LiveFit:
             <Arena>arena, system, NULL if self.alpha else self.rounding, self.n_rows - self.fit_intercept, NULL, &answer
         )
         self.rank = answer.rank
-        return self.routes[1 + answer.is_damped]
+        if answer.solver and not self.alpha and has_dependencies(<LeastNorm>answer.solver, self.is_varying):
+            self.dependencies = answer.solver
+        return self.routes[1 + answer.route]
 
 
 cdef void copy_first_target(Table target, Table source) noexcept:

@@ -128,7 +128,7 @@ cdef int read_accurately(
         end = arena.used
         if status:
             return status
-        solver = place_least_norm(arena, stored.table)
+        solver = place_least_norm(arena, stored.table, 0)
         (<LeastNorm>solver).decide(stored.table, NULL, 0)
         if keeps_digits(<LeastNorm>solver, stored.table):
             arena.used = end

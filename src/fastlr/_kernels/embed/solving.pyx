@@ -1,14 +1,21 @@
 """A table of moments becomes a model, by the estimators' two careful solvers: LeastNorm and ExactSolver."""
 
+cdef enum Route:
+    ELIMINATED
+    DAMPED
+    TRUNCATED
+
 cdef struct Answer:
     double* coef  # a row for each target
     double* intercept
     Py_ssize_t rank
-    bint is_damped
+    Route route
     bint keeps_digits  # even if the table was summed in float64
+    void* solver  # the LeastNorm that found it, or NULL if a last resort was tried
 
 cdef enum:
     NEEDS_EXACT_SUMS = 100  # a status that no caller sees
+    MOST_ELIMINATED = 16  # features, up to which a float64 factor saves too little to be worth trying
 
 
 cdef int check_options(const fastlr_options* options) noexcept nogil:
@@ -31,7 +38,7 @@ cdef int solve_stored(
     cdef Table table = stored.table
     cdef Py_ssize_t j, t, p = table.features, targets = table.columns - p
     cdef const int64_t* exponents = stored.exponents
-    cdef Answer answer = Answer(arena.doubles(targets * p), arena.doubles(targets), -1, False, False)
+    cdef Answer answer = Answer(arena.doubles(targets * p), arena.doubles(targets), -1, ELIMINATED, False, NULL)
     cdef bint passed, is_scaled = has_units(stored)
     cdef double* metric = NULL
     cdef int64_t lowest = exponents[0]
@@ -52,7 +59,10 @@ cdef int solve_stored(
                 metric[j] = ldexp(1.0, <int>max(lowest - exponents[j], -300))
         if options.alpha:
             rounding = NULL
-        passed = solve_system(arena, table, rounding, stored.n_rows - (options.fit_intercept != 0), metric, &answer)
+        passed = p > MOST_ELIMINATED and solve_by_factor(arena, table, rounding, &answer)
+        passed = passed or solve_system(
+            arena, table, rounding, stored.n_rows - (options.fit_intercept != 0), metric, &answer
+        )
     if not (is_accurate or answer.keeps_digits):
         return NEEDS_EXACT_SUMS
     for t in range(targets if is_scaled else 0):
@@ -75,32 +85,64 @@ cdef inline double stored_l2(StoredTable stored, const fastlr_options* options, 
     return ldexp(options.alpha * (1 - options.l1_ratio), power) * weight(stored.table).hi
 
 
+cdef int solve_by_factor(Arena arena, Table system, const double* rounding, Answer* answer) except -1 nogil:
+    """As `quick_solver` does where a float64 factor settles every feature. Returns whether it has found the answer."""
+    cdef size_t mark = arena.used
+    cdef void* factor = place_factor(arena, system, 1 / ONE_STEP)
+    cdef void* solver
+    cdef bint passed = False
+    if (
+        factor != <void*>None and (<CholeskyFactor>factor).condition < ONE_STEP
+        and (<CholeskyFactor>factor).is_clear_of(rounding)
+    ):
+        solver = place_least_norm(arena, system, system.features)
+        (<LeastNorm>solver).refine_factor(<CholeskyFactor>factor, rounding)
+        passed = (<LeastNorm>solver).write_fit(
+            NULL, answer.coef, answer.intercept, arena.doubles(system.columns - system.features)
+        ) and not (<LeastNorm>solver).is_marginal
+        answer.rank = system.features
+        answer.keeps_digits = (
+            (<CholeskyFactor>factor).condition < MOST_INFLATION and (<CholeskyFactor>factor).closest_fit > CLOSE_FIT
+        )
+    arena.used = mark
+    return passed
+
+
 cdef int solve_system(
     Arena arena, Table system, const double* rounding, Py_ssize_t freedom, const double* metric, Answer* answer
 ) except -1 nogil:
     """Least squares on a table that holds any penalty. Returns whether the answer passed the gate."""
-    cdef Py_ssize_t t, p = system.features, targets = system.columns - p
-    cdef void* solver = place_least_norm(arena, system)
+    cdef Py_ssize_t j, t, p = system.features, targets = system.columns - p
+    cdef void* solver = place_least_norm(arena, system, 0)
     cdef double* objective = arena.doubles(targets)
     (<LeastNorm>solver).decide(system, rounding, freedom)
     cdef bint passed = (<LeastNorm>solver).write_fit(metric, answer.coef, answer.intercept, objective)
-    answer.rank, answer.is_damped = (<LeastNorm>solver).rank, False
+    answer.rank = (<LeastNorm>solver).rank
     answer.keeps_digits = keeps_digits(<LeastNorm>solver, system)
     if passed and not (<LeastNorm>solver).is_marginal:
+        answer.solver = solver
         return True
 
     cdef Table damped
     cdef double* coef = arena.doubles(targets * p)
     cdef double* intercept = arena.doubles(targets)
-    take_copy(arena, &damped, system)
-    damp(damped, rounding if passed else <const double*>NULL)
-    (<LeastNorm>solver).margin = KEEPS_ALL
-    (<LeastNorm>solver).decide(damped, NULL, 0)
-    cdef bint damped_passed = (<LeastNorm>solver).write_fit(NULL, coef, intercept, objective)
+    cdef bint damped_passed = False
+    cdef Route route = DAMPED
+    for j in range(p if passed and rounding else 0):
+        if rounding[j] > DBL_EPSILON:
+            route = TRUNCATED
+    if route == TRUNCATED:
+        fit_truncated(arena, system, rounding, coef, intercept)
+    else:
+        take_copy(arena, &damped, system)
+        damp(damped)
+        (<LeastNorm>solver).margin = KEEPS_ALL
+        (<LeastNorm>solver).decide(damped, NULL, 0)
+        damped_passed = (<LeastNorm>solver).write_fit(NULL, coef, intercept, objective)
     for t in range(targets):
         if not (passed and holds_out(system, t, answer.coef + t * p, coef + t * p)):
             memcpy(answer.coef + t * p, coef + t * p, p * sizeof(double))
-            answer.intercept[t], answer.is_damped = intercept[t], True
+            answer.intercept[t], answer.route = intercept[t], route
     return passed or damped_passed
 
 

@@ -14,9 +14,11 @@ cdef extern from * nogil:
     """
     #define borrow_rows(reader, x, w) ((reader)->data = (x), (reader)->weights = (w))
     #define borrow_space(solver, a, t) ((solver)->arena = (a), (solver)->token = (t))
+    #define borrow_arena(factor, a) ((factor)->arena = (a))
     """
     void borrow_rows(Accumulator reader, Matrix data, Matrix weights)
     void borrow_elimination_space "borrow_space"(Elimination solver, Arena arena, CancellationToken token)
+    void borrow_arena(CholeskyFactor factor, Arena arena)
     void borrow_lasso_space "borrow_space"(ExactSolver solver, Arena arena, CancellationToken token)
 
 cdef enum:
@@ -42,6 +44,7 @@ cdef Blank BLANK_ARENA = blank_of(new_arena())
 cdef Blank BLANK_TOKEN = blank_of(CancellationToken())
 cdef Blank BLANK_MATRIX = blank_of(Matrix([np.zeros(1)]))
 cdef Blank BLANK_ACCUMULATOR = blank_of(Accumulator(Matrix([np.zeros((1, 3))]), None, 1, False))
+cdef Blank BLANK_FACTOR = blank_of(CholeskyFactor.__new__(CholeskyFactor))
 cdef Blank BLANK_LEAST_NORM = blank_of(LeastNorm(1, 1))
 cdef Blank BLANK_EXACT_SOLVER = blank_of(ExactSolver.__new__(ExactSolver))
 
@@ -77,11 +80,27 @@ cdef void* place_token(Arena arena) except NULL nogil:
     return token
 
 
-cdef void* place_least_norm(Arena arena, Table table) except NULL nogil:
+cdef void* place_factor(Arena arena, Table table, double smallest_pivot) except NULL nogil:
+    """Finished and measured, or None if it has set a feature aside."""
+    cdef void* factor = place(arena, &BLANK_FACTOR)
+    cdef Py_ssize_t i, j, p = table.features
+    borrow_arena(<CholeskyFactor>factor, arena)
+    (<CholeskyFactor>factor).lay_out(table, smallest_pivot, arena.doubles(p), arena.doubles(p))
+    for i in range((<CholeskyFactor>factor).n_groups):
+        for j in range(i, (<CholeskyFactor>factor).n_groups):
+            (<CholeskyFactor>factor).finish_square(i, j)
+        p -= (<CholeskyFactor>factor).n_kept[i]
+    if p:
+        return <void*>None
+    (<CholeskyFactor>factor).measure()
+    return factor
+
+
+cdef void* place_least_norm(Arena arena, Table table, Py_ssize_t settled) except NULL nogil:
     cdef void* solver = place(arena, &BLANK_LEAST_NORM)
     cdef void* token = place_token(arena)
     borrow_elimination_space(<Elimination>solver, arena, <CancellationToken>token)
-    (<LeastNorm>solver).lay_out(table.features, table.columns - table.features, 0)
+    (<LeastNorm>solver).lay_out(table.features, table.columns - table.features, settled)
     return solver
 
 

@@ -37,13 +37,17 @@ cdef class CholeskyFactor:
         self.prepare(array, smallest_pivot)
 
     cdef int prepare(self, cnp.ndarray array, double smallest_pivot) except -1:
-        self.owner, self.table, self.smallest_pivot = array, as_table(array), smallest_pivot
-        cdef Py_ssize_t j, p = self.table.features
+        cdef Table table = as_table(array)
+        self.owner, self.arena = array, new_arena()
+        self.pivots, self.inverse_norms = new_vector(table.features), new_vector(table.features)
+        return self.lay_out(table, smallest_pivot, data_of(self.pivots), data_of(self.inverse_norms))
+
+    cdef int lay_out(self, Table table, double smallest_pivot, double* pivot, double* scale) except -1 nogil:
+        self.table, self.smallest_pivot, self.pivot, self.scale = table, smallest_pivot, pivot, scale
+        cdef Py_ssize_t j, p = table.features
         # An odd number of strips spreads the rows over the cache.
         cdef Py_ssize_t stride = padded(p) | STRIP
         cdef double norm, noise
-        self.pivots, self.inverse_norms, self.arena = new_vector(p), new_vector(p), new_arena()
-        self.pivot, self.scale = data_of(self.pivots), data_of(self.inverse_norms)
         self.factor = Triangle(self.arena.doubles(padded(p) * stride), p, stride)
         self.n_groups = (p + GROUP_COLUMNS - 1) // GROUP_COLUMNS
         self.n_steps = self.n_groups * (self.n_groups + 1) // 2
@@ -154,8 +158,10 @@ cdef class CholeskyFactor:
 
     cpdef bint stands_clear_of(self, cnp.ndarray rounding) except -1:
         """Whether every combination of the kept features is well above `rounding`, or float64's if that is None."""
+        return self.is_clear_of(spacing_of(rounding, self.factor.size))
+
+    cdef bint is_clear_of(self, const double* spacing) noexcept nogil:
         cdef Py_ssize_t j
-        cdef const double* spacing = spacing_of(rounding, self.factor.size)
         cdef double noise, total = 0.0, largest = 0.0
         for j in range(self.factor.size):
             noise = column_noise(self.table, j, spacing[j] if spacing else DBL_EPSILON) * self.scale[j]
@@ -164,25 +170,30 @@ cdef class CholeskyFactor:
 
     cpdef assess(self):
         """Works out how far the factor, and the table behind it, can be trusted."""
+        cdef Py_ssize_t j
+        self.aside = [j for j in range(self.factor.size) if not self.pivot[j] > self.smallest_pivot]
+        with nogil:
+            self.measure()
+
+    cdef int measure(self) except -1 nogil:
         cdef Py_ssize_t j, target, p = self.factor.size
         cdef double* x = self.arena.doubles(p)
         cdef double total, leftover
         self.first_coef = self.arena.doubles(p)
-        self.aside = [j for j in range(p) if not self.pivot[j] > self.smallest_pivot]
-        with nogil:
-            self.condition = inverse_norm(self.factor, x)
-            self.closest_fit = 1.0
-            for target in range(p, self.table.columns):
-                total = squares(self.table).hi[target]
-                if total > 0:
-                    for j in range(p):
-                        x[j] = products(self.table, j).hi[target] * self.scale[j]
-                    forward_substitute(self.factor, x)
-                    leftover = total - dot(x, x, p)
-                    back_substitute(self.factor, x)
-                    self.closest_fit = min(self.closest_fit, leftover / (total + dot(x, x, p)))
-                    for j in range(p if target == p else 0):
-                        self.first_coef[j] = x[j] * self.scale[j]
+        self.condition = inverse_norm(self.factor, x)
+        self.closest_fit = 1.0
+        for target in range(p, self.table.columns):
+            total = squares(self.table).hi[target]
+            if total > 0:
+                for j in range(p):
+                    x[j] = products(self.table, j).hi[target] * self.scale[j]
+                forward_substitute(self.factor, x)
+                leftover = total - dot(x, x, p)
+                back_substitute(self.factor, x)
+                self.closest_fit = min(self.closest_fit, leftover / (total + dot(x, x, p)))
+                for j in range(p if target == p else 0):
+                    self.first_coef[j] = x[j] * self.scale[j]
+        return 0
 
 
 cdef const double* spacing_of(cnp.ndarray rounding, Py_ssize_t features) except? NULL:

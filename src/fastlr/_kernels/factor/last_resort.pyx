@@ -16,18 +16,23 @@ cpdef double damping_factor(Py_ssize_t features) noexcept nogil:
     return max(1.0, sqrt(<double>features) / 4)
 
 
-cdef void damp(Table table, const double* rounding) noexcept nogil:
-    """Adds each column's noise to its penalty, which holds back what float64, or that rounding, cannot evaluate."""
+cpdef double least_clear_eigenvalue(double largest) noexcept nogil:
+    """Where to truncate the cross-products of columns in units of their noise."""
+    return 16 * max(1.0, DBL_EPSILON * largest)
+
+
+cdef void damp(Table table) noexcept nogil:
+    """Adds each column's noise to its penalty, which holds back what float64 cannot evaluate."""
     cdef Py_ssize_t j
     cdef double root
     for j in range(table.features):
-        root = damping_factor(table.features) * column_noise(table, j, rounding[j] if rounding else DBL_EPSILON)
+        root = damping_factor(table.features) * column_noise(table, j, DBL_EPSILON)
         penalise(table, j, root * root if varies(table, j) else LARGEST_PENALTY)
 
 
 def damped_cells(cnp.ndarray array):
     result = array.copy()
-    damp(as_table(result), NULL)
+    damp(as_table(result))
     return result
 
 

@@ -31,33 +31,38 @@ cdef class LeastNorm(Elimination):
 
     cdef int settle(self, CholeskyFactor factor, cnp.ndarray rounding) except -1:
         """In place of `run`, where the factor keeps every feature and one step of refinement is enough."""
-        cdef Py_ssize_t j, column, p = self.features
-        cdef const double* spacing = spacing_of(rounding, p)
-        cdef Planes coef, cross = self.trial, rest = self.arena.planes(p)
-        cdef Place* place
-        self.owners, self.table, self.rank = factor, factor.table, p
+        cdef const double* spacing = spacing_of(rounding, self.features)
+        self.owners = factor
         with nogil:
+            return self.refine_factor(factor, spacing)
+
+    cdef int refine_factor(self, CholeskyFactor factor, const double* spacing) except -1 nogil:
+        cdef Py_ssize_t j, column, p = self.features
+        cdef Planes coef, rest, cross = self.trial
+        cdef Place* place
+        self.arena.take_planes(&rest, p)
+        self.table, self.rank = factor.table, p
+        for j in range(p):
+            self.places[j].column = j
+            self.places[j].noise = column_noise(self.table, j, spacing[j] if spacing else DBL_EPSILON)
+        for column in range(p, p + self.targets):
+            place = self.places + column
+            place.column, place.slot, place.depth = column, column - p, p
+            coef = self.coef(column)
             for j in range(p):
-                self.places[j].column = j
-                self.places[j].noise = column_noise(self.table, j, spacing[j] if spacing else DBL_EPSILON)
-            for column in range(p, p + self.targets):
-                place = self.places + column
-                place.column, place.slot, place.depth = column, column - p, p
-                coef = self.coef(column)
-                for j in range(p):
-                    put(cross, j, get(products(self.table, j), column))
-                    put(rest, j, get(cross, j))
-                if column == p:
-                    memcpy(coef.hi, factor.first_coef, p * sizeof(double))
-                else:
-                    factor.solve_into(cross.hi, coef.hi)
-                subtract_products(self.table, coef, rest)
-                place.leftover = subtract(get(squares(self.table), column), inner(cross, coef, p))
-                factor.solve_into(rest.hi, self.scratch)
-                for j in range(p):
-                    put(coef, j, exact_sum(coef.hi[j], self.scratch[j]))
-                place.leftover = subtract(place.leftover, inner(rest, coef, p))
-                self.token.check(2.0 * p * p)
+                put(cross, j, get(products(self.table, j), column))
+                put(rest, j, get(cross, j))
+            if column == p:
+                memcpy(coef.hi, factor.first_coef, p * sizeof(double))
+            else:
+                factor.solve_into(cross.hi, coef.hi)
+            subtract_products(self.table, coef, rest)
+            place.leftover = subtract(get(squares(self.table), column), inner(cross, coef, p))
+            factor.solve_into(rest.hi, self.scratch)
+            for j in range(p):
+                put(coef, j, exact_sum(coef.hi[j], self.scratch[j]))
+            place.leftover = subtract(place.leftover, inner(rest, coef, p))
+            self.token.check(2.0 * p * p)
         return 0
 
     cpdef tuple finish(self, cnp.ndarray units):

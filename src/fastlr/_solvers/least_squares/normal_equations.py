@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastlr._core import routes
-from fastlr._core.data import EPSILON, Floats
+from fastlr._core.data import Floats
 from fastlr._core.linalg import eigen, reciprocal
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.precision import REFINABLE
-from fastlr._kernels import LeastNorm, answers_hold_out, damped_cells, quick_solver, settles_all
+from fastlr._kernels import LeastNorm, answers_hold_out, damped_cells, least_clear_eigenvalue, quick_solver, settles_all
 from fastlr._solvers.least_squares.elimination import SMALL, eliminate, usable_factor
 
 
@@ -104,7 +104,7 @@ def _truncated(system: MomentTable) -> tuple[Floats, Floats, bool]:
     """Fits on the principal directions that stand clear of the input's rounding."""
     scale, mean = reciprocal(system.noise(system.rounding)), system.mean
     values, vectors = eigen(system.gram * np.outer(scale, scale))
-    is_clear = values > 16 * max(1.0, EPSILON * values[-1])
+    is_clear = values > least_clear_eigenvalue(values[-1])
     directions = vectors[:, is_clear] * scale[:, None]
     coef = np.ascontiguousarray((system.cross.T @ directions / values[is_clear]) @ directions.T)
     return coef, mean[len(scale) :] - coef @ mean[: len(scale)], True
