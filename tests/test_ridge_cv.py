@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from sklearn.datasets import load_diabetes
 
 from dual_oracle import exact_fold_errors, exact_leave_one_out
 from fastlr import Ridge, RidgeCV
+from fastlr._core import routes
 from hard_inputs import DEPENDENT, FULL_RANK, base_problem
 from lasso_oracle import scattered
 
@@ -18,6 +21,12 @@ HARD = FULL_RANK | DEPENDENT | {"scales 1, 1, 1e9": lambda X: X * np.append(np.o
 OPTIONS = st.fixed_dictionaries({"fit_intercept": st.booleans(), "standardize": st.booleans()})
 SHAPES = st.sampled_from([(12, 1), (53, 4), (130, 13), (20, 30), (15, 80)])
 FORMS = st.sampled_from([np.asarray, np.asfortranarray, pd.DataFrame, sparse.csr_array, sparse.csc_array])
+TOGETHER = ["", routes.FOLDS_LEFT_OUT, routes.STACKED_FOLDS]
+FOLD_ROUTES = st.sampled_from(TOGETHER)
+
+
+def scoring_folds_by(route):
+    return mock.patch("fastlr._solvers.plan.folds_together", return_value=route)
 
 
 def refit_errors(X, y, weights, splits, alphas=ALPHAS, **options):
@@ -72,10 +81,11 @@ SPLITTERS = [
 
 
 @pytest.mark.kernels
-@given(SHAPES, FORMS, OPTIONS, st.booleans(), st.integers(1, 2), st.sampled_from(SPLITTERS))
-def test_fold_errors_are_those_of_refits(shape, form, options, weighted, targets, cv):
+@given(SHAPES, FORMS, OPTIONS, st.booleans(), st.integers(1, 2), st.sampled_from(SPLITTERS), FOLD_ROUTES)
+def test_fold_errors_are_those_of_refits(shape, form, options, weighted, targets, cv, route):
     X, y, weights = drawn(shape, weighted, targets)
-    model = RidgeCV(ALPHAS, cv=cv, **options).fit(form(X), y, weights if weighted else None)
+    with scoring_folds_by(route):
+        model = RidgeCV(ALPHAS, cv=cv, **options).fit(form(X), y, weights if weighted else None)
     assert_allclose(model.mse_path_, refit_errors(X, y, weights, list(cv.split(X)), **options), rtol=1e-7)
     assert_path_is_the_fits(model, X, y, weights, **options)
 
@@ -88,7 +98,28 @@ def test_hard_inputs_match_exact_refits(kind, shape):
     X, alphas = HARD[kind](X), ALPHAS[:2]
     assert_allclose(RidgeCV(alphas).fit(X, y).mse_path_[:, 0], exact_leave_one_out(X, y, alphas), rtol=1e-6)
     splits = list(model_selection.KFold(2).split(X))
-    assert_allclose(RidgeCV(alphas, cv=2).fit(X, y).mse_path_, exact_fold_errors(X, y, splits, alphas), rtol=1e-6)
+    expected = exact_fold_errors(X, y, splits, alphas)
+    for route in TOGETHER:
+        with scoring_folds_by(route):
+            assert_allclose(RidgeCV(alphas, cv=2).fit(X, y).mse_path_, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("route", TOGETHER[1:])
+@pytest.mark.parametrize("shape", [(31, 6), (31, 29), (31, 70)])
+@pytest.mark.parametrize(
+    "trouble", ["none", "zero weights", "heavy fold", "light fold", "outlier", "no noise", "huge y"]
+)
+def test_folds_scored_together_are_those_scored_alone(route, shape, trouble):
+    X, Y, weights = drawn(shape, True, 40)
+    weights[:8] *= {"zero weights": np.arange(8) % 2, "heavy fold": 1e12, "light fold": 1e-20}.get(trouble, 1)
+    X[3, 1] += 1e9 * (trouble == "outlier")
+    Y = {"no noise": X[:, :1] * np.arange(40), "huge y": Y * 1e150}.get(trouble, Y)
+    models = []
+    for own in "", route:
+        with scoring_folds_by(own):
+            models.append(RidgeCV(ALPHAS, cv=4, alpha_per_target=True).fit(X, Y, weights))
+    for name in "mse_path_", "best_score_", "alpha_":
+        assert_allclose(getattr(models[1], name), getattr(models[0], name), rtol=1e-7)
 
 
 @pytest.mark.parametrize("cv", [None, 5])

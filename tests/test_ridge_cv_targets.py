@@ -44,6 +44,7 @@ def drawn(n, p, k):
 def test_each_target_chooses_as_it_would_alone(shape, form, options, cv, monkeypatch):
     if shape[2] == 600:
         monkeypatch.setattr("fastlr._solvers.plan.can_refit_each_row", lambda *_: False)
+        monkeypatch.setattr("fastlr._solvers.plan._SHARE_CELLS", 0)
     X, Y, weights = drawn(*shape)
     model = RidgeCV(ALPHAS, cv=cv, alpha_per_target=True, **options).fit(form(X), Y, weights)
     for target in [0, 1, shape[2] // 2, shape[2] - 1]:
@@ -58,7 +59,9 @@ def test_each_target_chooses_as_it_would_alone(shape, form, options, cv, monkeyp
 @pytest.mark.kernels
 @pytest.mark.parametrize("cv", [None, 2])
 @pytest.mark.parametrize("kind", [*HARD, "no noise", "outlier"])
-def test_hard_inputs_have_the_errors_of_one_target(kind, cv):
+def test_hard_inputs_have_the_errors_of_one_target(kind, cv, monkeypatch):
+    monkeypatch.setattr("fastlr._solvers.plan.folds_together", lambda *_: "")
+    monkeypatch.setattr("fastlr._solvers.plan._SHARE_CELLS", 0)
     X, y = base_problem(60, 4)
     X, y = HARD.get(kind, np.array)(X), X @ np.arange(4.0) if kind == "no noise" else y
     if kind == "outlier":

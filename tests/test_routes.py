@@ -12,6 +12,7 @@ from block_oracle import exact_blocks
 from fastlr._core import routes
 from fastlr._solvers.many import groups
 from fastlr._solvers.many.fits import Fits
+from fastlr._solvers.ridge_path import search
 from hard_inputs import DEPENDENT, FULL_RANK, base_problem
 from lasso_oracle import exact_lasso
 from oracle import exact_fit, standardised_error
@@ -83,6 +84,24 @@ def penalty_per_target(kind):
     model = fastlr.Ridge([3.0, 1.0]).fit(X, np.column_stack([y, y]))
     assert standardised_error(model.coef_[1], exact_fit(X, y, alpha=1.0)[0], X, y) < 1e-8
     return model.solver_
+
+
+def folds_together(kind):
+    """Their names are not in `solver_`, which is that of the last fit."""
+    X, y, _ = problem(kind)
+    alphas, expected = [1e3, 0.1], np.empty((2, 3))
+    for (position, fold), _ in np.ndenumerate(expected):
+        test = np.arange(20 * fold, 20 * fold + 20)
+        X_train, y_train = np.delete(X, test, axis=0), np.delete(y, test)
+        coef = np.asarray(exact_fit(X_train, y_train, alpha=alphas[position])[0], float)
+        moved = X.astype(float) - X_train[0]
+        errors = y - moved @ coef
+        expected[position, fold] = np.mean((errors[test] - np.delete(errors, test).mean()) ** 2)
+    with pytest.MonkeyPatch.context() as patch:
+        refits, refit = [], search.fold_moments
+        patch.setattr(search, "fold_moments", lambda *arguments: refits.append(True) or refit(*arguments))
+        np.testing.assert_allclose(fastlr.RidgeCV(alphas, cv=3).fit(X, y).mse_path_, expected, rtol=1e-7)
+    return "" if refits else "/".join(routes.forced)
 
 
 def last_resort(kind):
@@ -167,6 +186,8 @@ CHECKS = {
     routes.SVD: (least_squares(tolerance=1e-5), HARD),
     routes.DAMPED_SVD: (last_resort, HARD),
     routes.CONJUGATE_GRADIENTS: (least_squares(sparse.csr_array, tolerance=1e-5), HARD),
+    routes.FOLDS_LEFT_OUT: (folds_together, HARD),
+    routes.STACKED_FOLDS: (folds_together, HARD),
     routes.ACTIVE_SET: (lasso, FULL_RANK),
     routes.WORKING_SET: (lasso, FULL_RANK),
     routes.COORDINATE_DESCENT: (lasso, FULL_RANK),

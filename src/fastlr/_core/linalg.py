@@ -47,6 +47,17 @@ def inverse(square: Floats) -> Floats:
     return np.asarray(interruptible(lambda: np.linalg.inv(square), 4 * FLOP_COST * len(square) ** 3))
 
 
+def solve_each(squares: Floats, rights: Floats) -> Floats:
+    """For a stack of well-conditioned systems. With many right-hand sides, a product with the inverse is faster."""
+    size, count = rights.shape[1:]
+    return np.asarray(
+        interruptible(
+            lambda: np.linalg.inv(squares) @ rights if count > 2 * size else np.linalg.solve(squares, rights),
+            4 * FLOP_COST * squares.size * (size + count),
+        )
+    )
+
+
 def inner(a: Floats, b: Floats) -> float:
     """a @ b for vectors. On long ones BLAS would start threads, which then spin beside ours."""
     return float(a @ b if len(a) < _LONG_VECTOR else np.einsum("j,j", a, b))
@@ -93,6 +104,25 @@ class Cholesky:
             done = slice(rows.stop, None)
             result[rows] = inverted @ (result[rows] - multiply(upper[rows, done], result[done]))
         return result
+
+
+@dataclass(slots=True, eq=False)
+class Eigensystem:
+    """A symmetric matrix's ascending eigenvalues, and its eigenvectors as columns. It solves as `Cholesky` does."""
+
+    values: Floats
+    vectors: Floats
+
+    @property
+    def smallest(self) -> float:
+        return float(self.values[0])
+
+    @property
+    def condition(self) -> float:
+        return float(self.values[-1]) / self.smallest
+
+    def solve(self, right: Floats) -> Floats:
+        return multiply(self.vectors, multiply(self.vectors.T, right) / self.values[:, None])
 
 
 def factorise(symmetric: Floats, diagonal: Floats | float = 0.0) -> Cholesky | None:

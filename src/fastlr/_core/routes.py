@@ -27,6 +27,9 @@ GRADED_BASIS: Final = "graded-basis"
 SVD: Final = "svd"
 DAMPED_SVD: Final = "damped-svd"
 CONJUGATE_GRADIENTS: Final = "conjugate-gradients"
+# All of a ridge's folds at once
+FOLDS_LEFT_OUT: Final = "folds-left-out"
+STACKED_FOLDS: Final = "stacked-folds"
 # The same on the moments of factors
 LEVEL_ITERATION: Final = "level-iteration"
 DENSE_SCHUR: Final = "dense-schur"

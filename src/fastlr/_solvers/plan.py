@@ -40,6 +40,10 @@ _FEWEST_ONE_HOT = 10_000
 _WIDEST_LANES = 96
 # Beyond this many, the decompositions of all the folds are too large to keep.
 _MOST_DECOMPOSED_FOLDS = 32
+# A share of the targets has at least so many cross-products, to repay its steps in Python.
+_SHARE_CELLS = 50_000
+# Beyond this many cells, copies of the rows for each fold cost more than the steps that they save.
+_STACKED_CELLS = 250_000
 # Fewer cells of X are gathered from the cache. With more of the groups' sums, a sweep would leave it instead.
 _FEWEST_SWEPT, _MOST_SWEPT_SUMS = 400_000, 128_000
 
@@ -173,9 +177,28 @@ def can_refit_each_row(n_rows: int, n_columns: int, n_targets: int) -> bool:
     return n_rows <= 2_000 and n_rows * n_targets <= 50_000 and cost <= 2e10
 
 
+def folds_together(data: Dataset, n_folds: int, alphas: Any) -> str:
+    """A route that scores all of a ridge's folds at once, or "" if one by one costs less. `alphas` may be a count."""
+    if routes.forced:
+        return choose("", routes.FOLDS_LEFT_OUT, routes.STACKED_FOLDS)
+    n_rows, n_columns, n_targets = data.n_rows, data.n_features, data.n_targets
+    is_given = np.ndim(alphas) > 0
+    n_alphas = len(alphas) if is_given else alphas
+    cells = n_rows * n_folds * (n_columns + n_targets) + (n_rows + n_folds * n_columns) * n_alphas * n_targets
+    # Tables cost more for each target too, so more cells are worth it.
+    if n_columns <= min(n_rows - 1, _ALWAYS_TABLE) and cells <= _STACKED_CELLS * (1 + min(n_targets, 1_000) / 250):
+        return routes.STACKED_FOLDS
+    most_rows = 1.5 * n_columns + (50 if n_targets > n_rows else 0)
+    # Each penalty takes a solve for each fold's rows, which costs more than a refit if the folds are few and large.
+    is_cheaper = n_rows <= most_rows and (n_rows <= _ALWAYS_TABLE or n_alphas <= 4 * n_folds**2)
+    # A table's own grid begins at a penalty that is too weak for the n×n side.
+    return routes.FOLDS_LEFT_OUT if is_cheaper and (is_given or is_wide(n_rows, n_columns)) else ""
+
+
 def shares_of_targets(data: Dataset, n_folds: int) -> list[slice]:
     """The targets whose folds' moments are held at one time. Each share sums the features again, so none is narrow."""
-    count = data.n_targets // max(2 * data.n_features, 256) if n_folds <= _MOST_DECOMPOSED_FOLDS else 1
+    width = max(2 * data.n_features, 256, _SHARE_CELLS // (data.n_features + 8))
+    count = data.n_targets // width if n_folds <= _MOST_DECOMPOSED_FOLDS else 1
     edges = np.linspace(0, data.n_targets, max(count, 1) + 1).astype(int).tolist()
     return list(map(slice, edges[:-1], edges[1:]))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.design import FloatColumns, Operator, StoredColumns, operators_of
-from fastlr._core.linalg import reciprocal
+from fastlr._core.linalg import Eigensystem, reciprocal
 from fastlr._core.precision import predict_rounding
 from fastlr._kernels import noise_levels
 from fastlr._solvers.solution import Solution
@@ -26,6 +26,7 @@ class RidgeProblem:
 
     A's columns have length 1, and `size` is their length in the units that the penalty sees. It is zero for a column
     that is constant up to its `noise`: the rounding of float64, or once `is_coarse` that of the input's dtype.
+    `eigensystem` is that of the rows' Gram matrix, once a search over penalties has paid for it.
     """
 
     X: Operator
@@ -35,6 +36,7 @@ class RidgeProblem:
     targets: Floats
     root_weight: float
     is_coarse: bool = False
+    eigensystem: Eigensystem | None = None
 
     @classmethod
     def of(cls, data: Dataset, options: RidgeOptions) -> "RidgeProblem":
@@ -67,7 +69,7 @@ class RidgeProblem:
         return replace(self, y=y, targets=self.targets[:, chosen])
 
     def at_input_precision(self) -> "RidgeProblem":
-        coarse = replace(self, is_coarse=True)
+        coarse = replace(self, is_coarse=True, eigensystem=None)
         coarse.size = np.where(coarse.noise < 1, self.size, 0.0)
         return coarse
 

@@ -4,14 +4,13 @@ The factor decides, once, whether float64 is enough for all of them. The gate th
 targets: the answer is linear in them, so a fault in any one shows there.
 """
 
-from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from fastlr._core import routes
 from fastlr._core.data import Floats
-from fastlr._core.linalg import multiply, reciprocal
+from fastlr._core.linalg import reciprocal
 from fastlr._core.moments.factor import TableFactor
 from fastlr._core.moments.table import MomentTable
 from fastlr._core.precision import INVERTIBLE
@@ -128,31 +127,17 @@ def suits_every_target(system: RowSystem, noise: Floats) -> bool:
 def solve_rows_in_blocks(problem: RidgeProblem, alpha: float) -> Solution | None:
     """The same on the n×n side."""
     damping = problem.damping(alpha)
-    system = plain_system(problem, damping) if problem.size.any() else None
+    system = plain_system(problem, damping)
     if system is None or not suits_every_target(system, problem.noise if alpha else problem.at_input_precision().noise):
         return None
-    A, factor, size = problem.A, system.factor, problem.size / system.scale[0]
-    targets, lengths, roots = problem.targets, problem.y.scale, A.root_weights
-    dual = factor.solve(targets)
-    if problem.X.centred:
-        dual -= np.outer(roots, roots @ dual)
+    dual, mix = system.factor.solve(problem.targets), _signs(problem.targets.shape[1])
     # The fit of the combination comes first, so that the gate costs no pass over the coefficients.
-    mix = _signs(len(lengths))
-    y, combined = (targets @ mix)[:, None], (dual @ mix)[:, None]
-    u = A.transposed_times(combined) * np.square(size)[:, None]
+    y, combined = (problem.targets @ mix)[:, None], (dual @ mix)[:, None]
+    u = problem.A.transposed_times(combined) * np.square(problem.size / system.scale[0])[:, None]
     least = (damping / system.scale[0]) ** 2 * (y * combined).sum(axis=0)
-    if not judge(replace(problem, targets=y), y, u, damping, least).is_final.all():
+    if not judge(problem, y, u, damping, least).is_final.all():
         return None
-    factors = (A.factors * size) * (size * problem.X.inverse_scale)
-    is_uniform = factors.min() >= factors.max() * (1 - 1e-15) and 1e-100 < factors.max() < 1e100
-    dual *= roots[:, None]
-    dual *= lengths * (factors.max() if is_uniform else 1.0)
-    coef = np.ascontiguousarray(dual.T @ A.values if A.is_sparse else multiply(dual.T, A.values))
-    if not is_uniform:
-        coef *= factors
-    (x_high, _), (y_high, y_low) = problem.X.centre, problem.y.centre
-    intercept = (y_high - coef @ x_high) + y_low
-    if not np.isfinite(intercept).all():
-        return None
-    attributes = {} if alpha else {"rank_": problem.n_rows - problem.X.centred}
-    return Solution(coef, intercept, attributes, route=f"{routes.ROW_GRAM}/{routes.BLOCKED_CHOLESKY}")
+    if solution := system.solution(dual):
+        solution.attributes = {} if alpha else {"rank_": problem.n_rows - problem.X.centred}
+        solution.route = f"{routes.ROW_GRAM}/{routes.BLOCKED_CHOLESKY}"
+    return solution

@@ -10,14 +10,25 @@ from itertools import pairwise
 import numpy as np
 
 from fastlr._core import routes
-from fastlr._core.data import Floats
-from fastlr._core.linalg import Cholesky, eigenvalues, factorise, multiply, refine, squared_lengths
+from fastlr._core.data import Floats, Indices
+from fastlr._core.linalg import (
+    Cholesky,
+    Eigensystem,
+    eigen,
+    eigenvalues,
+    factorise,
+    inner,
+    multiply,
+    refine,
+    squared_lengths,
+)
 from fastlr._core.memory import refuse_huge_square
 from fastlr._core.precision import FIT_ERROR, FORMED_IN_FLOAT64, UNREFINED
 from fastlr._kernels import is_signal
 from fastlr._solvers.gate import Answer, gated
 from fastlr._solvers.least_squares.graded_basis import GradedBasis, build_graded_basis
 from fastlr._solvers.ridge_problem import RidgeProblem
+from fastlr._solvers.solution import Solution
 from fastlr._solvers.spectrum import Spectrum, can_decompose, has_even_columns
 
 # Shares of XXᵀ's largest eigenvalue that lie past the graded basis's second level, yet clear of the matrix's rounding.
@@ -33,7 +44,7 @@ class RowSystem:
 
     problem: RidgeProblem
     scale: Floats
-    factor: Cholesky
+    factor: Cholesky | Eigensystem
     graded: GradedBasis | None = None
 
     def project(self, rows: Floats) -> Floats:
@@ -69,11 +80,32 @@ class RowSystem:
             total += A.transposed_times(multiply(graded.basis[:, start:stop], dual[start:stop])) * reach * size
         return total
 
+    def solution(self, dual: Floats, target: slice | Indices = slice(None)) -> Solution | None:
+        """The fits in the user's units, in one product with X, from solutions of a plain system that need no refining.
+
+        `dual` is overwritten. None if anything overflows.
+        """
+        problem, A = self.problem, self.problem.A
+        size, roots = problem.size / self.scale[0], A.root_weights
+        if problem.X.centred:
+            dual -= np.outer(roots, roots @ dual)
+        factors = (A.factors * size) * (size * problem.X.inverse_scale)
+        largest = factors.max()
+        is_uniform = factors.min() >= largest * (1 - 1e-15) and 1e-100 < largest < 1e100
+        dual *= roots[:, None]
+        dual *= problem.y.scale[target] * (largest if is_uniform else 1.0)
+        coef = np.ascontiguousarray(dual.T @ A.values if A.is_sparse else multiply(dual.T, A.values))
+        if not is_uniform:
+            coef *= factors
+        y_high, y_low = problem.y.centre[:, target]
+        intercept = (y_high - coef @ problem.X.centre[0]) + y_low
+        return Solution(coef, intercept) if np.isfinite(intercept).all() else None
+
 
 def solve_by_row_gram(problem: RidgeProblem, alpha: float) -> Answer:
     """The threads are those of BLAS."""
     damping = problem.damping(alpha)
-    plain = _usable_plain_system(problem, damping)
+    plain = plain_system(problem, damping)
     spectrum = Spectrum.of(problem, 0.0) if not (plain or alpha) and _decays(problem) else None
     answer = _answer(problem, plain, damping) if plain else _careful_answer(problem, damping, spectrum)
     coarse = problem.at_input_precision()
@@ -81,7 +113,7 @@ def solve_by_row_gram(problem: RidgeProblem, alpha: float) -> Answer:
         return gated(problem, answer, damping, spectrum)
     if plain and _stands_clear(plain.factor, problem.size * coarse.noise / plain.scale[0]):
         return gated(problem, answer, damping)
-    plain = None if spectrum else _usable_plain_system(coarse, 0.0)
+    plain = None if spectrum else plain_system(coarse, 0.0)
     clear = _answer(coarse, plain, 0.0) if plain else _careful_answer(coarse, 0.0, spectrum)
     if _has_signal_beyond(problem, clear, answer):
         return gated(problem, answer, 0.0, spectrum)
@@ -125,36 +157,46 @@ def _answer(problem: RidgeProblem, system: RowSystem | None, damping: float) -> 
     return Answer(u, least, problem.n_rows - problem.X.centred, routes.ROW_GRAM)
 
 
-def row_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
+def row_system(problem: RidgeProblem, damping: float, decomposes: bool = False) -> RowSystem | None:
     """A system that is accurate for penalties from damping² up. None if no column varies."""
     if not problem.size.any():
         return None
-    return _usable_plain_system(problem, damping) or _graded_system(problem, damping)
+    return plain_system(problem, damping, decomposes) or _graded_system(problem, damping)
 
 
-def _usable_plain_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
-    is_usable = problem.size.any() and routes.forced.isdisjoint([routes.GRADED_BASIS, routes.SVD])
-    return plain_system(problem, damping) if is_usable else None
-
-
-def plain_system(problem: RidgeProblem, damping: float) -> RowSystem | None:
-    unit = max(problem.size.max(), damping)
+def plain_system(problem: RidgeProblem, damping: float, decomposes: bool = False) -> RowSystem | None:
+    """None unless float64 is enough for XXᵀ. If it `decomposes` that, later penalties need no factor of their own."""
+    longest = problem.size.max()
+    if not longest or not routes.forced.isdisjoint([routes.GRADED_BASIS, routes.SVD]):
+        return None
+    unit = max(longest, damping)
     size, penalty = problem.size / unit, (damping / unit) ** 2
     # The smallest eigenvalue is at most the mean of those that the largest column leaves.
-    if (size @ size - size.max() ** 2) / max(problem.n_rows - 2, 1) + penalty < 1 / FORMED_IN_FLOAT64:
+    rest = 0.0 if problem.n_rows > len(size) + 1 else inner(size, size) - (longest / unit) ** 2
+    if rest / max(problem.n_rows - 2, 1) + penalty < 1 / FORMED_IN_FLOAT64:
         return None
-    gram = problem.A.row_gram(size)
-    if problem.X.centred:
-        # Centring made this direction null. The targets have no part in it, so any eigenvalue will do.
-        gram += np.outer(problem.A.root_weights * (size @ size / problem.n_rows), problem.A.root_weights)
-    factor = factorise(gram, penalty)
-    if factor is None or factor.condition > FORMED_IN_FLOAT64 or not _stands_clear(factor, size * problem.noise):
+    if decomposes and not problem.eigensystem:
+        problem.eigensystem = Eigensystem(*eigen(_plain_gram(problem, problem.size / longest)))
+    factor: Cholesky | Eigensystem | None
+    if known := problem.eigensystem:
+        factor = Eigensystem(known.values * (longest / unit) ** 2 + penalty, known.vectors)
+    else:
+        factor = factorise(_plain_gram(problem, size), penalty)
+    if factor is None or not _stands_clear(factor, size * problem.noise) or factor.condition > FORMED_IN_FLOAT64:
         return None
     return RowSystem(problem, np.full(problem.n_rows, unit), factor)
 
 
-def _stands_clear(factor: Cholesky, noise: Floats) -> bool:
-    return bool(factor.smallest >= 4 * noise @ noise)
+def _plain_gram(problem: RidgeProblem, size: Floats) -> Floats:
+    gram, roots = problem.A.row_gram(size), problem.A.root_weights
+    if problem.X.centred:
+        # Centring made this direction null. The targets have no part in it, so any eigenvalue will do.
+        gram += (roots * (inner(size, size) / problem.n_rows))[:, None] * roots
+    return gram
+
+
+def _stands_clear(factor: Cholesky | Eigensystem, noise: Floats) -> bool:
+    return factor.smallest > 4 * inner(noise, noise)
 
 
 def _graded_system(problem: RidgeProblem, damping: float) -> RowSystem | None:

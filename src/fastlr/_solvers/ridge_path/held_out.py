@@ -19,7 +19,8 @@ class HeldOutTable:
 
     def __init__(self, train: MomentTable, test: MomentTable, n_jobs: int | None) -> None:
         self.train, self.test, self.n_jobs = train, test, n_jobs
-        self.x_offset, self.y_offset = np.split((test.mean_parts - train.mean_parts).sum(axis=0), [test.n_features])
+        offsets = (test.mean_parts - train.mean_parts).sum(axis=0)
+        self.x_offset, self.y_offset = offsets[: test.n_features], offsets[test.n_features :]
 
     def errors_of(self, coef: Floats) -> Floats:
         """The mean squared error of each target, with its row of `coef`."""
@@ -30,7 +31,7 @@ class HeldOutTable:
         """The same as (penalties, targets), and whether each penalty's are accurate."""
         test, basis, cross = self.test, band.basis, self.train.cross.T
         form = products(products(basis.T, test.gram, self.n_jobs), basis.T, self.n_jobs)
-        squares, totals = np.split(test.squares, [test.n_features])
+        squares, totals = test.squares[: test.n_features], test.squares[test.n_features :]
         vectors = np.array([np.einsum("j,jr->r", self.x_offset, basis), np.einsum("j,jr,jr->r", squares, basis, basis)])
         evaluate = partial(self._evaluate, basis, form, vectors)
         errors, is_accurate = evaluate(band.filters, cross, test.cross.T, totals, self.y_offset)
@@ -61,7 +62,8 @@ class HeldOutTable:
         cost = FLOP_COST * (4 * basis.size + filters.size * (len(form) + 32))
         run_pieces(partial(kernel.fill, out), len(totals), cost, self.n_jobs, 48, 48)
         rss += totals
-        return rss / self.test.weight + (offsets - bias) ** 2, rss >= CLOSEST_SCORED * (totals + terms)
+        rss += self.test.weight * (offsets - bias) ** 2
+        return rss / self.test.weight, rss >= CLOSEST_SCORED * (totals + terms)
 
     def _residuals(self, table: MomentTable, coef: Floats) -> tuple[Floats, Floats]:
         rss, gradients = np.empty(len(coef)), np.empty(coef.shape)

@@ -57,8 +57,7 @@ class Tally:
         errors = np.stack([fold.errors for fold in folds], axis=1)
         variance = np.stack([fold.variance for fold in folds])
         # R² means nothing on one row, nor if no fold's target varies. The variance of all rows then stands in.
-        undefined = ~variance.any(axis=0) | any(fold.n_rows < 2 for fold in folds)
-        variance[:, undefined] = total_variance[undefined]
+        np.copyto(variance, total_variance, where=~variance.any(axis=0) | any(fold.n_rows < 2 for fold in folds))
         self._add(errors, variance, unit)
 
     def add_rows(self, sums: Floats, n_rows: int, variance: Floats, unit: Floats) -> None:
@@ -97,7 +96,8 @@ class Tally:
         """`errors` are (penalties, folds, targets)."""
         self._unit = self._unit or float(unit.max())
         with np.errstate(over="ignore"):
-            self._mse = self._mse + (errors * unit * unit).sum(axis=2) / self.n_targets
+            top = unit.max()
+            self._mse = self._mse + np.einsum("afk,k->af", errors, (unit / top) ** 2 / self.n_targets) * top * top
             if self.scoring == R2:
                 losses = np.divide(errors, variance, out=(errors > 0).astype(np.float64), where=variance > 0)
             else:
@@ -120,6 +120,13 @@ class Tally:
             loss, standard_error = mean_and_standard_error(losses.swapaxes(1, 2))
         best = choose_alphas(self.alphas, loss, standard_error, self.rule)
         return best, loss[best, np.arange(len(best))]
+
+
+def variance_of(y: Floats, shares: Floats) -> Floats:
+    """Of each column, over rows with these shares of the weight; or of each of a stack of both."""
+    shifted = y - y[..., :1, :]  # so that a constant target has a variance of exactly 0
+    shifted -= shares[..., None, :] @ shifted
+    return np.asarray((shares[..., None, :] @ np.square(shifted, out=shifted))[..., 0, :])
 
 
 def row_sums(shares: Floats, errors: Floats, apart: bool, only_first: bool = False) -> Floats:

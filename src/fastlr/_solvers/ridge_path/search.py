@@ -12,14 +12,17 @@ from fastlr._core.data import MANY_TARGETS, Dataset, Floats
 from fastlr._core.folds import Fold, as_key, contiguous_folds
 from fastlr._core.memory import LARGEST_SQUARE, refuse_huge_square
 from fastlr._core.moments.folds import FoldMoments, fold_moments
+from fastlr._core.moments.reading import accurate_moments
 from fastlr._core.moments.table import MomentTable
 from fastlr._solvers import plan
 from fastlr._solvers.ridge_path.bands import COPIES, Band
 from fastlr._solvers.ridge_path.deferred import deferred_path
 from fastlr._solvers.ridge_path.leave_one_out import RowsLeftOut
 from fastlr._solvers.ridge_path.per_target import Ridge, fit_each, ridge_of
+from fastlr._solvers.ridge_path.row_folds import count_folds_left_out
 from fastlr._solvers.ridge_path.scores import FROM_ERRORS, MSE, R2, HeldOut, Tally
 from fastlr._solvers.ridge_path.sparse import SparseRidge
+from fastlr._solvers.ridge_path.stacked_folds import stacked_folds
 from fastlr._solvers.ridge_path.tall import TableRidge
 from fastlr._solvers.ridge_path.wide import RowRidge
 from fastlr._solvers.ridge_problem import RidgeOptions
@@ -150,6 +153,11 @@ class RidgeSearch:
             folded = self._refit_folds(SparseRidge, data, folds, are_rows)
             if folded.converged or direct is None:
                 return folded
+        if not (iterations or self.options.standardize) and all(fold.train is None for fold in folds):
+            route = plan.folds_together(data, len(folds), self.alphas)
+            together = {routes.FOLDS_LEFT_OUT: self._leave_out, routes.STACKED_FOLDS: self._stack}.get(route)
+            if together and (found := together(data, folds)):
+                return found
         if direct == routes.TABLE:
             refuse_huge_square(n_columns, COPIES + 2 * min(len(folds), n_rows / n_columns + 8))
             shares = plan.shares_of_targets(data, len(folds))
@@ -157,6 +165,25 @@ class RidgeSearch:
             return folded_in_shares or self._fit_tables(fold_moments(data, folds, self.options.n_jobs), are_rows)
         refuse_huge_square(n_rows, COPIES)
         return self._refit_folds(RowRidge, data, folds, are_rows)
+
+    def _leave_out(self, data: Dataset, folds: list[Fold]) -> _Folded | None:
+        """All the folds from one decomposition. None if they must be fitted one by one."""
+        refuse_huge_square(data.n_rows, COPIES)
+        ridge = RowRidge(data, self.options)
+        tally = self._tally(self._grid(ridge), R2, data.n_targets)
+        if not count_folds_left_out(ridge, data, folds, tally):
+            return None
+        return _Folded(ridge if data.n_rows <= data.n_features else ridge_of(data, self.options), tally)
+
+    def _stack(self, data: Dataset, folds: list[Fold]) -> _Folded | None:
+        """All the folds in each step. None if they must be fitted one by one."""
+        table = accurate_moments(data, self.options.n_jobs)
+        ridge = TableRidge(table, self.options)
+        tally = self._tally(self._grid(ridge), R2, data.n_targets)
+        if (errors := stacked_folds(data, table, folds, tally.alphas, self.options.fit_intercept)) is None:
+            return None
+        tally.add_folds(errors, table.std[data.n_features :] ** 2, np.ones(data.n_targets))
+        return _Folded(ridge, tally)
 
     def _refit_folds(self, kind: type[RowRidge], data: Dataset, folds: list[Fold], are_rows: bool) -> _Folded:
         """Each fold is fitted from its own rows."""

@@ -137,7 +137,7 @@ class TableRidge:
         """For each penalty, whether the band alone shows that it fits any target accurately."""
         condition, system = self._conditions(band), self.system
         noise = system.noise() * reciprocal(np.sqrt(system.squares[: self.n_features]))
-        is_clear = [not may_be_marginal(own, noise) for own in condition]
+        is_clear = not may_be_marginal(condition.max(), noise) or [not may_be_marginal(c, noise) for c in condition]
         return np.asarray(band.is_fine & (condition * EPSILON <= FIT_ERROR * self.n_features) & is_clear)
 
     def _conditions(self, band: Band) -> Floats:

@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 from fastlr._core import routes
 from fastlr._core.data import Dataset, Floats, Indices
-from fastlr._core.linalg import eigen, inverse, multiply
-from fastlr._core.precision import UNREFINED
+from fastlr._core.linalg import Eigensystem, inverse, multiply
 from fastlr._solvers.gate import judge
 from fastlr._solvers.least_squares.blocked import suits_every_target
 from fastlr._solvers.least_squares.fit import solve_wide
 from fastlr._solvers.least_squares.row_gram import RowSystem, row_system, solve_by_row_gram
 from fastlr._solvers.ridge_path.bands import Band, bands, diagonalised
-from fastlr._solvers.ridge_path.scores import Fits, HeldOut
+from fastlr._solvers.ridge_path.scores import Fits, HeldOut, variance_of
 from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
 from fastlr._solvers.solution import Solution
 
 _PATH_CELLS = 1 << 22
+_BY_BANDS = f"{routes.ROW_GRAM}/{routes.BANDS}"
 
 # Positions in the grid, a target for all or for each, and the problem's u with a column for each of those fits.
 Steps = Iterator[tuple[Indices, int | Indices, Floats]]
@@ -55,10 +55,15 @@ class RowRidge:
         for system, band in self.decompose(alphas):
             columns = band.columns_of(which, len(alphas))
             chosen, step = np.flatnonzero((columns >= 0) & band.is_fine[columns]), self._step
+            if len(chosen) and suits_every_target(system, self.problem.noise):
+                dual = band.part(columns[chosen]).solve(self.problem.targets[:, chosen])
+                if solution := system.solution(dual, chosen):
+                    yield chosen, replace(solution, route=_BY_BANDS)
+                    continue
             for targets in (chosen[start : start + step] for start in range(0, len(chosen), step)):
                 u, passed = self._solve(system, band.part(columns[targets]), alphas, targets)
                 solution = self.problem.solution(u if passed.all() else u[:, passed], targets[passed])
-                yield targets[passed], replace(solution, route=f"{routes.ROW_GRAM}/{routes.BANDS}")
+                yield targets[passed], replace(solution, route=_BY_BANDS)
 
     def spectrum(self) -> tuple[float, float]:
         """A penalty too weak to matter, and a bound on the eigenvalues. Both are 0 if no column varies."""
@@ -75,6 +80,13 @@ class RowRidge:
 
     def path(self, alphas: Floats) -> Fits:
         n_targets = self.problem.targets.shape[1]
+        for system, band in self.decompose(alphas):
+            if len(band.positions) == len(alphas) and suits_every_target(system, self.problem.noise):
+                parts = multiply(band.basis.T, self.problem.targets)[:, :, None]
+                filtered = parts * band.filters[:, None, np.argsort(band.positions)]
+                dual = multiply(band.basis, filtered.reshape(len(parts), -1))
+                if fits := system.solution(dual, np.arange(n_targets).repeat(len(alphas))):
+                    return fits.coef.reshape(n_targets, len(alphas), -1), fits.intercept.reshape(n_targets, -1)
         coef, intercept = np.empty((n_targets, len(alphas), len(self.problem.size))), np.empty((n_targets, len(alphas)))
         for positions, target, u in self._steps(alphas):
             part = self.problem.solution(u, target)
@@ -98,8 +110,7 @@ class RowRidge:
             for positions, target, u in self._steps(alphas):
                 truth = centred[:, target].reshape(len(centred), -1)
                 errors[positions, target] = shares @ (truth - rows.times(u) * y.scale[target]) ** 2
-        shifted = test.y - test.y[0]  # so that a constant target has a variance of exactly 0
-        return HeldOut(errors, test.weights.sum(), test.n_rows, shares @ (shifted - shares @ shifted) ** 2)
+        return HeldOut(errors, test.weights.sum(), test.n_rows, variance_of(test.y, shares))
 
     @property
     def _step(self) -> int:
@@ -146,7 +157,7 @@ class RowRidge:
             errors = targets / (roots * (1 - roots**2 * problem.X.centred))[:, None]
             yield from ((np.array([position]), errors[:, None]) for position in range(len(alphas)))
         for system, band in self.decompose(alphas):
-            rows = Band(band.positions, _in_rows(system, band.basis), band.filters)
+            rows = Band(band.positions, in_rows(system, band.basis), band.filters)
             diagonal = multiply(np.square(rows.basis), rows.filters) * roots[:, None]
             for columns, errors in rows.applied(rows.basis, targets):
                 errors /= diagonal[:, columns, None]
@@ -160,15 +171,14 @@ class RowRidge:
         problem, systems = self.problem, []
 
         def diagonalise(alpha: float) -> tuple[Floats, Floats]:
-            system = row_system(problem, problem.damping(alpha))
+            system = row_system(problem, problem.damping(alpha), decomposes=True)
             assert system is not None
             systems.append(system)
-            upper, damping = system.factor.upper, problem.damping(alpha) / system.scale
-            if system.graded or system.factor.condition > UNREFINED:
-                return diagonalised(inverse(upper).T, damping)
+            factor, damping = system.factor, problem.damping(alpha) / system.scale
+            if not isinstance(factor, Eigensystem):
+                return diagonalised(inverse(factor.upper).T, damping)
             # The penalty is the same on every row, so the matrix has the eigenvectors of M itself.
-            values, vectors = eigen(multiply(upper.T, upper))
-            return damping[0] ** 2 / values[::-1], vectors[:, ::-1] / np.sqrt(values[::-1])
+            return damping[0] ** 2 / factor.values[::-1], factor.vectors[:, ::-1] / np.sqrt(factor.values[::-1])
 
         if self._known is None or self._known[0] is not alphas:
             found = bands(alphas, diagonalise) if problem.size.any() else ()
@@ -176,7 +186,7 @@ class RowRidge:
         return self._known[1]
 
 
-def _in_rows(system: RowSystem, basis: Floats) -> Floats:
+def in_rows(system: RowSystem, basis: Floats) -> Floats:
     """Up to a factor, the same directions with an entry for each row, and no part along the intercept."""
     if system.graded:
         return multiply(system.graded.basis, basis * (system.scale.min() / system.scale)[:, None])
