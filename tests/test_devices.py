@@ -119,6 +119,15 @@ def test_a_subclass_adds_to_a_prediction_once():
     assert_allclose(np.from_dlpack(model.predict(xp.asarray(X))), model.predict(X))
 
 
+def test_sparse_pytorch_tensors_are_refused_with_the_way_out(monkeypatch):
+    torch = pytest.importorskip("torch")
+    X, y = data(50)
+    tensor = torch.tensor(X).to_sparse()
+    monkeypatch.setattr(torch.Tensor, "device", "cuda:0", raising=False)
+    with pytest.raises(TypeError, match="to_dense"):
+        fastlr.Ridge().fit(tensor, y)
+
+
 def test_one_row_may_be_on_a_device():
     X, y = data(50)
     model = fastlr.Ridge().fit(X[1:], y[1:]).learn_one(there(X[0]), there(y[0]))

@@ -14,8 +14,13 @@ def is_tensor(values: Any) -> bool:
 
 
 def is_on_device(values: Any) -> bool:
-    """Tensors in the host's memory are read in place by the kernels, which is faster than their own library."""
-    return is_tensor(values) and "cpu" not in str(values.device).lower()
+    """Tensors in the host's memory are read in place by the kernels, which is faster than their own library.
+
+    PyTorch's sparse ones cannot be cut into blocks. They are left to `on_host`, whose error says to make them dense.
+    """
+    if not is_tensor(values) or "cpu" in str(values.device).lower():
+        return False
+    return not (hasattr(values, "detach") and "sparse" in str(getattr(values, "layout", "")))
 
 
 def on_host(tensor: Any) -> NDArray[Any]:
