@@ -6,6 +6,7 @@ import os
 import pickle
 import pickletools
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +29,23 @@ FIXTURES = Path(__file__).parent / "saved"
 NAMES = [*MODELS, "StandardScaler", "Moments"]
 X, y = base_problem(40)
 X = pd.DataFrame(X, columns=["a", '<b> "é"\n', "type"])
-each_class = pytest.mark.parametrize("name", NAMES)
+Y = np.outer(y, np.arange(16.0)) + X.to_numpy()[:, [0, 1] * 8]
+# The classes, parameters and attributes that came with version 3.
+SINCE_3 = {
+    "MultiTaskLasso": lambda: fastlr.MultiTaskLasso(0.1).fit(X, Y[:, :2]),
+    "MultiTaskElasticNet": lambda: fastlr.MultiTaskElasticNet(0.1).fit(X, Y[:, :2]),
+    "MultiTaskLassoCV": lambda: fastlr.MultiTaskLassoCV(alphas=3).fit(X, Y[:, :2]),
+    "MultiTaskElasticNetCV": lambda: fastlr.MultiTaskElasticNetCV(alphas=3).fit(X, Y[:, :2]),
+    "penalties": lambda: fastlr.Lasso(0.1, upper_bounds={"type": 0.5}, feature_groups=[0, 0, None]).fit(X, y),
+    "per-target": lambda: fastlr.RidgeCV(3, alpha_per_target=True).fit(X, Y),
+    "compact": lambda: fastlr.Ridge([1.0, 9.0], solver="svd").fit(X, Y[:, :2]).compact(),
+}
+each_class = pytest.mark.parametrize("name", [*NAMES, *SINCE_3])
 
 
 def fitted(name):
+    if name in SINCE_3:
+        return SINCE_3[name]()
     if name == "Moments":
         return fastlr.Moments.from_data(X, y)
     return MODELS.get(name, fastlr.StandardScaler)().fit(X, y)
@@ -90,9 +104,11 @@ def test_pickles_name_only_public_things_and_hold_no_rows(name):
     assert X.to_numpy()[7, 1].tobytes() not in data
 
 
-@pytest.mark.parametrize("folder", sorted(FIXTURES.glob("version-*")), ids=lambda folder: folder.name)
-@each_class
-def test_released_files_and_pickles_still_open(name, folder):
+@pytest.mark.parametrize(
+    ("name", "version"), [*product(NAMES, range(1, VERSION + 1)), *product(SINCE_3, range(3, VERSION + 1))]
+)
+def test_released_files_and_pickles_still_open(name, version):
+    folder = FIXTURES / f"version-{version}"
     from_file = fastlr.load(folder / f"{name}.json")
     assert_same(pickle.loads((folder / f"{name}.pickle").read_bytes()), from_file)
     assert_allclose(outputs(from_file), json.loads((folder / "outputs.json").read_text())[name], atol=1e-13)
@@ -264,7 +280,8 @@ if __name__ == "__main__":
     # Run once for each new format version. Released fixtures are never rewritten.
     folder = FIXTURES / f"version-{VERSION}"
     folder.mkdir(parents=True)
-    for name in NAMES:
+    names = [*NAMES, *SINCE_3]
+    for name in names:
         fitted(name).save(folder / f"{name}.json")
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(fitted(name), protocol=4))
-    (folder / "outputs.json").write_text(json.dumps({name: outputs(fitted(name)).tolist() for name in NAMES}) + "\n")
+    (folder / "outputs.json").write_text(json.dumps({name: outputs(fitted(name)).tolist() for name in names}) + "\n")

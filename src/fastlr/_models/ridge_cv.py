@@ -3,7 +3,9 @@
 from dataclasses import KW_ONLY
 from typing import Any, Self
 
-from fastlr._core.data import Dataset, Floats
+import numpy as np
+
+from fastlr._core.data import MANY_TARGETS, Dataset, Floats
 from fastlr._core.folds import Fold
 from fastlr._core.levels.coding import refuse_identifiers
 from fastlr._core.levels.rows import MixedData
@@ -75,7 +77,8 @@ class RidgeCV(CrossValidatedModel, RidgeCVKeywords):
         mean over all rows.
     coef_path_ : array of shape (n_features, n_alphas) or (n_targets, n_features, n_alphas)
         The fit on all rows at each alpha. From 16 targets on it is computed when it is first read, from the moments
-        or, for wide X, from a copy of the rows. Pickles and files hold those instead of the path.
+        or, for wide or large sparse X, from a copy of the rows. Pickles, files and copies hold the moments instead of
+        the path, but never the rows: they have the path of such a fit only if it was read before they were made.
     intercept_path_ : array of shape (n_alphas,) or (n_targets, n_alphas)
     scale_ : array of shape (n_features,)
         Only with `standardize`: the columns' standard deviations, and 1 for a constant column.
@@ -166,8 +169,11 @@ class RidgeCV(CrossValidatedModel, RidgeCVKeywords):
 
     def _sections(self) -> State:
         sections = super()._sections()
-        if later := sections["fitted"].get("path_source_"):
-            sections["fitted"]["path_source_"] = path_fields(later)
+        if later := sections["fitted"].pop("path_source_", None):
+            if fields := path_fields(later):
+                sections["fitted"]["path_source_"] = fields
+            elif later.is_computed:
+                sections["fitted"] |= {name: getattr(self, name) for name in _PATHS}
         return sections
 
     @classmethod
@@ -179,9 +185,8 @@ class RidgeCV(CrossValidatedModel, RidgeCVKeywords):
 
     def _check_complete(self) -> None:
         super()._check_complete()
-        state = vars(self)
-        is_deferred = "path_source_" in state or "coef_" not in state or self.is_compact_
-        if missing := [name for name in _PATHS if not (is_deferred or name in state)]:
+        is_due = hasattr(self, "coef_") and not self.is_compact_ and np.size(self.intercept_) < MANY_TARGETS
+        if is_due and (missing := [name for name in _PATHS if name not in vars(self)]):
             raise ValueError(f"Its fitted attributes lack {', '.join(missing)}.")
 
 
@@ -192,8 +197,13 @@ class _Deferred:
         self.name, self.absent = name, vars(RidgeCV)[name]
 
     def __get__(self, model: Any, owner: type) -> Any:
-        if model is None or (later := vars(model).get("path_source_")) is None:
+        if model is None or model.is_compact_ or "alphas_" not in vars(model):
             return self.absent.__get__(model, owner)
+        if (later := vars(model).get("path_source_")) is None:
+            raise AttributeError(
+                f"This model was saved or copied without {self.name}, which for many targets on wide or sparse X is "
+                "computed from the training rows. Read it once before saving, or fit again."
+            )
         coef, intercept = later.fits
         return coef.transpose(0, 2, 1) if self.name == "coef_path_" else intercept
 

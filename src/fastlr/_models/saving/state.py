@@ -8,7 +8,7 @@ import importlib
 from collections.abc import Set
 from typing import Any, Self
 
-VERSION = 2
+VERSION = 3
 
 State = dict[str, Any]
 

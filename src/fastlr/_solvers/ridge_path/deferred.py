@@ -25,6 +25,10 @@ class DeferredPath:
     def fits(self) -> Fits:
         return ridge_of(self.source, self.options).path(self.alphas)
 
+    @property
+    def is_computed(self) -> bool:
+        return "fits" in vars(self)
+
 
 def deferred_path(ridge: Ridge, data: Dataset | None, alphas: Floats) -> DeferredPath | None:
     """None if the targets are few, or if the rows that would have to be kept outweigh the path."""
