@@ -1,5 +1,6 @@
 """Bounds on the coefficients, against SciPy's bounded least squares and the optimality conditions."""
 
+from decimal import Decimal
 from fractions import Fraction
 
 import numpy as np
@@ -204,3 +205,22 @@ def test_refusals(frame, options, message):
     for model in (LinearRegression(**options), Lasso(**options), LassoCV(**options)):
         with pytest.raises(ValueError, match=message):
             model.fit(*frame)
+
+
+@pytest.mark.parametrize("bound", [10**30, [10**30, Decimal(10**30), Fraction(10**30)]])
+def test_bounds_of_any_number_type(bound):
+    assert LinearRegression(lower_bounds=bound).fit(*base_problem()).coef_.tolist() == [1e30] * 3
+
+
+@pytest.mark.parametrize("bound", [-np.inf, {}, [None] * 3])
+def test_bounds_that_bound_nothing_allow_inference(bound):
+    X, y = base_problem()
+    assert str(LinearRegression(lower_bounds=bound).fit(X, y).summary()) == str(LinearRegression().fit(X, y).summary())
+
+
+def test_a_bound_that_names_an_absorbed_column_is_refused():
+    X, y = base_problem()
+    X = pd.DataFrame(X, columns=list("abc")).assign(firm=np.arange(len(y)) % 4)
+    assert LinearRegression(absorb=["firm"], upper_bounds={"a": -9, "firm": None}).fit(X, y).coef_[0] == -9
+    with pytest.raises(ValueError, match="upper_bounds bounds column 'firm', but absorbed"):
+        LinearRegression(absorb=["firm"], upper_bounds={"firm": 0}).fit(X, y)

@@ -382,3 +382,11 @@ def test_residuals(form):
     Y[9, 1] = np.inf
     with pytest.raises(ValueError, match=r"infinite value .* row 9"):
         fits.residuals(form(X), Y, labels)
+
+
+def test_predictions_need_the_label_columns_of_the_fit():
+    X, y = base_problem()
+    labels = np.arange(len(y)) % 2
+    for fitted, given in (labels, [labels, labels]), ([labels, labels], labels):
+        with pytest.raises(ValueError, match="Pass the same label columns"):
+            fit_grouped(X, y, fitted).predict(X, given)

@@ -140,18 +140,64 @@ def test_dask_chooses_for_each_target():
 @pytest.mark.parametrize(
     ("shape", "form"), [((60, 8, 40), np.array), ((9, 70, 40), np.array), ((9, 70, 40), sparse.csr_array)]
 )
-def test_the_path_of_many_targets_is_not_stored(shape, form, tmp_path):
+def test_the_path_of_many_targets_is_computed_when_read(shape, form, tmp_path):
     X, Y, weights = drawn(*shape)
     model = RidgeCV(alpha_per_target=True).fit(X := form(X), Y, weights)
     expected = Ridge(model.alphas_[60]).fit(X, Y, weights).coef_
     X *= 0
     assert_allclose(model.set_params(fit_intercept=False).coef_path_[:, :, 60], expected, atol=1e-7)
-    assert len(pickle.dumps(model)) < model.coef_path_.nbytes / 10
+    assert (len(pickle.dumps(model)) < model.coef_path_.nbytes / 10) == (shape[0] > shape[1])
     model.save(tmp_path / "model.json")
     for twin in (pickle.loads(pickle.dumps(model)), fastlr.load(tmp_path / "model.json")):
         assert_allclose(twin.coef_path_, model.coef_path_, atol=1e-7)
         assert_array_equal(twin.alpha_, model.alpha_)
     assert not hasattr(model.compact(), "coef_path_")
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_a_wide_fit_saves_neither_its_rows_nor_an_unread_path(form, tmp_path):
+    X, Y = np.split(np.random.default_rng(0).exponential(size=(9, 110)), [70], axis=1)
+    model = RidgeCV().fit(form(X), Y)
+    data = pickle.dumps(model)
+    assert X[3, 5].tobytes() not in data
+    assert Y[3, 5].tobytes() not in data
+    assert len(data) < 2 * model.coef_.nbytes
+    model.save(tmp_path / "model.json")
+    for twin in (pickle.loads(data), fastlr.load(tmp_path / "model.json")):
+        assert_array_equal(twin.predict(X), model.predict(X))
+        with pytest.raises(AttributeError, match="Read it once before saving"):
+            fastlr.plot_path(twin, target=0)
+
+
+@pytest.mark.parametrize(("cv", "rule"), [(None, "min"), (3, "min"), (3, "1se")])
+def test_a_score_of_nan_never_wins(cv, rule):
+    def correlation(model, X, y):
+        predictions = model.predict(X)
+        return np.corrcoef(predictions, y)[0, 1] if y.std() and predictions.std() > y.std() / 4 else np.nan
+
+    X, y = base_problem()
+    model = RidgeCV([1e30, 0.1, 1e20], cv=cv, rule=rule, scoring=correlation, alpha_per_target=True)
+    model.fit(X, np.column_stack([y, 0 * y]))
+    assert model.alpha_[0] == 0.1
+    assert np.isnan(model.best_score_).tolist() == [False, True]
+    with pytest.raises(ValueError, match="NaN at every alpha"):
+        model.fit(X, 0 * y)
+
+
+@pytest.mark.parametrize("cv", [None, 3])
+def test_a_scorer_may_call_score(cv):
+    X, Y, _ = drawn(30, 4, 2)
+    model = RidgeCV(ALPHAS, cv=cv, scoring=lambda model, X, y: model.score(X, y)).fit(X, Y)
+    assert_allclose(model.best_score_, RidgeCV(ALPHAS, cv=cv, scoring="r2").fit(X, Y).best_score_)
+
+
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_penalties_labelled_in_another_order_are_refused(method):
+    X, Y, _ = drawn(30, 4, 2)
+    fit, Y = getattr(Ridge(pd.Series({"u": 1.0, "v": 1e3})), method), pd.DataFrame(Y, columns=["u", "v"])
+    with pytest.raises(ValueError, match="alpha has the targets"):
+        fit(X, Y[["v", "u"]])
+    assert_allclose(fit(X, Y).coef_, Ridge([1.0, 1e3]).fit(X, Y).coef_)
 
 
 @pytest.mark.parametrize("cv", [None, 5])

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import linear_model
@@ -163,3 +164,10 @@ def test_sparse_coefficients_predict_save_and_go_on(rows, tmp_path):
     assert model.predict_one(list(np.asarray(rows)[0])) == pytest.approx(expected[0])
     assert_array_equal(twins[0].densify().coef_, coef)
     assert model.partial_fit(rows, y).coef_.shape == model.sparsify().fit(rows, y).coef_.shape == coef.shape
+
+
+def test_a_sparsified_model_is_shown_and_plotted():
+    model = SGDRegressor(random_state=0).fit(X, y)
+    html, coef = model._repr_html_(), model.coef_
+    assert model.sparsify()._repr_html_() == html
+    assert_array_equal(fastlr.plot_coef(model, Figure().subplots()).collections[0].get_offsets()[:, 0], coef)

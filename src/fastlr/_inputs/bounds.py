@@ -6,14 +6,17 @@ import numpy as np
 
 from fastlr._core.data import Floats
 from fastlr._inputs.names import check_one_per_column, column_title, labelled_items, spread_over
-from fastlr._inputs.parameters import NONE, Rule
+from fastlr._inputs.parameters import NONE, Rule, as_plain
+
+_NO_BOUND = {"lower_bounds": -np.inf, "upper_bounds": np.inf}
 
 
 def _as_numbers(values: Any, missing: float) -> Floats:
     """None stands for no bound."""
     array = np.asarray(values)
     if array.dtype.kind == "O":
-        array = np.array([missing if value is None else value for value in array.flat]).reshape(array.shape)
+        cells = [missing if value is None else as_plain(value) for value in array.flat]
+        array = np.array([float(cell) if type(cell) is int else cell for cell in cells]).reshape(array.shape)
     if array.dtype.kind not in "fiu":
         raise TypeError
     return array.astype(np.float64)
@@ -24,7 +27,7 @@ def _rule(missing: float) -> Rule:
         items = labelled_items(value)
         try:
             numbers = _as_numbers(value if items is None else [bound for _, bound in items], missing)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             return False
         return numbers.ndim <= 1 and bool((np.isfinite(numbers) | (numbers == missing)).all())
 
@@ -40,7 +43,7 @@ def as_bounds(parameters: Any, n_columns: int, names: list[str] | None) -> Float
     if not parameters.positive and parameters.lower_bounds is None and parameters.upper_bounds is None:
         return None
     bounds = np.empty((2, n_columns))
-    for row, argument, missing in zip(bounds, ("lower_bounds", "upper_bounds"), (-np.inf, np.inf), strict=True):
+    for row, (argument, missing) in zip(bounds, _NO_BOUND.items(), strict=True):
         values = _as_numbers(spread_over(getattr(parameters, argument), n_columns, names, argument), missing)
         if values.ndim:
             check_one_per_column(len(values), n_columns, names, argument)
@@ -56,3 +59,15 @@ def as_bounds(parameters: Any, n_columns: int, names: list[str] | None) -> Float
             f"its upper bound is {upper[j]}. Give no column a lower bound above its upper one."
         )
     return bounds if np.isfinite(bounds).any() else None
+
+
+def refuse_bounds_on_absorbed(parameters: Any, columns: list[int], names: list[str] | None) -> None:
+    """A number or an array passes over them, as `positive` does, but a bound by name can only mean their effects."""
+    for argument, missing in _NO_BOUND.items():
+        bounds = dict(labelled_items(getattr(parameters, argument)) or ())
+        for j in columns:
+            if bounds.get(names[j] if names else str(j)) not in (None, missing):
+                raise ValueError(
+                    f"{argument} bounds column {column_title(j, names)}, but absorbed effects cannot be bounded. "
+                    "Leave that bound out, or list the column in categorical_features instead of absorb."
+                )

@@ -36,7 +36,7 @@ class Rule:
 
     def check(self, name: str, value: Any) -> Any:
         """The converted value."""
-        plain = value if type(value) in (float, int, bool, str) else _plain(value)
+        plain = value if type(value) in (float, int, bool, str) else as_plain(value)
         if not self.accepts(plain):
             entry = f" {name}{fault}" if (fault := self.fault(plain)) else ""
             raise InvalidParameterError(f"{name} must be {self.expected}; got {value!r}.{entry}")
@@ -51,7 +51,7 @@ class Rule:
         )
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
     """Any kind of number as Python's own, so that no float32 or int8 sets the precision of what it enters."""
     if isinstance(value, np.generic | np.ndarray) and value.ndim == 0 and value.dtype.kind in "biuf":
         value = value.item()

@@ -229,11 +229,15 @@ class LinearModel(Estimator):
         values["n_features_in_"] = coef.shape[1] if encoding is None else encoding.coding.n_columns
         values["solver_"] = solution.route
         if targets is not None:
+            self._check_target_names(targets)
             values["target_labels_"] = name_array(targets)
         if solution.moments is not None:
             values["moments_"] = Moments(solution.moments, names, flat_target, targets)
         self._replace_fit(values, names)
         return self
+
+    def _check_target_names(self, targets: list[str]) -> None:
+        """Refuses a parameter whose labels put the targets in another order."""
 
     def _columns(self, X: Any) -> Features | MixedFeatures:
         """X, checked against the fitted columns. Those that were factors are read as such, whatever their dtype."""

@@ -13,9 +13,10 @@ from fastlr._core.levels.encoding import Encoding
 from fastlr._core.levels.moments import LevelMoments
 from fastlr._core.levels.reading import level_moments
 from fastlr._core.levels.rows import MixedData
-from fastlr._inputs.bounds import LowerBounds, UpperBounds, as_bounds
+from fastlr._inputs.bounds import LowerBounds, UpperBounds, as_bounds, refuse_bounds_on_absorbed
 from fastlr._inputs.factors import SELECTION, Listed, Selection, positions_of
 from fastlr._inputs.folds import PenaltyPerTarget
+from fastlr._inputs.names import check_targets, labelled_items
 from fastlr._inputs.parameters import Flag, with_value
 from fastlr._inputs.penalty import for_terms
 from fastlr._models.attributes import SCALAR, fitted
@@ -136,6 +137,7 @@ class LinearRegression(InferenceMixin, MomentModel, LeastSquaresKeywords):
         assert moments.coding
         if not (columns := self._absorbed(moments.coding)):
             return super()._solve_levels(moments, has_rows)
+        refuse_bounds_on_absorbed(self, columns, moments.coding.names)
         encoding = self._encode(moments.coding, moments.level_weights())
         solve = partial(with_value(for_terms(self, encoding), "fit_intercept", True)._solve, names=None)
         solution, encoding.absorbed = solve_absorbed(
@@ -220,6 +222,10 @@ class Ridge(MomentModel, RidgeKeywords):
                 solution = solve_in_groups(source, alphas, lambda part, alpha: solve(part, alpha, *flags), options)
         solution.attributes.clear()
         return solution
+
+    def _check_target_names(self, targets: list[str]) -> None:
+        if items := labelled_items(self.alpha):
+            check_targets([label for label, _ in items], targets, len(targets), "alpha", may_rename=True)
 
     def _penalties(self, n_targets: int) -> Floats:
         if len(self.alpha) not in (1, n_targets):

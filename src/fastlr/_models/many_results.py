@@ -109,6 +109,11 @@ class GroupedFit:
         places = {label: place for place, label in enumerate(known.tolist())}
         found = np.array([places.get(label, -1) for label in labels.tolist()], np.intp)
         if found.min() < 0:
+            given, fitted = (len(key) if isinstance(key, tuple) else 1 for key in (labels[0], known[0]))
+            if given != fitted:
+                raise ValueError(
+                    f"groups has {given} label(s) for each row, but the fit had {fitted}. Pass the same label columns."
+                )
             raise ValueError(f"groups has the label {labels[found.argmin()]}, which has no fit. Drop its rows.")
         return found
 

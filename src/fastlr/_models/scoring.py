@@ -8,6 +8,7 @@ import numpy as np
 from fastlr._core.data import Dataset, Floats
 from fastlr._inputs.parameters import InvalidParameterError, Rule
 from fastlr._models.least_squares import Ridge
+from fastlr._reports.metrics import r2_score
 from fastlr._solvers.ridge_path.scores import FROM_ERRORS
 from fastlr._solvers.solution import Solution
 
@@ -25,6 +26,9 @@ class _Predicted:
 
     def predict(self, predictions: Floats) -> Floats:
         return predictions
+
+    def score(self, predictions: Floats, y: Floats, sample_weight: Floats | None = None) -> float:
+        return float(r2_score(y, predictions, sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         from fastlr._interop.scikit_learn import regressor_tags

@@ -242,6 +242,9 @@ class SGDRegressor(DescentModel, SGDKeywords):
     def _file_state(self) -> dict[str, Any]:
         return super(SGDRegressor, self._dense())._file_state()
 
+    def _repr_html_(self) -> str | None:
+        return super(SGDRegressor, self._dense())._repr_html_()
+
     def _predict_tensor(self, X: Any) -> Any:
         return super(SGDRegressor, self._dense())._predict_tensor(X)
 

@@ -11,6 +11,7 @@ from fastlr._core.levels.coding import refuse_identifiers
 from fastlr._core.levels.encoding import Absorbed, Encoding
 from fastlr._core.levels.rows import MixedData, table_terms
 from fastlr._core.moments.table import MomentTable
+from fastlr._inputs.bounds import as_bounds
 from fastlr._inputs.data import as_dataset, is_dask
 from fastlr._inputs.factors import read_data
 from fastlr._inputs.parameters import Rule, is_integer, is_number
@@ -78,7 +79,7 @@ def obstacle_to_inference(model: Any) -> str | None:
         return "this is a compact() copy, which only predicts. Use the model that it came from"
     if model.positive:
         return "its formulas do not hold for coefficients that positive=True holds at 0. Fit without it"
-    if model.lower_bounds is not None or model.upper_bounds is not None:
+    if as_bounds(model, model._n_fitted_columns(), model._fitted_names()) is not None:
         return "its formulas do not hold for coefficients within bounds. Fit without lower_bounds and upper_bounds"
     if (encoding := encoding_of(model)) and encoding.absorbed:
         return None

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastlr._core.data import Floats, Indices
 from fastlr._core.folds import mean_and_standard_error
+from fastlr._inputs.sparse import is_sparse
 from fastlr._reports.axes import ACCENT, GUIDE, MAIN, add_legend, axes_or_new, plain_label
 from fastlr._reports.fitted import (
     choose_target,
@@ -188,8 +189,10 @@ def _attribute(model: Any, name: str, caller: str, owners: str) -> Floats:
     require_fitted(model, caller)
     if not hasattr(model, name):
         model._refuse_compact(caller)
-        raise TypeError(f"{caller} needs {owners}, whose fit has {name}; got {type(model).__name__}.")
-    return np.asarray(getattr(model, name))
+        if name not in model._attributes:
+            raise TypeError(f"{caller} needs {owners}, whose fit has {name}; got {type(model).__name__}.")
+    values = getattr(model, name)
+    return np.asarray(values.toarray() if is_sparse(values) else values)
 
 
 def _at_chosen_ratio(model: Any, values: Floats, ndim: int) -> Floats:

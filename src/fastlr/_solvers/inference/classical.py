@@ -83,7 +83,7 @@ class Regression:
         if (np.abs(self.parameters - best) > allowed)[is_checked].any():
             raise ValueError(
                 "The model's coefficients are not the least-squares fit for its present settings "
-                f"(fit_intercept={self.basis.fit_intercept}, positive=False). Fit it again after changing them."
+                f"(fit_intercept={self.basis.fit_intercept}, no bounds). Fit it again after changing them."
             )
 
     def with_frequencies(self) -> "Regression":

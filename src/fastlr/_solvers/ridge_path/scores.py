@@ -85,6 +85,8 @@ class Tally:
 
     def replace_scores(self, scores: Floats) -> None:
         """By those of a scorer, as (penalties, folds, targets or 1)."""
+        if np.isnan(scores).any(axis=1).all():
+            raise ValueError("scoring gave NaN at every alpha, so none can be chosen. Use another scoring or cv.")
         best, loss = self._choose(-scores)
         self._chosen = [(best, -loss)]
 
