@@ -224,3 +224,16 @@ def test_a_bound_that_names_an_absorbed_column_is_refused():
     assert LinearRegression(absorb=["firm"], upper_bounds={"a": -9, "firm": None}).fit(X, y).coef_[0] == -9
     with pytest.raises(ValueError, match="upper_bounds bounds column 'firm', but absorbed"):
         LinearRegression(absorb=["firm"], upper_bounds={"firm": 0}).fit(X, y)
+
+
+@pytest.mark.parametrize("shape", [(60, 5), (14, 40)])
+@pytest.mark.parametrize("size", [1e-7, 1e-11])
+@pytest.mark.parametrize("kind", ["ridge", "lasso", "groups"])
+def test_bounds_that_dwarf_the_target_converge(kind, size, shape):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=shape) * 10 ** rng.uniform(-2, 2, shape[1]), rng.normal(size=shape[0])
+    groups = np.arange(shape[1]) // 2 if kind == "groups" else None
+    model = Ridge(0.1) if kind == "ridge" else Lasso(1e-3, feature_groups=groups, max_iter=1000)
+    model.set_params(lower_bounds=np.resize([0.1, -np.inf, 0], shape[1]))
+    expected = model.fit(X, 0 * y).predict(X)
+    assert np.abs(model.fit(X, size * y).predict(X) - expected).max() < 1e-5

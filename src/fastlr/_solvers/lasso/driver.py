@@ -58,7 +58,7 @@ def _in_float64(
         coefs, iterations, is_sound = part.solve(window, start, goal, max_iter - int(spent[done]))
         checked = window[: len(coefs)]
         gradients, rss = part.evaluate(coefs)
-        gaps = problem.certifier.gaps(checked, part.columns, coefs, gradients, rss)
+        gaps = problem.gaps(checked, part.columns, coefs, gradients, rss)
 
         spent[done : done + len(checked)] += iterations
         idle = idle + 1 if failures and not violators and not gaps[0] < gap / 2 else 0

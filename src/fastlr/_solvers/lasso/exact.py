@@ -62,7 +62,7 @@ def solve_exactly(
             chosen = waiting[np.argsort(-excess[waiting])[: max(_FEWEST_CANDIDATES, len(support))]]
             subset = make_subset(np.union1d(support, chosen), coef, token)
         columns, coefs = subset.columns, coef[None, subset.columns]
-        gaps = problem.certifier.gaps(alpha, columns, coefs, gradient[None], np.array([rss]))
+        gaps = problem.gaps(alpha, columns, coefs, gradient[None], np.array([rss]))
         yield Solved(slice(position, position + 1), columns, coefs, gaps, np.array([iterations]), subset.route)
         if (
             pivot >= 1 / INVERTIBLE

@@ -18,6 +18,7 @@ Stored = tuple[Floats, Indices | None, Indices, Floats, Floats | None]
 
 LARGEST_RATE = 1e300
 _LARGEST_REST = 1e100  # whose square, times a penalty, is finite
+_REST_ROUNDING = 1e-12
 
 
 @dataclass(slots=True, eq=False)
@@ -184,6 +185,13 @@ class Problem(Scaling):
                 "large as y. Give the bounds in the units of coef_."
             )
         self.can_enter = design.varies if y_scale or self.rest is not None else np.zeros(len(self.xy), bool)
+
+    def gaps(self, alphas: Floats, columns: Indices, coefs: Floats, gradients: Floats, rss: Floats) -> Floats:
+        """The certifier's, beyond the rounding of terms that their bounds may make far larger than y."""
+        gaps: Floats = self.certifier.gaps(alphas, columns, coefs, gradients, rss)
+        if self.rest is not None:
+            gaps = np.maximum(gaps - _REST_ROUNDING * (np.abs(self.rest).sum() + rss), 0.0)
+        return gaps
 
     def penalty_of(self, columns: Indices) -> Penalty:
         return Penalty(self.l1_rates[columns], self.l2_rates[columns], self.bounds_of(columns))
