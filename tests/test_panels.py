@@ -387,6 +387,6 @@ def test_residuals(form):
 def test_predictions_need_the_label_columns_of_the_fit():
     X, y = base_problem()
     labels = np.arange(len(y)) % 2
-    for fitted, given in (labels, [labels, labels]), ([labels, labels], labels):
+    for fitted, other in (labels, [labels, labels]), ([labels, labels], labels):
         with pytest.raises(ValueError, match="Pass the same label columns"):
-            fit_grouped(X, y, fitted).predict(X, given)
+            fit_grouped(X, y, fitted).predict(X, other)

@@ -5,23 +5,21 @@ from typing import Any
 import numpy as np
 
 from fastlr._core.data import Dataset
-from fastlr._core.grouping import Grouping
 from fastlr._inputs.data import as_dataset, plain_dataset
 from fastlr._inputs.label_columns import check_key_order, key_names, rows_by_key
 from fastlr._inputs.names import target_names
 from fastlr._inputs.pairing import first_index
 from fastlr._inputs.parameters import COUNT, FLAG, JOBS, NON_NEGATIVE, NONE, POSITIVE, one_of
-from fastlr._inputs.times import DURATION, Duration, Times, in_time_order, read_times
+from fastlr._inputs.times import DURATION
+from fastlr._inputs.windows import as_windows
 from fastlr._interop.errors import warn_unconverged
-from fastlr._kernels import window_starts
 from fastlr._models.many_results import GroupedFit, RollingFit
 from fastlr._solvers.many.fits import ManyOptions
 from fastlr._solvers.many.groups import solve_groups
-from fastlr._solvers.many.windows import Windows, solve_windows
+from fastlr._solvers.many.windows import solve_windows
 
 _MISSING = one_of("raise", "skip")
 _WINDOW, _HALFLIFE, _MIN_PERIODS = COUNT | DURATION | NONE, POSITIVE | DURATION | NONE, COUNT | NONE
-_FASTEST_DECAY = 1e4  # halvings in a row or a tick: this already leaves nothing
 
 
 def fit_grouped(
@@ -145,7 +143,7 @@ def fit_rolling(
     check_key_order(groups, X=X, y=y, sample_weight=sample_weight, times=times)
     n_parameters = data.n_features + options.fit_intercept
     shortest, fewest = (1, min_periods) if min_periods else (count or 1, min(n_parameters, count or n_parameters))
-    windows = _windows(data.n_rows, window, halflife, groups, times, shortest, fewest)
+    windows = as_windows(data.n_rows, window, halflife, groups, times, shortest, fewest)
     fits, forecast = solve_windows(data, windows, options)
     if fits.warning:
         warn_unconverged(f"In at least one window: {fits.warning}")
@@ -173,44 +171,6 @@ def _options(alpha: float, missing: str, fit_intercept: bool, n_jobs: int | None
         _MISSING.check("missing", missing) == "skip",
         None if n_jobs is None else JOBS.check("n_jobs", n_jobs),
     )
-
-
-def _windows(
-    n_rows: int,
-    window: int | Duration | None,
-    halflife: float | Duration | None,
-    groups: Any,
-    times: Any,
-    shortest: int,
-    fewest: int,
-) -> Windows:
-    grouping = Grouping(np.zeros(1), np.array([0, n_rows], np.intp)) if groups is None else rows_by_key(groups, n_rows)
-    bounds, order = grouping.starts, grouping.order
-    given, ticks = None if times is None else read_times(times, n_rows), None
-    if given:
-        order, ticks = in_time_order(given.values, bounds, order)
-    if isinstance(window, Duration):
-        # A row that is exactly a window older has left.
-        reach = (window.attoseconds - 1) // _tick(given, "window")
-        firsts = window_starts(bounds, ticks, min(reach, 2**64 - 1))
-    else:
-        firsts = window_starts(bounds, None, min(window or n_rows, n_rows) - 1)
-    if isinstance(halflife, Duration):
-        clock, rate = ticks, _tick(given, "halflife") / halflife.attoseconds
-    else:
-        clock, rate = None, 1 / halflife if halflife else 0.0
-    return Windows(bounds, order, firsts, clock, min(rate, _FASTEST_DECAY), shortest, fewest)
-
-
-def _tick(times: Times | None, argument: str) -> int:
-    if times is None:
-        raise ValueError(f"{argument} is a duration, so each row needs its time. Pass times=, or a number of rows.")
-    if times.tick is None:
-        raise ValueError(
-            f"{argument} is a duration, but times has no fixed unit. Convert times to datetime64, or to timedelta64 "
-            "in days or a finer unit."
-        )
-    return times.tick
 
 
 def _plain_names(data: Dataset, y: Any) -> tuple[list[str] | None, list[str] | None]:
