@@ -1,5 +1,6 @@
 """Every public call, and the random inputs on which the sweep times it."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,7 +9,18 @@ from typing import Any
 
 from suite.problems import DENSE_FORMS, SPARSE_FORMS, Problem
 from suite.workload import Workload
-from suite.workloads import descent, embedded, factors, lasso, many_fits, prediction, reports, streams, targets
+from suite.workloads import (
+    descent,
+    embedded,
+    factors,
+    lasso,
+    many_fits,
+    penalties,
+    prediction,
+    reports,
+    streams,
+    targets,
+)
 from suite.workloads.least_squares import Fit, RidgeCV, StandardizedFit
 
 MOST_ROWS, MOST_COLUMNS, MOST_TARGETS, MOST_LEVELS, MOST_LIST_CELLS = 10_000_000, 20_000, 10_000, 2_000, 200_000
@@ -112,6 +124,14 @@ def _per_target(problem: Problem, cv: int | None) -> Workload:
     return targets.RidgePerTarget(replace(problem, targets=max(problem.targets, 2)), cv)
 
 
+def _multi_task(workload: type, problem: Problem, **options: Any) -> Workload:
+    return workload(replace(problem, targets=max(problem.targets, 2)), **options)
+
+
+def _in_groups(workload: type, problem: Problem, size: int) -> Workload:
+    return workload(replace(problem, columns=-(-problem.columns // size) * size), PEERS_GAP, loosest=7)
+
+
 def _steps(problem: Problem, solver: str) -> Workload:
     variance = 100 if problem.dtype.startswith("int") else 1
     return descent.FullBatch(problem, epochs=50, solver=solver, rate=0.1 / (variance * problem.columns))
@@ -127,6 +147,7 @@ def _lasso(workload: type, l1_ratio: float = 1.0) -> Callable[..., Workload]:
 
 ANYTHING = "sparse wide weights targets duplicates"
 CHUNKS = {"chunk": (1, 8, 100, 10_000)}
+GROUPS = {"size": (2, 3, 5)}
 SLOW_PATHS = ("skglm", "celer")
 CALLS = {
     "LinearRegression": Call(Fit, ANYTHING, flops=1e10),
@@ -141,11 +162,24 @@ CALLS = {
     "enet_path": Call(_lasso(lasso.Path, 0.5), "sparse wide duplicates", 1e6, without=SLOW_PATHS),
     "LassoCV": Call(lasso.LassoCV, "sparse wide weights duplicates", 3e6, 1e8),
     "ElasticNetCV": Call(partial(lasso.LassoCV, l1_ratio=0.5), "sparse wide weights duplicates", 3e6, 1e8),
+    "LinearRegression(positive)": Call(
+        partial(penalties.AnyBounded, lower=0.0, upper=math.inf), "wide duplicates", 3e6, 3e8, 3_000, without=("SciPy",)
+    ),
+    "LinearRegression(bounds)": Call(penalties.AnyBounded, "wide duplicates", 3e6, 1e8, 1_000),
+    "Lasso(groups)": Call(partial(_in_groups, penalties.GroupLasso), "sparse wide duplicates", 3e6, choices=GROUPS),
+    "lasso_path(groups)": Call(partial(_in_groups, penalties.GroupPath), "sparse wide duplicates", 3e5, choices=GROUPS),
+    "MultiTaskLasso": Call(
+        partial(_multi_task, penalties.MultiTask, gap=PEERS_GAP), "wide targets duplicates", 3e6, target_cells=3e7
+    ),
+    "MultiTaskLassoCV": Call(
+        partial(_multi_task, penalties.MultiTaskCV), "wide targets duplicates", 1e5, 3e6, 200, target_cells=3e5
+    ),
     "Ridge, factors": Call(factors.FrameRidge, "factors", 2e6, columns=30),
     "Lasso, factors": Call(factors.FrameLasso, "factors", 2e6, columns=30),
     "absorb": Call(factors.Absorb, "panel", 1e6, columns=20, without=(factors.PYFIXEST,)),
     "GDRegressor": Call(_steps, "sparse wide", 1e7, choices={"solver": ("auto", "samples")}),
     "SGDRegressor": Call(descent.AnyStochastic, "sparse wide weights", 1e7),
+    "SGDRegressor(eta0)": Call(descent.AnyConstantRate, "sparse wide weights", 1e7),
     "partial_fit": Call(partial(_in_chunks, streams.Stream), "sparse targets", 1e7, columns=500, choices=CHUNKS),
     "SGDRegressor.partial_fit": Call(partial(_in_chunks, streams.StochasticStream), "sparse", 1e7, choices=CHUNKS),
     "StandardScaler.partial_fit": Call(partial(_in_chunks, streams.ScaleStream), "wide", 1e7, choices=CHUNKS),

@@ -166,7 +166,7 @@ def _penalties() -> Iterator[Case]:
     yield Case("Bounded least squares", penalties.Bounded(Problem(20_000, 200)), 8)
     yield Case("MultiTaskLasso", penalties.MultiTask(Problem(5_000, 500, targets=20)), 3, SKLEARN)
     for problem, lead in [(Problem(20_000, 300), 5), (Problem(500, 5_000), 2)]:
-        yield Case("Group-lasso path, peers at gap 1e-6", penalties.GroupPath(problem), lead)
+        yield Case("Group-lasso path, peers at gap 1e-6", penalties.GroupPathBesideSkglm(problem), lead)
 
 
 def _descent() -> Iterator[Case]:

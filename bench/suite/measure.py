@@ -96,7 +96,10 @@ class Referee:
                 # A more careful setting would only be slower still.
                 if first > min(_SLOW_CALL, self.patience) and name != OURS:
                     return Result(name, "unfinished", first, error)
-                result = Result(name, "wrong", error=error)
+                if name == OURS or not workload.peers_may_fall_short:
+                    result = Result(name, "wrong", error=error)
+                else:
+                    result = Result(name, "unfinished", first, error)
         return result
 
     def _time(self, entry: Entry, first: float) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from suite.problems import Data, Problem, load
 from suite.reference import relative_error
@@ -46,6 +46,9 @@ class Cost(NamedTuple):
 @dataclass
 class Workload:
     problem: Problem
+
+    # Whether a peer that never reaches the tolerance only needed longer, and so is not wrong.
+    peers_may_fall_short: ClassVar[bool] = False
 
     @property
     def data(self) -> Data:

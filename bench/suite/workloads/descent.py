@@ -1,7 +1,9 @@
 """Gradient descent, full-batch and stochastic."""
 
+import sys
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -95,7 +97,8 @@ class ConstantRate(Stochastic):
     """Both libraries take the same steps, but for their order."""
 
     def steps(self, library: Any) -> Entry:
-        schedule = {"learning_rate": "constant", "eta0": 0.1 / self.problem.columns}
+        variance = 100 if self.problem.dtype.startswith("int") else 1
+        schedule = {"learning_rate": "constant", "eta0": 0.1 / (variance * self.problem.columns)}
         return self.entry(library.SGDRegressor(penalty=None, max_iter=5, tol=None, random_state=0, **schedule))
 
     @contender(OURS)
@@ -168,7 +171,48 @@ class DefaultSchedule(PenalisedStochastic):
 
 @dataclass
 class AnyStochastic(Stochastic):
-    """At some shapes five epochs cannot come close, so any answer counts that beats predicting the mean."""
+    """To within twice the error that fastlr has after five epochs, or a thousandth of y's variance if that is more.
+
+    Each library takes the fewest epochs that get there, and scikit-learn the best of a few rates.
+    """
+
+    peers_may_fall_short = True
+
+    def ours_after(self, epochs: int) -> Entry:
+        return self.entry(fastlr.SGDRegressor(max_iter=epochs, tol=None, random_state=0))
+
+    @cached_property
+    def reach(self) -> float:
+        entry = self.ours_after(5)
+        return max(2 * self.error(entry.read(entry.call())), 1e-3)
 
     def tolerance(self, name: str) -> float:
-        return 1.0
+        """At some shapes five epochs cannot come close, but they must beat predicting the mean."""
+        return min(self.reach, 1.0) if name == OURS else self.reach
+
+    def cost(self) -> Cost:
+        return Cost()
+
+    def schedules(self) -> list[dict[str, Any]]:
+        """scikit-learn's default rate, and some that suit the length of the rows."""
+        values = self.data.values
+        row_square = 1 + np.square(values.data if self.problem.is_sparse else values).sum() / self.problem.rows
+        rates = [share / row_square for share in (1, 0.1, 0.01)] + [0.01] * bool(row_square < 1000)
+        return [{"penalty": None, "eta0": eta0, "random_state": 0} for eta0 in rates]
+
+    @contender(OURS)
+    def ours(self) -> Entries:
+        return (self.ours_after(epochs) for epochs in (1, 2, 3, 5))
+
+    @contender("scikit-learn")
+    def scikit_learn(self) -> Entries:
+        for epochs, schedule in product((1, 2, 3, *EPOCHS), self.schedules()):
+            yield self.entry(linear_model.SGDRegressor(max_iter=epochs, tol=None, **schedule))
+
+
+@dataclass
+class AnyConstantRate(ConstantRate):
+    """The steps are the same, so any finite answer counts. On sparse X, scikit-learn's intercept lags far behind."""
+
+    def tolerance(self, name: str) -> float:
+        return sys.float_info.max

@@ -1,6 +1,7 @@
 """Data that comes a chunk at a time."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -60,17 +61,19 @@ class Stream(Chunked, LinearFit):
 
 @dataclass
 class StochasticStream(Chunked, AnyStochastic):
-    def cost(self) -> Cost:
-        return Cost()
+    """The passes are fixed, so scikit-learn can choose only its rate."""
+
+    def ours_after(self, epochs: int) -> Entry:
+        return self.streaming(partial(fastlr.SGDRegressor, random_state=0))
 
     @contender(OURS)
     def ours(self) -> Entries:
-        yield self.streaming(lambda: fastlr.SGDRegressor(random_state=0))
+        yield self.ours_after(self.passes)
 
     @contender("scikit-learn")
     def scikit_learn(self) -> Entries:
-        for eta0 in (1e-2, 1e-3, 1e-4):
-            yield self.streaming(lambda eta0=eta0: linear_model.SGDRegressor(penalty=None, eta0=eta0, random_state=0))
+        for schedule in self.schedules():
+            yield self.streaming(partial(linear_model.SGDRegressor, **schedule))
 
 
 def _mean_and_variance(scaler: Any) -> tuple[np.ndarray, np.ndarray]:
