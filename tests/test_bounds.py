@@ -237,3 +237,12 @@ def test_bounds_that_dwarf_the_target_converge(kind, size, shape):
     model.set_params(lower_bounds=np.resize([0.1, -np.inf, 0], shape[1]))
     expected = model.fit(X, 0 * y).predict(X)
     assert np.abs(model.fit(X, size * y).predict(X) - expected).max() < 1e-5
+
+
+def test_an_exact_fit_of_wide_data_needs_no_further_proof():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 300)), rng.normal(size=30)
+    model = fastlr.LinearRegression(lower_bounds=-0.02, upper_bounds=0.5).fit(X, y)
+    assert model.solver_ == "working-set"
+    assert -0.02 <= model.coef_.min() <= model.coef_.max() <= 0.5
+    np.testing.assert_allclose(model.predict(X), y, atol=1e-11)

@@ -18,6 +18,7 @@ from fastlr._solvers.lasso.table_route import AllColumns
 # Rounds that find no new column and do not halve the gap, after which more of them will not help.
 _PATIENCE = 3
 _LARGEST_EXACT_SUPPORT = 8192
+_EXACT_FIT = 1e-24  # of y's sum of squares
 
 
 def follow_path(
@@ -68,6 +69,9 @@ def _in_float64(
             finished[0] = doubtful[0] = True
         if not is_sound or routes.EXACT_ACTIVE_SET in routes.forced:
             doubtful[-1] = True
+        if not checked[-1] and 0 < rss[-1] < _EXACT_FIT:
+            # Without a penalty, nothing improves on an exact fit. Only residuals can show one, and no Gram matrix.
+            gaps[-1], finished[-1], doubtful[-1] = rss[-1] / 2, True, False
         finished |= spent[done : done + len(checked)] >= max_iter
         if np.count_nonzero(doubtful):
             doubtful &= np.count_nonzero(coefs, axis=1) <= _LARGEST_EXACT_SUPPORT
