@@ -8,7 +8,9 @@ from cpython.mem cimport PyMem_Free, PyMem_Malloc, PyMem_RawFree, PyMem_RawMallo
 from cpython.object cimport PyObject
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport INFINITY, M_LN2, NAN, copysign, exp2, fabs, fma, frexp, isfinite, isinf, ldexp, log, pow, sqrt
+from libc.math cimport (
+    INFINITY, M_LN2, NAN, copysign, exp2, fabs, fma, frexp, hypot, isfinite, isinf, ldexp, log, pow, sqrt,
+)
 from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 

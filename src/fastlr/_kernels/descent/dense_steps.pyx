@@ -1,5 +1,8 @@
 """Stochastic descent on dense rows. step.pyx states the step."""
 
+cdef enum:
+    SHUFFLED_ROWS_AHEAD = 8  # between a prefetch and its use
+
 cdef struct StripState:
     # STRIP features' state, so that one pointer and constant offsets reach all of it.
     double[STRIP] shift, scale, rate, l1, l2, reference, full_gradient, snapshot, coef, gradient, total
@@ -21,6 +24,7 @@ cdef struct ShuffleBuffer:
     const char* data
     Py_ssize_t stride
     bint packed
+    bint is_scattered  # whether the rows are read in place, one here and one there
     Lookahead following  # the next buffer's memory
 
 
@@ -51,7 +55,8 @@ def dense_steps(
     cdef DenseChain chain = DenseChain(strips, p, read_coordinate(fields, p), rule, Tally(updates, 0, 0.0, 0.0))
     cdef ShuffleBuffer buffer = ShuffleBuffer(
         0, <Py_ssize_t*>arena.empty(size, sizeof(Py_ssize_t)), NULL, NULL, sample.columns[0].data,
-        sample.columns[0].stride, packed, Lookahead(<const char**>arena.empty(line_room, sizeof(char*)), 0),
+        sample.columns[0].stride, packed, run_length == 1 and not packed,
+        Lookahead(<const char**>arena.empty(line_room, sizeof(char*)), 0),
     )
     if packed:
         buffer.data, buffer.stride = <const char*>panel.data, width * sizeof(double)
@@ -131,7 +136,7 @@ cdef void pack_buffer(
 cdef void list_next_buffer(
     Matrix sample, const Py_ssize_t* runs, Py_ssize_t count, Py_ssize_t length, ShuffleBuffer* buffer, Py_ssize_t room
 ) noexcept nogil:
-    """Lists the next buffer's memory, for this one to prefetch. Data without runs is small enough to be cached."""
+    """Lists the next buffer's memory, for this one to prefetch."""
     cdef Py_ssize_t k
     cdef Lookahead* ahead = &buffer.following
     ahead.count = 0
@@ -153,6 +158,10 @@ cdef void visit_buffer(
         slot = slots[i]
         if slot >= buffer.count:
             continue
+        if buffer.is_scattered and slot + SHUFFLED_ROWS_AHEAD < buffer.count:
+            row = <const real*>(<const char*>data + buffer.rows[slot + SHUFFLED_ROWS_AHEAD] * buffer.stride)
+            prefetch_close(row)
+            prefetch_close(row + chain.width - 1)
         row = <const real*>(<const char*>data + (slot if buffer.packed else buffer.rows[slot]) * buffer.stride)
         share = Lookahead(ahead.lines + line, min(quota, ahead.count - line))
         if chain.rule.is_plain:
@@ -194,13 +203,21 @@ cdef inline void dense_update(
         chain.tally.snapshot_loss += 0.0 * lane_sum(sums[1]) + 0.0 * y
         return
     step = plan_step(
-        lane_sum(sums[0] + other), lane_sum(sums[1]), lane_sum(sums[2]), y, weight,
+        short_sum(sums[0], chain.width) if chain.width < LANES else lane_sum(sums[0] + other),
+        lane_sum(sums[1]), lane_sum(sums[2]), y, weight,
         &chain.intercept, &chain.rule, &chain.tally,
     )
     j = 0
     while j < chain.width:
         step_strip(strip_at(chain, j), step, &chain.rule, is_plain)
         j += LANES
+
+
+cdef inline double short_sum(vec values, Py_ssize_t count) noexcept nogil:
+    """Of a vector that is zero beyond `count` lanes. On narrow rows, the wait for this sum is much of a step."""
+    if count == 1:
+        return lane(values, 0)
+    return lane(values, 0) + lane(values, 1 % <int>LANES) if count == 2 else lane_sum(values)
 
 
 cdef inline void add_strip_terms(vec x, StripState* strip, vec* sums, bint is_plain) noexcept nogil:

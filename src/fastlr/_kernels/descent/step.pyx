@@ -111,3 +111,15 @@ cdef inline Step plan_step(
     if step.averaged:
         intercept.total += intercept.coef
     return step
+
+
+def hypotenuses(const double[:] a, const double[:] b):
+    """np.hypot, which is so slow that it would cost a short chunk of wide rows more than its steps do."""
+    result = np.empty(a.shape[0])
+    cdef double[::1] out = result
+    cdef double total
+    cdef Py_ssize_t j
+    for j in range(a.shape[0]):
+        total = a[j] * a[j] + b[j] * b[j]
+        out[j] = sqrt(total) if (total < 1e290) & ((total > 1e-290) | (a[j] == 0) & (b[j] == 0)) else hypot(a[j], b[j])
+    return result

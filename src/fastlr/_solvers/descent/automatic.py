@@ -27,6 +27,7 @@ _CHAIN_CELLS = 1 << 20
 _CHAIN_ROWS_PER_COLUMN = 100
 _CHAIN_ROWS_PER_PEAK = 8
 _MOST_CHAINS = 8
+_MOST_ANNEALING = 14  # by which a rate is divided over an epoch
 
 
 @dataclass(slots=True, eq=False)
@@ -60,13 +61,14 @@ class _Standardised:
         self.y_scale = float(np.hypot(std[-1], mean[-1] - centre[-1])) or 1.0
         data_scale = standard_scale(mean[:-1], std[:-1], middle[:-1])
         # An L2 penalty adds to a column's curvature, so it counts as spread.
-        self.scale = np.hypot(data_scale, options.l2**0.5)
+        self.scale = np.hypot(data_scale, options.l2**0.5) if options.l2 else data_scale
         epochs.centre(self.centre)
         epochs.rule.update(y_shift=self.y_centre, y_scale=1 / self.y_scale)
         inverse = fields[Field.SCALE, :-1] = 1 / self.scale
         fields[Field.SCALE, -1] = options.fit_intercept
-        fields[Field.L1, :-1] = np.minimum(options.l1 * inverse / self.y_scale, np.finfo(float).max ** 0.5)
-        fields[Field.L2, :-1] = (options.l2**0.5 * inverse) ** 2
+        if epochs.rule["penalised"]:
+            fields[Field.L1, :-1] = np.minimum(options.l1 * inverse / self.y_scale, np.finfo(float).max ** 0.5)
+            fields[Field.L2, :-1] = (options.l2**0.5 * inverse) ** 2
         self.free = fields[Field.SCALE] > 0
         # Columns that are not centred share a direction with the intercept, along which the loss is flat. With a rate
         # so much higher, the intercept keeps up with them.
@@ -79,7 +81,8 @@ class _Standardised:
         farthest = spread.peak[:-1] + np.abs(spread.mean[:-1] - self.centre) * sample.top_weight**0.5
         self.peak = np.append((farthest * inverse) ** 2, sample.top_weight)
         self.peak *= epochs.rule["weight_scale"] / sample.weight_scale
-        self.peak[:-1] += fields[Field.L2, :-1] * (1.0 if epochs.gaps is None else epochs.gaps)
+        if options.l2:
+            self.peak[:-1] += fields[Field.L2, :-1] * (1.0 if epochs.gaps is None else epochs.gaps)
         np.maximum(self.peak, 1.0, out=self.peak)
 
     def to_user(self, u: Floats) -> Floats:
@@ -151,6 +154,13 @@ class _Rates:
         self.common = min(self.common, 1 / self.problem.epochs.sample.n_rows)
         self.multiply(1.0)
 
+    def anneal(self) -> None:
+        """For a fit that will end before any step is corrected, and so keeps the noise of its last rate."""
+        epochs = self.problem.epochs
+        if epochs.chains == 1 and not epochs.rule["penalised"]:
+            epochs.rule.update(power=1.0, pace=min(self.common / 2, _MOST_ANNEALING / epochs.sample.n_rows))
+            self.multiply(3.0)
+
     def after_overshoot(self) -> None:
         self.growth = 1.1
         self.multiply(0.5)
@@ -187,6 +197,8 @@ def descend_automatically(sample: Sample, options: StochasticOptions, state: Sta
         coef[:] = problem.from_user(state.current)
     if options.seed is None:
         rates.slow_down_for_unshuffled_rows()
+    elif stopping.max_iter <= 2:
+        rates.anneal()
     best, ceiling, converged = None, np.inf, False
     for _ in range(stopping.max_iter):
         start, epoch = problem.run()

@@ -14,6 +14,7 @@ from fastlr._core.data import Floats
 from fastlr._core.linalg import inner
 from fastlr._core.moments.reading import fast_moments
 from fastlr._core.precision import is_constant
+from fastlr._kernels import hypotenuses
 from fastlr._solvers import plan
 from fastlr._solvers.descent.sample import Sample
 
@@ -46,7 +47,7 @@ def moments_are_cheaper(sample: Sample, epochs: int) -> bool:
 
 def standard_scale(mean: Floats, std: Floats, centre: Floats) -> Floats:
     """The root mean square of X's columns about `centre`; infinite where it is no more than their rounding."""
-    scale = np.hypot(std, mean - centre)
+    scale = hypotenuses(std, mean - centre)
     scale[is_constant(centre, scale)] = np.inf
     return scale
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fastlr._core.data import Floats, Indices
+from fastlr._kernels import hypotenuses
 from fastlr._solvers.descent.sample import Sample
 
 
@@ -63,8 +64,8 @@ class State:
         mean, std, share = sample.spread.mean, sample.spread.std, added / self.mean_weight
         if self.mean is not None and self.std is not None:
             gap = mean - self.mean
-            within = np.hypot(self.std * (1 - share) ** 0.5, std * share**0.5)
-            mean, std = self.mean + share * gap, np.hypot(within, gap * (share * (1 - share)) ** 0.5)
+            within = hypotenuses(self.std * (1 - share) ** 0.5, std * share**0.5)
+            mean, std = self.mean + share * gap, hypotenuses(within, gap * (share * (1 - share)) ** 0.5)
         self.mean, self.std = mean, std
 
     def forget(self, decay: float) -> None:
