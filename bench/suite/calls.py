@@ -172,7 +172,12 @@ CALLS = {
         partial(_multi_task, penalties.MultiTask, gap=PEERS_GAP), "wide targets duplicates", 3e6, target_cells=3e7
     ),
     "MultiTaskLassoCV": Call(
-        partial(_multi_task, penalties.MultiTaskCV), "wide targets duplicates", 1e5, 3e6, 200, target_cells=3e5
+        partial(_multi_task, penalties.MultiTaskCV, gap=PEERS_GAP),
+        "wide targets duplicates",
+        1e5,
+        3e6,
+        200,
+        target_cells=3e5,
     ),
     "Ridge, factors": Call(factors.FrameRidge, "factors", 2e6, columns=30),
     "Lasso, factors": Call(factors.FrameLasso, "factors", 2e6, columns=30),

@@ -140,7 +140,9 @@ class MultiTaskCV(MultiTask):
 
     @contender("scikit-learn")
     def scikit_learn(self) -> Entries:
-        yield Entry(partial(linear_model.MultiTaskLassoCV(cv=5).fit, self.data.X, self.data.y))
+        for power in range(4, 14):
+            model = linear_model.MultiTaskLassoCV(cv=5, tol=10.0**-power, max_iter=100_000)
+            yield Entry(partial(model.fit, self.data.X, self.data.y))
 
 
 @dataclass

@@ -14,6 +14,8 @@ def _labels(values: Any) -> list[Any]:
 
 
 def _are_labels(value: Any) -> bool:
+    if type(value) is np.ndarray and value.dtype.kind in "iuU":
+        return value.ndim == 1
     items = labelled_items(value)
     if items is None and not (isinstance(value, list | tuple | range) or np.ndim(value) == 1):
         return False

@@ -1,6 +1,5 @@
 """The user's problem restated for columns and a target of unit norm, as the kernels take it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -221,11 +220,13 @@ class Problem(Scaling):
         gradient: Floats = part.evaluate(coef[None, part.columns])[0][0]
         return gradient
 
-    def by_target(self, columns: Indices, coefs: Floats) -> Iterator[tuple[int, Indices, Floats]]:
-        """Each target with its own columns and coefficients."""
-        yield self.target, columns, coefs
+    def by_target(self, entries: Indices, coefs: Floats) -> tuple[Indices, Floats]:
+        """The columns that the targets share, and the coefficients by target, alpha and column."""
+        count = len(self.targets)
+        width = len(entries) // count
+        return entries[:width], coefs.reshape(len(coefs), count, width).swapaxes(0, 1)
 
-    def to_user(self, target: int, columns: Indices, coefs: Floats) -> tuple[Floats, Floats | float]:
-        """One target's coefficients over `columns` and its intercepts, in the user's units."""
+    def to_user(self, target: int | slice, columns: Indices, coefs: Floats) -> tuple[Floats, Floats | float]:
+        """The coefficients over `columns` and the intercepts of one target or several, in the user's units."""
         scaled = coefs * self.y_scale
-        return scaled, self.convert(columns, scaled, coefs, self.design.scales.y_mean[target])
+        return scaled, self.convert(columns, scaled, coefs, self.design.scales.y_mean[target, None])

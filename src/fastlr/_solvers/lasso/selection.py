@@ -178,7 +178,8 @@ def _score_fold(
     for ratio, (whole, grid) in enumerate(zip(problems, grids, strict=True)):
         problem = problem_of(design, 0, replace(whole.options, n_jobs=1))
         for solved in follow_path(problem, grid, token):
-            parts = problem.by_target(solved.columns, solved.coefs)
-            errors[ratio, solved.positions] = sum(score(problem, *own, y_unit) for own in parts) / len(problem.targets)
+            columns, coefs = problem.by_target(solved.columns, solved.coefs)
+            scores = (score(problem, k, columns, own, y_unit) for k, own in zip(problem.targets, coefs, strict=True))
+            errors[ratio, solved.positions] = sum(scores) / len(problem.targets)
             gaps[ratio, solved.positions] = solved.gaps
     return results

@@ -94,11 +94,12 @@ def fill_path(
     start: Floats | None = None,
 ) -> LassoPaths:
     """Writes one problem's solutions from alphas[first] on."""
+    own = slice(problem.targets.start, problem.targets.stop)
     for solved in follow_path(problem, alphas[first:], token, start):
         at = slice(first + solved.positions.start, first + solved.positions.stop)
-        for target, columns, coefs in problem.by_target(solved.columns, solved.coefs):
-            paths.coef[target][at, columns], paths.intercept[target, at] = problem.to_user(target, columns, coefs)
-            paths.relative_gaps[target, at], paths.iterations[target, at] = solved.gaps, solved.iterations
+        columns, coefs = problem.by_target(solved.columns, solved.coefs)
+        paths.coef[own, at, columns], paths.intercept[own, at] = problem.to_user(own, columns, coefs)
+        paths.relative_gaps[own, at], paths.iterations[own, at] = solved.gaps, solved.iterations
     if problem.target == 0:
         paths.route = solved.route
     return paths

@@ -1,6 +1,5 @@
 """A problem whose coefficients enter and leave in blocks. They are numbered target by target, then by column."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +35,7 @@ class BlockProblem(Problem):
         super().__init__(design, targets[0], options, float(np.hypot.reduce(y_scales)))
         self.targets, self.shares = targets, y_scales / self.y_scale if y_scales.any() else np.ones(len(targets))
         self.xy = (design.scales.xy[targets] * self.shares[:, None]).ravel()
-        self.can_enter = np.tile(self.can_enter, len(targets))
+        self.can_enter = self.can_enter[None].repeat(len(targets), axis=0).ravel()
         if options.bounds is not None:  # A constant column counts in its group's norm, so it needs its true size.
             self.box = Box(options.bounds, self.x_scale, self.y_scale, np.ones(p, bool))
             self.rest = self.box.rest if self.box.rest.any() else None
@@ -45,18 +44,19 @@ class BlockProblem(Problem):
         self.root_sizes = np.sqrt(np.bincount(groups))[groups]
         self.l1_rates = np.minimum(self.l1_rates * self.root_sizes, LARGEST_RATE)
         # A column without an L1 penalty is no part of a norm.
-        labels = np.where(self.l1_rates > 0, groups, groups.max() + 1 + np.arange(p))
-        _, self.block_of, self.sizes = np.unique(labels, return_inverse=True, return_counts=True)
-        self.order, self.starts = np.argsort(self.block_of, kind="stable"), np.append(0, self.sizes.cumsum())
+        labels = np.where(self.l1_rates > 0, groups, np.arange(p, 2 * p))
+        counts = np.bincount(labels)
+        self.block_of, self.sizes = (counts > 0).cumsum()[labels] - 1, counts[counts > 0]
+        self.order, self.starts = self.block_of.argsort(kind="stable"), _starts_of(self.sizes)
         self.penalty = Penalty(self.l1_rates, self.l2_rates, self.box.inner if self.box else None)
         self.certifier = BlockPenalty(self.penalty, self.order, self.starts, len(targets))
 
     def blocks_of(self, entries: Indices) -> Indices:
-        return np.unique(self.block_of[entries % len(self.order)])
+        return np.bincount(self.block_of[entries % len(self.order)]).nonzero()[0]
 
     def select(self, numbers: Indices) -> Blocks:
         sizes, count = self.sizes[numbers], len(self.targets)
-        starts, owners = np.append(0, sizes.cumsum()), np.arange(len(numbers)).repeat(sizes)
+        starts, owners = _starts_of(sizes), np.arange(len(numbers)).repeat(sizes)
         places = np.arange(len(owners))
         columns = self.order[places + (self.starts[numbers] - starts[:-1])[owners]]
         entries = (len(self.order) * np.arange(count)[:, None] + columns).ravel()
@@ -87,10 +87,11 @@ class BlockProblem(Problem):
             # Rounding must not let the first block in.
             return alphas.max() * (1 + 4 * EPSILON), strongest.max(), (rates / self.root_sizes)[penalised].max()
 
-    def by_target(self, entries: Indices, coefs: Floats) -> Iterator[tuple[int, Indices, Floats]]:
-        width = len(entries) // len(self.targets)
-        for k, target in enumerate(self.targets):
-            yield target, entries[:width], coefs[:, k * width : (k + 1) * width]
+
+def _starts_of(sizes: Indices) -> Indices:
+    starts = np.zeros(len(sizes) + 1, np.intp)
+    sizes.cumsum(out=starts[1:])
+    return starts
 
 
 def problem_of(design: Design, target: int, options: LassoOptions) -> Problem:

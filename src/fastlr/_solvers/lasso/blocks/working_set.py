@@ -13,7 +13,10 @@ from fastlr._solvers.lasso.blocks.ridges import Float64Ridge
 from fastlr._solvers.lasso.table_route import stored_gram
 
 _WINDOW = 10
+_WHOLE_WINDOW = 100  # once no block is left to choose
 _WINDOW_CELLS = 1 << 22
+_USUAL_SWEEPS = 10
+_GRAM_SPEED = 6  # how much faster forming a Gram matrix does its arithmetic than a sweep
 _SPARE_COLUMNS = 150
 _SPARE_SHARE = 0.5
 _LARGEST_NEWTON = 4096  # columns
@@ -28,12 +31,16 @@ class BlockSet:
     def __init__(self, problem: BlockProblem, support: Indices, token: CancellationToken) -> None:
         self.problem, self.token, self.pack = problem, token, problem.design.columns()
         self.curvatures, self.descent_is_slow = np.zeros(len(problem.sizes)), False
-        self._hold(problem.blocks_of(support))
+        self.sweeps_per_alpha = _USUAL_SWEEPS
+        is_small = len(problem.order) <= _SPARE_COLUMNS
+        self._hold(np.arange(len(problem.sizes)) if is_small else problem.blocks_of(support))
 
     def window(self) -> int:
-        return max(1, min(_WINDOW, _WINDOW_CELLS // len(self.problem.xy)))
+        return max(1, min(_WHOLE_WINDOW if self.has_all else _WINDOW, _WINDOW_CELLS // len(self.problem.xy)))
 
     def focus(self, alphas: Floats, coefs: Floats, gradients: Floats, ahead: Floats) -> tuple[Floats, int]:
+        if self.has_all:
+            return coefs[0], 0
         problem = self.problem
         firsts, (is_inside, is_wanted) = problem.order[problem.starts[:-1]], np.zeros((2, len(problem.sizes)), bool)
         is_inside[self.blocks.numbers] = True
@@ -61,6 +68,7 @@ class BlockSet:
         self.blocks = self.problem.select(numbers)
         self.columns, self.places = self.blocks.entries, np.arange(len(self.blocks.columns))
         self.pack.assign(self.blocks.columns, self.places)
+        self.has_all = len(numbers) == len(self.problem.sizes)
         self._gram: Floats | None = None
 
     def gram(self) -> Floats:
@@ -72,8 +80,7 @@ class BlockSet:
         blocks, is_sound = self.blocks, self._is_sound(alphas[-1])
         if not is_sound and len(alphas) > 1:
             alphas, is_sound = alphas[:1], self._is_sound(alphas[0])
-        # The Gram matrix must repay its forming too, which more targets do sooner.
-        uses_gram = len(self.places) ** 2 / 4 <= self.pack.epoch_cost * min(len(self.problem.targets), 3)
+        uses_gram = self._repays_gram(len(alphas))
         stored = stored_gram(self.gram()) if uses_gram else self.pack.stored()
         curvatures, xy = self.curvatures[blocks.numbers], self.problem.xy[self.columns]
         descent = BlockSolver(GramProduct(*stored), xy, blocks.penalty, curvatures, self.token)
@@ -93,13 +100,21 @@ class BlockSet:
             parts.append((coefs, sweeps))
             alphas, start = alphas[len(coefs) if is_sound else len(alphas) :], coefs[-1]
         self.curvatures[blocks.numbers] = curvatures
-        coefs, sweeps = map(np.concatenate, zip(*parts, strict=True))
+        coefs, sweeps = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+        self.sweeps_per_alpha = int(sweeps[-1])
         return coefs, sweeps, is_sound and routes.EXACT_BLOCK_NEWTON not in routes.forced
 
     def evaluate(self, coefs: Floats) -> tuple[Floats, Floats]:
         gradients = self.problem.gradients(self.pack, coefs)
         fitted = np.einsum("ij,ij->i", coefs, self.problem.xy[self.columns] + gradients[:, self.columns])
         return gradients, np.maximum(1 - fitted, 0.0)
+
+    def _repays_gram(self, n_alphas: int) -> bool:
+        """Whether sweeps on the Gram matrix save more than its forming costs, if they are as many as the last."""
+        pack, n_targets = self.pack, len(self.problem.targets)
+        saved = n_targets * (pack.epoch_cost - len(self.places) ** 2 / (4 * min(n_targets, 3)))
+        forming = pack.gram_cost / _GRAM_SPEED if self._gram is None else 0.0
+        return saved * n_alphas * max(self.sweeps_per_alpha, _USUAL_SWEEPS) >= forming
 
     def _sweeps_worth(self, uses_gram: bool) -> int:
         """As many as would pay for a few Newton steps, or far fewer where the last alpha needed those anyway."""
@@ -112,8 +127,8 @@ class BlockSet:
 
     def _is_sound(self, alpha: float) -> bool:
         """No gap shows what nearly dependent columns with next to no penalty have to give, so they must not be so."""
-        is_weak = (self.blocks.penalty.strengths(alpha).T < WEAK_PENALTIES).all(axis=1)
-        weak = np.flatnonzero(is_weak & self.problem.design.varies[self.blocks.columns])
+        (l1, l2), (weak_l1, weak_l2) = self.blocks.penalty.strengths(alpha), WEAK_PENALTIES
+        (weak,) = ((l1 < weak_l1) & (l2 < weak_l2) & self.problem.design.varies[self.blocks.columns]).nonzero()
         if not 1 < len(weak) <= _MOST_DOUBTED:
             return True
         factor = factorise(self.pack.gram_rows(weak)[:, weak])
