@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, sparse
 from sklearn import linear_model
 
-from fastlr import ConvergenceWarning, ElasticNet, Lasso, LinearRegression, Ridge
+from fastlr import ConvergenceWarning, ElasticNet, Lasso, LinearRegression, Moments, Ridge
 from fastlr._kernels import CancellationToken, Penalty, ResidualSolver
 from lasso_oracle import alpha_max, correlated, model_gap, scattered
 from textbook import python_lasso
@@ -212,3 +212,16 @@ def test_non_finite_cells_are_named(problem, value):
         Lasso().fit(spoilt, y)
     with pytest.raises(ValueError, match=r"y has .* row 3"):
         Lasso().fit(X, np.where(np.arange(len(y)) == 3, value, y))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_nearly_square_fit_that_formed_no_table_can_go_on(order):
+    rng = np.random.default_rng(0)
+    X = np.array(rng.normal(size=(900, 700)), order=order)
+    y = X[:, :5].sum(axis=1) + rng.normal(size=900)
+    expected = Lasso(0.1).fit_moments(Moments.from_data(X, y))
+    first = np.array(X[:800], order=order)
+    model = Lasso(0.1).fit(first, y[:800])
+    assert "active-set" not in model.solver_
+    first[:] = 0
+    np.testing.assert_allclose(model.partial_fit(X[800:], y[800:]).coef_, expected.coef_, atol=1e-9)

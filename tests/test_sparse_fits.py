@@ -182,3 +182,35 @@ def test_lazy_steps_are_the_dense_ones(penalty, alpha, average):
             lines.append(line(model.fit(with_indices(X, np.int64 if average else np.int32), y)))
     # Between its entries, a coefficient that an L1 penalty draws in is averaged as if it fell evenly.
     assert_allclose(*lines, atol=1e-4 if average and penalty in ("l1", "elasticnet") else 1e-10)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1.0])
+@pytest.mark.parametrize("form", ["one-hot", "listed"])
+def test_many_factors_with_few_rows_are_fitted_from_the_rows(alpha, form):
+    """Their levels have far more pairs than the rows have entries."""
+    rng = np.random.default_rng(0)
+    codes, y = rng.permuted(np.tile(np.arange(400)[:, None] % 30, 30), axis=0), rng.normal(size=400)
+    dummies = np.eye(30)[codes].reshape(400, -1)
+    X, options = (
+        (sparse.csr_array(dummies), {}) if form == "one-hot" else (codes, {"categorical_features": [*range(30)]})
+    )
+    model = (Ridge(alpha, **options) if alpha else LinearRegression(**options)).fit(X, y)
+    centred = dummies - dummies.mean(axis=0)
+    gram = centred @ centred.T
+    expected = gram @ np.linalg.solve(gram + alpha * np.eye(400) + 1, y - y.mean()) + y.mean()
+    assert "level" not in model.solver_
+    np.testing.assert_allclose(model.predict(X), expected, atol=1e-7)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("layout", [sparse.csr_array, sparse.csc_array])
+def test_wide_ridge_with_empty_thin_and_crowded_columns(index, layout):
+    rng = np.random.default_rng(1)
+    values, y = rng.normal(size=(37, 200)) * (rng.random((37, 200)) < np.linspace(0, 1, 200) ** 3), rng.normal(size=37)
+    X = layout(values)
+    X.indices, X.indptr = X.indices.astype(index), X.indptr.astype(index)
+    model = Ridge(0.5, fit_intercept=False).fit(X, y)
+    assert model.solver_ == "row-gram"
+    expected = values.T @ np.linalg.solve(values @ values.T + 0.5 * np.eye(37), y)
+    np.testing.assert_allclose(model.coef_, expected, atol=1e-12)

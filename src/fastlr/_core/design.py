@@ -12,16 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastlr._core.columns import column_statistics
-from fastlr._core.compressed import sparse_product
+from fastlr._core.compressed import converted, sparse_product
 from fastlr._core.data import Dataset, Features, Floats, Indices, shift_columns
-from fastlr._core.linalg import multiply, reciprocal
-from fastlr._core.parallel import run_pieces
+from fastlr._core.linalg import inner, multiply, reciprocal
+from fastlr._core.parallel import cut_by_cost, run_pieces, run_tasks
 from fastlr._core.precision import FAR_FOR_PRODUCTS, SAFE_SIZE, is_constant
-from fastlr._kernels import Matrix, copy_columns, dot_lines, sum_lines
+from fastlr._kernels import Matrix, copy_columns, dot_lines, lower_row_gram, mirror_lower, sum_lines
 
 _PANEL_CELLS = 1 << 20
 # A sparse column with entries in more than this share of the rows multiplies faster as a dense one.
 CROWDED = 1 / 24
+_CROWDED_FOR_GRAM = 1 / 6  # the same in XXᵀ, of which sparse columns form only half
 
 
 class Operator:
@@ -169,11 +170,11 @@ class FloatColumns:
         scale, n_rows = (lengths * self.factors)[self.factors > 0], len(self.root_weights)
         if scale.min() >= scale.max() * (1 - 1e-15):
             if self._gram is None:
-                self._gram = self._centred(_raw_gram(self.values))
+                self._gram = self._centred(_raw_gram(self.values, self.n_jobs))
             return self._gram * scale.max() ** 2
         gram = np.zeros((n_rows, n_rows))
         for _, panel in self.panels(lengths, 1 if self.is_sparse else n_rows):
-            gram += _raw_gram(panel.values)
+            gram += _raw_gram(panel.values, self.n_jobs)
         return self._centred(gram)
 
     def _product(self, right: Floats, transposes: bool) -> Floats:
@@ -210,22 +211,22 @@ def combinations(factors: Floats, lines: Matrix, n_jobs: int | None, shift: Floa
     return out
 
 
-def _raw_gram(values: Any) -> Floats:
+def _raw_gram(values: Any, n_jobs: int | None) -> Floats:
     if isinstance(values, np.ndarray):
         return multiply(values, values.T)
-    n_rows = values.shape[0]
-    values = values.tocsc()
-    is_crowded = np.diff(values.indptr) > CROWDED * n_rows
-    thin = values[:, np.flatnonzero(~is_crowded)]
-    rows = thin.tocsr()
-    gram = np.empty((n_rows, n_rows))
-    step = max(_PANEL_CELLS // n_rows, 1)
-    for start in range(0, n_rows, step):
-        (rows[start : start + step] @ thin.T).toarray(out=gram[start : start + step])
-    crowded = np.flatnonzero(is_crowded)
-    step = max(step // 4, 256)
+    n_rows, longest = values.shape[0], int(_CROWDED_FOR_GRAM * values.shape[0])
+    columns = converted(values, "csc", n_jobs)
+    counts, gram = np.diff(columns.indptr), np.zeros((n_rows, n_rows))
+    if (thin := counts[counts <= longest].astype(np.float64)).any():
+        rows = converted(values, "csr", n_jobs)
+        if rows.indices.dtype != columns.indices.dtype:  # SciPy narrows the indices that it converts.
+            rows, columns = columns.tocsr(), rows.tocsc()
+        pieces = cut_by_cost(np.linspace(0, 1, n_rows + 1) ** 2 * inner(thin, thin + 20))
+        run_tasks(lambda piece: lower_row_gram(rows, columns, longest, gram, *piece), pieces, n_jobs)
+        mirror_lower(gram)
+    crowded, step = np.flatnonzero(counts > longest), max(_PANEL_CELLS // n_rows // 4, 256)
     for start in range(0, len(crowded), step):
-        gram += _raw_gram(values[:, crowded[start : start + step]].toarray())
+        gram += _raw_gram(columns[:, crowded[start : start + step]].toarray(), n_jobs)
     return gram
 
 

@@ -69,7 +69,7 @@ def squared_lengths(columns: Floats) -> Floats:
 
 def reciprocal(values: Floats) -> Floats:
     """Of non-negative values, with 0 for 0."""
-    return np.divide(1.0, values, out=np.zeros(values.shape), where=values > 0)
+    return 1.0 / np.where(values > 0, values, np.inf)
 
 
 @dataclass(slots=True, eq=False)

@@ -1,5 +1,6 @@
 """Estimators that need only the moments of their data, and so can be fitted in pieces."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -17,7 +18,7 @@ from fastlr._models.base import LinearModel
 from fastlr._models.live import Live, LiveMoments
 from fastlr._models.moments import Moments, dask_moments, device_moments, moments_of
 from fastlr._models.protocol import with_parameters
-from fastlr._solvers.plan import is_wide
+from fastlr._solvers.plan import is_wide, least_squares_sums_levels
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.sources import Source
 
@@ -130,10 +131,10 @@ class MomentModel(LinearModel):
         if is_wide(data.X.n_rows, data.X.numeric.n_columns):
             return super()._solve_mixed(data)
         moments = level_moments(data, self.n_jobs)
-        try:
-            return self._solve_levels(moments, has_rows=True)
-        except TooLargeError:
-            return replace(super()._solve_mixed(data), moments=moments)
+        if not self._is_ridge or least_squares_sums_levels(data.X):
+            with suppress(TooLargeError):
+                return self._solve_levels(moments, has_rows=True)
+        return replace(super()._solve_mixed(data), moments=moments)
 
     def _solve_levels(self, moments: LevelMoments, has_rows: bool = False) -> Solution:
         assert moments.coding

@@ -3,7 +3,8 @@
 What happens after that depends on the numbers: an answer that fails the gate goes on to a more careful route.
 """
 
-from itertools import combinations
+from collections import Counter
+from itertools import product
 from math import inf, log
 from typing import Any
 
@@ -28,12 +29,16 @@ _LARGEST_RESCUE = 10_000
 # Beyond these, most of a lasso's table is about columns that never enter.
 _LARGEST_DENSE_LASSO_TABLE = 2_048
 _LARGEST_SPARSE_LASSO_TABLE = 512
+# With fewer columns, the table costs less than choosing working sets does.
+_FEWEST_SKIPPED_COLUMNS = 450
 # Beyond this, a row of a Gram matrix takes longer to read than a working set's.
 _LARGEST_SHARED_GRAM = 6_144
 # Beyond this many terms, the moments of factors are solved as they stand, and not as a table.
 _LARGEST_LEVEL_TABLE = 512
-# With more pairs of levels than this for each entry of the rows, a lasso is quicker on the rows.
+# With more pairs of levels than this for each entry of the rows, a fit is quicker on the rows.
 _PAIRS_PER_ENTRY = 2
+# From this ridge penalty on, iteration on one-hot rows is quick however badly their levels are connected.
+_FIRM_PENALTY = 0.1
 # Sparse X with fewer entries is not worth searching for one-hot columns.
 _FEWEST_ONE_HOT = 10_000
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
@@ -89,7 +94,8 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
         return 0, direct
     affordable = _affordable_iterations(X.blocks[0], data.n_targets, data.n_targets + (not is_penalised))
     # On unrelated columns each step divides the error by √(rows/columns). A penalty bounds the steps at any shape.
-    expected = 64 / log(X.n_rows / X.n_columns) if X.n_rows > X.n_columns else inf
+    ratio = max(X.n_rows, X.n_columns) / side if is_penalised else X.n_rows / X.n_columns
+    expected = 64 / log(ratio) if ratio > 1 else inf
     if is_penalised:
         expected = min(expected, _PENALISED_ITERATIONS)
     return min(affordable, MOST_ITERATIONS - 1) if affordable > 1.5 * expected + 5 else 0, direct
@@ -124,8 +130,20 @@ def lasso_sums_levels(X: MixedFeatures) -> bool:
     """Whether rows with factors are reduced to their moments. Many large factors have more pairs than entries."""
     if is_wide(X.n_rows, X.numeric.n_columns):
         return False
-    pairs = sum(min(X.n_rows, one * other) for one, other in combinations(X.sizes, 2))
-    return sum(X.sizes) <= _LARGEST_DENSE_LASSO_TABLE or pairs <= _PAIRS_PER_ENTRY * X.n_rows * len(X.sizes)
+    return sum(X.sizes) <= _LARGEST_DENSE_LASSO_TABLE or _has_few_pairs(X)
+
+
+def least_squares_sums_levels(X: MixedFeatures, alpha: float = 0.0) -> bool:
+    """The same for least squares and ridge, whose every step on the levels reads all their pairs."""
+    if routes.forced or sum(X.sizes) <= _LARGEST_LEVEL_TABLE:
+        return True
+    return _has_few_pairs(X, _PAIRS_PER_ENTRY / 4 if alpha >= _FIRM_PENALTY else _PAIRS_PER_ENTRY)
+
+
+def _has_few_pairs(X: MixedFeatures, per_entry: float = _PAIRS_PER_ENTRY) -> bool:
+    n_rows, counts = X.n_rows, Counter(X.sizes).items()  # Factors may be thousands, but of few sizes.
+    pairs = sum(min(n_rows, a * b) * m * (k - (a == b)) for (a, m), (b, k) in product(counts, counts)) / 2
+    return pairs <= per_entry * n_rows * len(X.sizes)
 
 
 def descends_on_levels(moments: LevelMoments, n_pairs: float) -> bool:
@@ -210,6 +228,17 @@ def lasso_has_table(X: Features) -> bool:
         is_narrow = X.n_columns <= _LARGEST_DENSE_LASSO_TABLE or X.n_rows > 4 * X.n_columns
     usual = routes.ACTIVE_SET if is_narrow and has_table(X) else routes.WORKING_SET
     return choose(usual, routes.ACTIVE_SET, routes.WORKING_SET, routes.COORDINATE_DESCENT) == routes.ACTIVE_SET
+
+
+def one_lasso_skips_table(X: Features) -> bool:
+    """Whether a single solve reads the rows, though they could have a table. Most of that would never be used."""
+    n, p = X.n_rows, X.n_columns
+    if p < _FEWEST_SKIPPED_COLUMNS or routes.forced:
+        return False
+    if X.is_sparse:
+        return bool(X.blocks[0].nnz > 64 * n)
+    # The rows are kept in place of the table, so they must not be much larger. Its factor costs as much as 2p rows.
+    return n <= 4 * p and p * (n + 2 * p) > 1_500 * n
 
 
 def columns_share_gram(X: Features, n_targets: int, n_alphas: int) -> bool:

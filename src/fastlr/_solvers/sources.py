@@ -21,10 +21,12 @@ def one_hot_factors(data: Dataset) -> tuple[MixedData, Indices] | None:
     return None if not found or plan.is_wide(data.n_rows, found[0].X.numeric.n_columns) else found
 
 
-def one_hot_moments(data: Dataset, n_jobs: int | None) -> LevelMoments | None:
-    """The moments of those factors."""
+def one_hot_moments(data: Dataset, alpha: float, n_jobs: int | None) -> LevelMoments | None:
+    """The moments of those factors, if least squares is quicker on them."""
     found = one_hot_factors(data)
-    return replace(level_moments(found[0], n_jobs, found[1]), has_rows=True) if found else None
+    if not (found and plan.least_squares_sums_levels(found[0].X, alpha)):
+        return None
+    return replace(level_moments(found[0], n_jobs, found[1]), has_rows=True)
 
 
 def keeping_rows(solution: Solution, data: Dataset) -> Solution:

@@ -17,7 +17,8 @@ def copy_of(data: Dataset) -> Dataset:
     data.refuse_non_finite()
     data = data.weighty().by_rows().as_floats()
     weights = None if data.weights is None else data.weights.astype(np.float64)
-    return Dataset(replace(data.X, blocks=[data.X.blocks[0].copy()]), data.targets().copy(), weights)
+    copied = data.X.blocks[0].copy() if data.X.is_sparse else np.array(data.X.blocks[0], order="K")
+    return Dataset(replace(data.X, blocks=[copied]), data.targets().copy(), weights)
 
 
 def reweighted(data: Dataset, factor: float) -> Dataset | None:

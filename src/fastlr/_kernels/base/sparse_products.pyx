@@ -81,3 +81,53 @@ cdef void multiply_lines(
             scatter_line(places + first, X.values + first, count, splat(vector[i]), out, 1, True)
         else:
             out[i] = lane(gather_line(places + first, X.values + first, count, vector, 1, True), 0)
+
+
+def lower_row_gram(by_rows, by_columns, Py_ssize_t longest, double[:, ::1] out, Py_ssize_t start, Py_ssize_t stop):
+    """Adds rows start to stop of X·Xᵀ, as far as the diagonal, leaving out the columns with over `longest` entries.
+
+    X is given in both layouts, with sorted indices of one type.
+    """
+    cdef Compressed rows = describe_sparse(by_rows.data, by_rows.indices, by_rows.indptr)
+    cdef Compressed columns = describe_sparse(by_columns.data, by_columns.indices, by_columns.indptr)
+    cdef Rows part = Rows(start, stop - start, NULL)
+    if rows.long_indices != columns.long_indices:
+        raise ValueError("The two layouts must have indices of one type.")
+    with nogil:
+        if rows.long_indices:
+            add_row_products(<const int64_t*>rows.indices, &rows, &columns, longest, part, out)
+        else:
+            add_row_products(<const int32_t*>rows.indices, &rows, &columns, longest, part, out)
+
+
+cdef void add_row_products(
+    const sparse_index* places, const Compressed* rows, const Compressed* columns, Py_ssize_t longest, Rows part,
+    double[:, ::1] out,
+) noexcept nogil:
+    cdef const sparse_index* starts = <const sparse_index*>rows.starts
+    cdef const sparse_index* firsts = <const sparse_index*>columns.starts
+    cdef const sparse_index* others = <const sparse_index*>columns.indices
+    cdef const double* values = columns.values
+    cdef Py_ssize_t i, entry, at, end
+    cdef double value
+    cdef double* sums
+    for i in range(part.start, part.start + part.count):
+        sums = &out[i, 0]
+        for entry in range(starts[i], starts[i + 1]):
+            at, end, value = firsts[places[entry]], firsts[places[entry] + 1], rows.values[entry]
+            if end - at > longest:
+                continue
+            while others[at] < i:  # Row i's own entry ends the search.
+                sums[others[at]] += value * values[at]
+                at += 1
+            sums[i] += value * value
+
+
+def mirror_lower(double[:, ::1] matrix):
+    """Copies the lower triangle over the upper one, in bands that stay in the cache."""
+    cdef Py_ssize_t i, j, band, n = matrix.shape[0]
+    with nogil:
+        for band in range(0, n, 16):
+            for j in range(min(band + 16, n)):
+                for i in range(max(band, j + 1), min(band + 16, n)):
+                    matrix[j, i] = matrix[i, j]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastlr._core import routes
 from fastlr._core.data import Dataset, Floats, Indices
 from fastlr._core.design import FloatColumns, StoredColumns, combinations, dots, operators_of
 from fastlr._core.moments.reading import accurate_moments
@@ -77,7 +78,12 @@ class DensePack:
         return self.epoch_cost * len(self.lines)
 
     def suits_gram(self) -> bool:
-        """Past about twice as many columns as rows, the columns are smaller than their Gram matrix."""
+        """Past about twice as many columns as rows, the columns are smaller than their Gram matrix.
+
+        Where X is tall, a few epochs of descent often do, and cost less than forming it.
+        """
+        if self.source.matrix.n_columns <= self.lines.shape[1] and not routes.forced:
+            return len(self.lines) <= _ALWAYS_GRAM
         return len(self.lines) <= 2 * self.lines.shape[1] + 256
 
     def assign(self, columns: Indices, changed: Indices) -> None:

@@ -18,14 +18,16 @@ from fastlr._solvers.lasso.level_route import LevelDesign
 from fastlr._solvers.lasso.problem import Design, LassoOptions, Scaling
 from fastlr._solvers.lasso.table_route import TableDesign
 from fastlr._solvers.lasso.targets import LassoPaths, solve_targets
-from fastlr._solvers.plan import lasso_has_table, lasso_sums_levels, levels_have_table
+from fastlr._solvers.plan import lasso_has_table, lasso_sums_levels, levels_have_table, one_lasso_skips_table
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.sources import Source, keeping_rows, one_hot_factors
 
 
 def solve_elastic_net(source: Source, alpha: float, options: LassoOptions, start: Floats | None = None) -> Solution:
     """Fits every target, from the rows of `start` if given. The attributes are `n_iter_` and `dual_gap_`."""
-    design = design_of(source, options, accurate_moments)
+    # Without an L1 penalty most columns enter, and a table serves better.
+    is_one_solve = alpha * options.l1_ratio > 0 and (source.n_targets == 1 or options.multi_task)
+    design = design_of(source, options, accurate_moments, is_one_solve)
     table = design.table if isinstance(design, TableDesign) else None
     paths = solve_targets(Scaling(design, options), np.array([alpha], dtype=np.float64), start)
     solution = Solution(
@@ -41,7 +43,12 @@ def solve_elastic_net(source: Source, alpha: float, options: LassoOptions, start
     return solution
 
 
-def design_of(source: Source, options: LassoOptions, read: Callable[[Dataset, int | None], MomentTable]) -> Design:
+def design_of(
+    source: Source,
+    options: LassoOptions,
+    read: Callable[[Dataset, int | None], MomentTable],
+    is_one_solve: bool = False,
+) -> Design:
     if isinstance(source, Dataset) and (found := summed_factors(source)):
         source = level_moments(found[0], options.n_jobs, found[1])
     if isinstance(source, MomentTable):
@@ -50,7 +57,7 @@ def design_of(source: Source, options: LassoOptions, read: Callable[[Dataset, in
         if levels_have_table(source.n_features, source.numeric.n_features):
             return TableDesign(source.table(), options.fit_intercept)
         return LevelDesign(source, options.fit_intercept)
-    if not lasso_has_table(source.X):
+    if not lasso_has_table(source.X) or (is_one_solve and one_lasso_skips_table(source.X)):
         return ColumnDesign(source, options.fit_intercept, options.n_jobs)
     again = None if read is accurate_moments else partial(accurate_moments, source, options.n_jobs)
     return TableDesign(read(source, options.n_jobs), options.fit_intercept, again)

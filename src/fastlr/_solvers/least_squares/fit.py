@@ -33,8 +33,8 @@ def solve_least_squares(
         if not standardize and (solution := solve_small(source, alpha, fit_intercept)):
             return solution
         if source.X.is_sparse:
-            source = source.by_rows(n_jobs)
-            if moments := one_hot_moments(source, n_jobs):
+            source = source if plan.is_wide(source.n_rows, source.n_features) else source.by_rows(n_jobs)
+            if moments := one_hot_moments(source, alpha, n_jobs):
                 with suppress(TooLargeError):
                     return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)
         iterations, direct = plan.least_squares(source, alpha > 0)

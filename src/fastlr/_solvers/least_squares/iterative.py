@@ -45,7 +45,7 @@ class Equations:
     @cached_property
     def curvature(self) -> float:
         """Scaled by the metric, no eigenvalue is below this."""
-        return float((self.penalty * self.metric).min(where=self.metric > 0, initial=1.0))
+        return float(np.where(self.metric > 0, self.penalty * self.metric, 1.0).min(initial=1.0))
 
     def norm(self, gradient: Floats) -> float:
         return float(np.sqrt(np.einsum("j,j,j", gradient, gradient, self.metric)))
@@ -162,7 +162,7 @@ class SparseSolver:
         metric, row_square = (problem.size > 0) / (1 + penalty), squares.sum() / problem.n_rows
         if np.count_nonzero(problem.size) <= problem.n_rows or row_square < 1e-3:
             return Equations(penalty, metric, [metric])
-        if (weakest := penalty.min(where=metric > 0, initial=np.inf)) > row_square / 20:
+        if (weakest := np.where(metric > 0, penalty, np.inf).min()) > row_square / 20:
             return Equations(penalty, metric, [squares / (weakest + np.maximum(squares, row_square))])
         return Equations(penalty, metric, [squares, metric])
 
