@@ -214,3 +214,18 @@ def test_wide_ridge_with_empty_thin_and_crowded_columns(index, layout):
     assert model.solver_ == "row-gram"
     expected = values.T @ np.linalg.solve(values @ values.T + 0.5 * np.eye(37), y)
     np.testing.assert_allclose(model.coef_, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("extra", ["none", "duplicate", "nearly"])
+def test_iteration_finds_the_rank_and_least_norm_of_whole_sets_of_dummies(extra):
+    """A further dependency, or a set that only nearly adds up, is left to a table."""
+    rng = np.random.default_rng(2)
+    values = np.hstack([np.eye(25)[rng.integers(25, size=(4000, 40))].reshape(4000, -1), rng.normal(size=(4000, 2))])
+    values[:, -1] = values[:, 0] if extra == "duplicate" else values[:, -1]
+    values[:, 0] *= 1 + 1e-4 * rng.normal(size=4000) * (extra == "nearly")
+    y = rng.normal(size=(4000, 2))
+    model = LinearRegression().fit(sparse.csr_array(values), y)
+    assert (model.solver_ == "conjugate-gradients") == (extra == "none")
+    assert model.rank_ == {"none": 962, "duplicate": 961, "nearly": 963}[extra]
+    assert np.abs(values.T @ (y - model.predict(values))).max() < 1e-7
+    assert_allclose(model.coef_[:, 25:1000].reshape(2, 39, 25).sum(axis=2), 0, atol=1e-9)

@@ -98,6 +98,8 @@ class MultiTask(Workload):
     fraction: float = 1 / 20
     gap: float | None = None
 
+    peers_may_fall_short = True
+
     @cached_property
     def centred(self) -> tuple[np.ndarray, np.ndarray]:
         return self.data.values - self.data.values.mean(axis=0), self.data.y - self.data.y.mean(axis=0)

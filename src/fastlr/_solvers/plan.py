@@ -135,9 +135,13 @@ def lasso_sums_levels(X: MixedFeatures) -> bool:
 
 def least_squares_sums_levels(X: MixedFeatures, alpha: float = 0.0) -> bool:
     """The same for least squares and ridge, whose every step on the levels reads all their pairs."""
-    if routes.forced or sum(X.sizes) <= _LARGEST_LEVEL_TABLE:
+    if (n_levels := sum(X.sizes)) <= _LARGEST_LEVEL_TABLE or routes.forced:
         return True
-    return _has_few_pairs(X, _PAIRS_PER_ENTRY / 4 if alpha >= _FIRM_PENALTY else _PAIRS_PER_ENTRY)
+    # Levels with few rows each have many dependencies, and each of those takes a solve.
+    if alpha >= _FIRM_PENALTY or X.n_rows < 4 * n_levels:
+        return _has_few_pairs(X, _PAIRS_PER_ENTRY / 4)
+    # Where no table could take over from iteration on the rows, only the levels are sure to give the rank.
+    return _has_few_pairs(X, _PAIRS_PER_ENTRY / 2 if n_levels <= LARGEST_SPARSE_SQUARE else _PAIRS_PER_ENTRY)
 
 
 def _has_few_pairs(X: MixedFeatures, per_entry: float = _PAIRS_PER_ENTRY) -> bool:

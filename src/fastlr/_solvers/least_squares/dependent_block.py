@@ -1,10 +1,11 @@
-"""Settles on a small table the few dependent columns of a sparse matrix that was otherwise solved by iteration."""
+"""Settles the dependent columns of a sparse matrix that was otherwise solved by iteration."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Floats
+from fastlr._core.data import Dataset, Floats, Indices
+from fastlr._core.linalg import inner
 from fastlr._core.moments.reading import factored_moments
 from fastlr._core.precision import FIT_ERROR
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
@@ -13,6 +14,8 @@ from fastlr._solvers.ridge_problem import RidgeProblem
 # Iteration that recovers a random vector this closely is as accurate on the targets.
 _RECOVERED = 10 * FIT_ERROR
 _MOST_COLUMNS = 2_048
+_DISTINCT = 1e-6  # of the largest value
+_NULL = 1e-13
 
 
 def resolve_dependent(
@@ -26,7 +29,7 @@ def resolve_dependent(
     if not len(columns):
         return 0
     if len(columns) > min(len(missed) / 2, _MOST_COLUMNS):
-        return None
+        return None if standardize else _resolve_dummies(problem, solutions, missed, columns)
     A, u = problem.A, np.vstack([solutions[:, columns], missed[columns]])
     fitted = replace(A.take(columns), root_weights=np.ones(problem.n_rows)).times(u.T)
     data = Dataset(problem.X.X.select(columns), fitted, A.root_weights**2)
@@ -38,3 +41,29 @@ def resolve_dependent(
         return None
     solutions[:, columns] = u[:-1]
     return len(columns) - fit.rank
+
+
+def _resolve_dummies(problem: RidgeProblem, solutions: Floats, missed: Floats, columns: Indices) -> int | None:
+    """The same without a table, if the only dependencies are sets of columns with a constant sum, as dummies have.
+
+    What was missed is a random null vector, and so has one value on each set, in the user's units.
+    """
+    scale = problem.X.scale[columns]
+    values = missed[columns] / scale
+    order, sets = values.argsort(), np.zeros(len(columns), np.intp)
+    sets[order[1:]] = np.cumsum(np.diff(values[order]) > _DISTINCT * np.abs(values).max())
+    sizes, null = np.bincount(sets), np.zeros(len(missed))
+
+    def along_sets(u: Floats) -> Floats:
+        return (np.bincount(sets, u[columns] / scale) / sizes)[sets] * scale
+
+    # Every set must be null by itself, so a combination that has nothing to do with the probe is too.
+    null[columns] = np.random.default_rng(1).uniform(1, 2, len(sizes))[sets] * scale / scale.max()
+    fitted = problem.A.times(null[:, None])[:, 0]
+    if inner(fitted, fitted) > (_NULL * null[columns].min()) ** 2 * len(columns):
+        return None
+    if np.abs(missed[columns] - along_sets(missed)).max() > _RECOVERED:
+        return None
+    for u in solutions:
+        u[columns] -= along_sets(u)
+    return len(sizes)
