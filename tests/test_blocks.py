@@ -281,3 +281,16 @@ def test_refused_targets():
             model.fit(X, y)
     with pytest.raises(ValueError, match="multi_task=True takes no bounds"):
         fastlr.lasso_path(*with_targets(X, y), multi_task=True, positive=True)
+
+
+@pytest.mark.parametrize(("p", "l1_ratio"), [(500, 0.0), (400, 1e-5)])
+def test_dependent_unpenalised_columns_in_a_large_support(p, l1_ratio):
+    rng = np.random.default_rng(0)
+    X = rng.random((60, p)) * (rng.random((60, p)) < 0.04) * 10 ** rng.uniform(-2, 2, p)
+    X[:, 0], Y, factor = X[:, 1], rng.normal(size=(60, 24)), 1.0 * (np.arange(p) >= 30)
+    model = MultiTaskElasticNet(0.3, l1_ratio=l1_ratio, penalty_factor=factor).fit(sparse.csr_array(X), Y)
+    coef = model.coef_
+    pull = (Y - model.predict(X)).T @ X / 60 - 0.3 * (1 - l1_ratio) * factor * coef
+    excess = np.linalg.norm(pull, axis=0) - 0.3 * l1_ratio * factor
+    assert (excess <= 1e-7 * X.std(axis=0) + 1e-12).all()
+    assert np.ndim(model.n_iter_) == np.ndim(model.dual_gap_) == 0

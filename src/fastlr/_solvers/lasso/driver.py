@@ -17,7 +17,6 @@ from fastlr._solvers.lasso.table_route import AllColumns
 
 # Rounds that find no new column and do not halve the gap, after which more of them will not help.
 _PATIENCE = 3
-_LARGEST_EXACT_SUPPORT = 8192
 _EXACT_FIT = 1e-24  # of y's sum of squares
 
 
@@ -74,7 +73,7 @@ def _in_float64(
             gaps[-1], finished[-1], doubtful[-1] = rss[-1] / 2, True, False
         finished |= spent[done : done + len(checked)] >= max_iter
         if np.count_nonzero(doubtful):
-            doubtful &= np.count_nonzero(coefs, axis=1) <= _LARGEST_EXACT_SUPPORT
+            doubtful &= np.count_nonzero(coefs, axis=1) <= problem.largest_exact_support
             finished &= ~doubtful
         count = len(checked) if np.count_nonzero(finished) == len(checked) else int(finished.argmin())
         if count:

@@ -1,6 +1,7 @@
 """Single fits and paths, from data or from moments."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -29,11 +30,16 @@ def solve_elastic_net(source: Source, alpha: float, options: LassoOptions, start
     is_one_solve = alpha * options.l1_ratio > 0 and (source.n_targets == 1 or options.multi_task)
     design = design_of(source, options, accurate_moments, is_one_solve)
     table = design.table if isinstance(design, TableDesign) else None
-    paths = solve_targets(Scaling(design, options), np.array([alpha], dtype=np.float64), start)
+    # Without an L1 part nothing ties a block together, and the solvers for single columns are the better ones.
+    solved = replace(options, groups=None, multi_task=False) if options.has_blocks and not options.l1_ratio else options
+    paths = solve_targets(Scaling(design, solved), np.array([alpha], dtype=np.float64), start)
+    iterations, gaps = paths.iterations[:, 0], paths.gaps[:, 0]
+    if options.multi_task and not solved.multi_task:
+        iterations, gaps = iterations.max(keepdims=True), gaps.sum(keepdims=True)
     solution = Solution(
         paths.coef[:, 0],
         paths.intercept[:, 0],
-        fit_attributes(paths.iterations[:, 0], paths.gaps[:, 0], options),
+        fit_attributes(iterations, gaps, options),
         convergence_warning([paths.relative_gaps], options),
         table,
         paths.route if table is None else f"{table.route}/{paths.route}",

@@ -16,6 +16,8 @@ Mask = NDArray[np.bool_]
 Stored = tuple[Floats, Indices | None, Indices, Floats, Floats | None]
 
 LARGEST_RATE = 1e300
+_LARGEST_EXACT_SUPPORT = 8192
+_ALWAYS_EXACT_COLUMNS = 512
 _LARGEST_REST = 1e100  # whose square, times a penalty, is finite
 _REST_ROUNDING = 1e-12
 
@@ -184,6 +186,11 @@ class Problem(Scaling):
                 "large as y. Give the bounds in the units of coef_."
             )
         self.can_enter = design.varies if y_scale or self.rest is not None else np.zeros(len(self.xy), bool)
+
+    @property
+    def largest_exact_support(self) -> int:
+        """Beyond so many non-zero coefficients, the exact route costs too much. On few columns it never does."""
+        return len(self.xy) if len(self.x_scale) <= _ALWAYS_EXACT_COLUMNS else _LARGEST_EXACT_SUPPORT
 
     def gaps(self, alphas: Floats, columns: Indices, coefs: Floats, gradients: Floats, rss: Floats) -> Floats:
         """The certifier's, beyond the rounding of terms that their bounds may make far larger than y."""

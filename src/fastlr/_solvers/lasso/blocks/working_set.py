@@ -86,9 +86,10 @@ class BlockSet:
         descent = BlockSolver(GramProduct(*stored), xy, blocks.penalty, curvatures, self.token)
         parts: list[tuple[Floats, Indices]] = []
         while len(alphas):
-            coefs, sweeps, has_arrived = descent.follow(
-                alphas, start, goal, min(self._sweeps_worth(uses_gram), max_iter)
-            )
+            # Where neither Newton's method nor the exact route can take over, descent has to go all the way.
+            is_alone = not is_sound and np.count_nonzero(start) > self.problem.largest_exact_support
+            budget = max_iter if is_alone else min(self._sweeps_worth(uses_gram), max_iter)
+            coefs, sweeps, has_arrived = descent.follow(alphas, start, goal, budget)
             self.route, self.descent_is_slow = routes.BLOCK_DESCENT, not has_arrived
             is_finished = has_arrived and routes.BLOCK_NEWTON not in routes.forced
             if is_sound and not is_finished and sweeps[-1] < max_iter and len(self.places) <= _LARGEST_NEWTON:
