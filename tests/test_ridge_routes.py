@@ -1,6 +1,7 @@
 """Least squares and ridge where X is too wide, or too large and sparse, for a table of moments."""
 
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -48,6 +49,51 @@ def test_wide_options_and_forms(n, alpha, form, options, weighted):
     model = Ridge(alpha, **options).fit(form(X), y, weights)
     assert_allclose(model.coef_, coef.astype(float), atol=1e-10)
     assert_allclose(model.intercept_, float(intercept), atol=1e-8)
+
+
+@given(
+    st.sampled_from([(2, 65), (9, 127), (33, 300), (55, 55), (270, 700)]),
+    st.sampled_from([np.asarray, np.asfortranarray, pd.DataFrame, lambda X: np.repeat(X, 2, axis=1)[:, ::2]]),
+    st.sampled_from([np.float64, np.float32, np.int32]),
+    st.sampled_from([(0.0, True, False), (0.0, False, False), (2.0, True, False), (2.0, True, True)]),
+    st.booleans(),
+    st.integers(1, 3),
+)
+def test_few_rows_are_fitted_in_place(shape, form, dtype, settings, weighted, n_targets):
+    rng, (alpha, fit_intercept, standardize) = np.random.default_rng(sum(shape)), settings
+    X = (rng.poisson(9.0, shape) + 1000 * fit_intercept * (np.arange(shape[1]) % 3 == 0)).astype(dtype)
+    X[:, 5] = 7
+    Y, weights = rng.exponential(size=(len(X), n_targets)), rng.uniform(0.5, 2, len(X)) if weighted else np.ones(len(X))
+    with mock.patch("fastlr._solvers.least_squares.fit.RidgeProblem", None):
+        model = Ridge(alpha, fit_intercept=fit_intercept, standardize=standardize)
+        model.fit(form(X), Y, weights if weighted else None)
+    x_mean, y_mean = (np.average(part, 0, weights) * fit_intercept for part in (X.astype(float), Y))
+    centred, roots = np.where(np.ptp(X, axis=0) >= fit_intercept, X - x_mean, 0.0), np.sqrt(weights)[:, None]
+    scale = np.sqrt(np.average(centred**2, 0, weights)) if standardize else np.ones(shape[1])
+    scale[scale == 0] = 1.0
+    left, lengths, right = np.linalg.svd(centred * roots / scale, full_matrices=False)
+    gains = np.where(lengths > 1e-9 * lengths[0], lengths / (lengths**2 + alpha + 1e-300), 0.0)
+    coef = ((Y - y_mean) * roots).T @ left * gains @ right / scale
+    assert model.solver_ == "row-gram"
+    assert_allclose(np.atleast_2d(model.coef_), coef, atol=1e-10 * np.abs(coef).max())
+    assert_allclose(model.predict(X).reshape(Y.shape), (X - x_mean) @ coef.T + y_mean, atol=1e-8)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+@pytest.mark.parametrize("scale", [1e-200, 1e-60, 1e60, 1e200])
+def test_one_wide_column_in_extreme_units(scale, standardize):
+    X, y = base_problem(6, 66)
+    X *= (units := np.where(np.arange(66) == 3, scale, 1.0))
+    coef = exact_wide_fit(X, y, alpha=0.5, standardize=standardize)[0].astype(float)
+    found = Ridge(0.5, standardize=standardize).fit(X, y).coef_
+    assert standardised_error(found * units, coef * units, X / units, y) < 1e-8
+
+
+def test_threads_change_no_bit_of_a_wide_fit():
+    X, y = base_problem(40, 9000)
+    one, two = (Ridge(n_jobs=n_jobs).fit(X, y) for n_jobs in (1, 2))
+    assert np.array_equal(one.coef_, two.coef_)
+    assert one.intercept_ == two.intercept_
 
 
 def test_repeated_rows_lower_the_rank():

@@ -47,6 +47,7 @@ include "factor/gate.pyx"
 include "factor/elimination.pyx"
 include "factor/least_norm.pyx"
 include "factor/small_fit.pyx"
+include "factor/wide_fit.pyx"
 include "factor/last_resort.pyx"
 include "factor/conjugate_gradients.pyx"
 

@@ -22,6 +22,8 @@ from fastlr._kernels import SANDWICH_VECTORS
 
 # Up to this many columns a table is too small to count, even if the rows are fewer.
 _ALWAYS_TABLE = 64
+# Beyond this many rows, BLAS forms XXᵀ faster than the kernels do.
+_FEW_ROWS = 512
 # Sparse X with more rows and columns than this is iterated on,
 LARGEST_SPARSE_SQUARE = 4_096
 # and up to this size a factorisation takes over if that fails.
@@ -99,6 +101,15 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
     if is_penalised:
         expected = min(expected, _PENALISED_ITERATIONS)
     return min(affordable, MOST_ITERATIONS - 1) if affordable > 1.5 * expected + 5 else 0, direct
+
+
+def has_few_rows(data: Dataset, standardize: bool) -> bool:
+    """Whether a fit tries the n×n side in the kernels first. BLAS would need a scaled copy to `standardize`."""
+    X = data.X
+    if X.n_rows > X.n_columns or X.is_sparse or routes.forced:
+        return False
+    most_rows = 2 * _FEW_ROWS if standardize and X.n_columns > 5 * X.n_rows else _FEW_ROWS
+    return X.n_rows <= most_rows and data.n_targets < (MANY_TARGETS if X.n_rows <= 128 else MANY_TARGETS / 2)
 
 
 def _affordable_iterations(X: Any, n_targets: int, n_vectors: int) -> int:

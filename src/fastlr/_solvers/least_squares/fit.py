@@ -12,6 +12,7 @@ from fastlr._core.moments.table import MomentTable
 from fastlr._solvers import plan
 from fastlr._solvers.gate import Answer
 from fastlr._solvers.least_squares.blocked import solve_rows_in_blocks, solve_table_in_blocks
+from fastlr._solvers.least_squares.few_rows import solve_few_rows
 from fastlr._solvers.least_squares.iterative import SparseSolver
 from fastlr._solvers.least_squares.levels.fit import solve_by_levels
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
@@ -32,6 +33,10 @@ def solve_least_squares(
     if isinstance(source, Dataset):
         if not standardize and (solution := solve_small(source, alpha, fit_intercept)):
             return solution
+        if plan.has_few_rows(source, standardize) and (
+            solution := solve_few_rows(source, alpha, RidgeOptions(standardize, fit_intercept, n_jobs))
+        ):
+            return keeping_rows(solution, source)
         if source.X.is_sparse:
             source = source if plan.is_wide(source.n_rows, source.n_features) else source.by_rows(n_jobs)
             if moments := one_hot_moments(source, alpha, n_jobs):
