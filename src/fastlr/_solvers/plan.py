@@ -103,13 +103,12 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
     return min(affordable, MOST_ITERATIONS - 1) if affordable > 1.5 * expected + 5 else 0, direct
 
 
-def has_few_rows(data: Dataset, standardize: bool) -> bool:
-    """Whether a fit tries the n×n side in the kernels first. BLAS would need a scaled copy to `standardize`."""
+def has_few_rows(data: Dataset) -> bool:
+    """Whether a fit tries the n×n side in the kernels first."""
     X = data.X
     if X.n_rows > X.n_columns or X.is_sparse or routes.forced:
         return False
-    most_rows = 2 * _FEW_ROWS if standardize and X.n_columns > 5 * X.n_rows else _FEW_ROWS
-    return X.n_rows <= most_rows and data.n_targets < (MANY_TARGETS if X.n_rows <= 128 else MANY_TARGETS / 2)
+    return X.n_rows <= _FEW_ROWS and data.n_targets < (MANY_TARGETS if X.n_rows <= 128 else MANY_TARGETS / 2)
 
 
 def _affordable_iterations(X: Any, n_targets: int, n_vectors: int) -> int:

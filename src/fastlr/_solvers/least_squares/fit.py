@@ -33,7 +33,7 @@ def solve_least_squares(
     if isinstance(source, Dataset):
         if not standardize and (solution := solve_small(source, alpha, fit_intercept)):
             return solution
-        if plan.has_few_rows(source, standardize) and (
+        if plan.has_few_rows(source) and (
             solution := solve_few_rows(source, alpha, RidgeOptions(standardize, fit_intercept, n_jobs))
         ):
             return keeping_rows(solution, source)
