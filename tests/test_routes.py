@@ -62,6 +62,16 @@ def one_hot(kind):
     return model.solver_
 
 
+def rare_levels(kind):
+    """Zeros and ones only, so the kind gives just y."""
+    _, y, _ = problem(kind)
+    codes = [np.minimum(np.arange(60) // 10, 4) + np.maximum(np.arange(60) - 54, 0), np.maximum(np.arange(60) - 53, 0)]
+    X = np.column_stack([code[:, None] == np.arange(11) for code in codes]).astype(float)
+    model = fastlr.LinearRegression().fit(sparse.csr_array(X), y)
+    np.testing.assert_allclose(model.coef_, np.asarray(exact_fit(X, y)[0], float), atol=1e-10)
+    return model.solver_
+
+
 def ridge(kind):
     """Without a penalty, XXᵀ is singular on these tall inputs."""
     X, y, _ = problem(kind)
@@ -192,6 +202,7 @@ CHECKS = {
     routes.WORKING_SET: (lasso, FULL_RANK),
     routes.COORDINATE_DESCENT: (lasso, FULL_RANK),
     routes.EXACT_ACTIVE_SET: (lasso, FULL_RANK),
+    routes.PEELED: (rare_levels, ["plain"]),
     routes.BLOCK_DESCENT: (group_lasso, FULL_RANK),
     routes.BLOCK_NEWTON: (group_lasso, FULL_RANK),
     routes.EXACT_BLOCK_NEWTON: (group_lasso, FULL_RANK),

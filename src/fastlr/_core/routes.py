@@ -27,6 +27,7 @@ GRADED_BASIS: Final = "graded-basis"
 SVD: Final = "svd"
 DAMPED_SVD: Final = "damped-svd"
 CONJUGATE_GRADIENTS: Final = "conjugate-gradients"
+PEELED: Final = "peeled"
 # All of a ridge's folds at once
 FOLDS_LEFT_OUT: Final = "folds-left-out"
 STACKED_FOLDS: Final = "stacked-folds"

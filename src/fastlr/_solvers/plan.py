@@ -43,6 +43,8 @@ _PAIRS_PER_ENTRY = 2
 _FIRM_PENALTY = 0.1
 # Sparse X with fewer entries is not worth searching for one-hot columns.
 _FEWEST_ONE_HOT = 10_000
+# With no more columns than this, a table settles their dependencies before rows could be peeled off.
+_FEWEST_PEELED = 256
 # Beyond this many columns, one group or window is work enough for the ordinary solver.
 _WIDEST_LANES = 96
 # Beyond this many, the decompositions of all the folds are too large to keep.
@@ -111,15 +113,15 @@ def has_few_rows(data: Dataset) -> bool:
     return X.n_rows <= _FEW_ROWS and data.n_targets < (MANY_TARGETS if X.n_rows <= 128 else MANY_TARGETS / 2)
 
 
-def _affordable_iterations(X: Any, n_targets: int, n_vectors: int) -> int:
-    """How many steps on sparse X cost as much as a factorisation does."""
+def _affordable_iterations(X: Any, n_targets: int, n_vectors: int, n_factors: int = 1) -> int:
+    """How many steps on sparse X cost as much as so many factorisations do."""
     (n_rows, n_columns), side = X.shape, min(X.shape)
     lines = X.T if is_wide(n_rows, n_columns) else X
     sums = min(sparse_row_cost(lines, n_targets, False), row_cost(side, side + 1 + n_targets, False))
     direct = lines.shape[0] * sums + side**2 * (55 + 10 * n_targets + FLOP_COST * side / 2)
     passes = -(-n_vectors // SANDWICH_VECTORS)
     step = passes * (2 * ENTRY_COST * X.nnz + 20 * n_rows + _STEP_OVERHEAD) + n_vectors * 20 * n_columns
-    return int((direct - 40 * _STEP_OVERHEAD) / step) - _SET_UP_STEPS
+    return int((n_factors * direct - 40 * _STEP_OVERHEAD) / step) - _SET_UP_STEPS
 
 
 def solves_in_blocks(n_features: int, n_targets: int, on_rows: bool = False) -> bool:
@@ -127,6 +129,27 @@ def solves_in_blocks(n_features: int, n_targets: int, on_rows: bool = False) -> 
     if routes.forced:
         return routes.BLOCKED_CHOLESKY in routes.forced
     return n_targets > 1 if on_rows else n_targets >= MANY_TARGETS and n_targets * (n_features + 8) ** 2 > 100_000
+
+
+def tries_peeling(X: Features) -> bool:
+    """For sparse X without a penalty. With many rows for each column, few columns have a single entry."""
+    if routes.forced:
+        return routes.PEELED in routes.forced
+    return X.n_columns > _FEWEST_PEELED and X.n_rows <= 8 * X.n_columns
+
+
+def solves_core(X: Features, n_rows: int, n_columns: int, n_peeled: int, n_live: int) -> bool:
+    """Whether peeling left a tall core of this shape, and took dependencies or many empty columns with it."""
+    gains = n_live > n_columns + n_peeled or 8 * n_live < 7 * X.n_columns
+    return 0 < n_columns < n_rows and (gains or bool(routes.forced))
+
+
+def core_iterations(core: Dataset) -> int:
+    """A core's table is factored twice, and refined for each dependency, so more steps are worth trying than usual."""
+    if core.n_features > LARGEST_SPARSE_SQUARE or routes.CONJUGATE_GRADIENTS in routes.forced:
+        return MOST_ITERATIONS
+    affordable = _affordable_iterations(core.X.blocks[0], core.n_targets, core.n_targets + 1, 6)
+    return min(affordable, MOST_ITERATIONS) if affordable > _PENALISED_ITERATIONS else 0
 
 
 def seeks_one_hot(X: Features) -> bool:

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Floats, Indices
-from fastlr._core.linalg import inner
+from fastlr._core.data import Dataset, Features, Floats, Indices
+from fastlr._core.linalg import inner, multiply
 from fastlr._core.moments.reading import factored_moments
 from fastlr._core.precision import FIT_ERROR
+from fastlr._solvers.least_squares.elimination import invert
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
 from fastlr._solvers.ridge_problem import RidgeProblem
 
@@ -49,9 +50,7 @@ def _resolve_dummies(problem: RidgeProblem, solutions: Floats, missed: Floats, c
     What was missed is a random null vector, and so has one value on each set, in the user's units.
     """
     scale = problem.X.scale[columns]
-    values = missed[columns] / scale
-    order, sets = values.argsort(), np.zeros(len(columns), np.intp)
-    sets[order[1:]] = np.cumsum(np.diff(values[order]) > _DISTINCT * np.abs(values).max())
+    sets = _equal_sets(missed[columns] / scale)
     sizes, null = np.bincount(sets), np.zeros(len(missed))
 
     def along_sets(u: Floats) -> Floats:
@@ -67,3 +66,37 @@ def _resolve_dummies(problem: RidgeProblem, solutions: Floats, missed: Floats, c
     for u in solutions:
         u[columns] -= along_sets(u)
     return len(sizes)
+
+
+def null_directions(problem: RidgeProblem, missed: Floats, n_jobs: int | None) -> Floats | None:
+    """A column for each dependency of X of zeros and ones, in the user's units. None if they are in doubt.
+
+    Columns on which a random null vector has one value have one value in every null vector. So they are added up, and
+    a table of those few sums has the same dependencies.
+    """
+    X, n_rows = problem.A.values, problem.n_rows
+    columns, constants = np.flatnonzero(np.abs(missed) > _RECOVERED), np.flatnonzero(problem.size == 0)
+    null = np.zeros((len(missed), 0))
+    if len(columns):
+        scale = problem.X.scale[columns]
+        sets = _equal_sets(values := missed[columns] / scale)
+        if (n_sets := int(sets.max()) + 1) > _MOST_COLUMNS:
+            return None
+        members = type(X)((np.ones(len(columns)), (columns, sets)), shape=(len(missed), n_sets))
+        sums = Features([(X @ members).sorted_indices()], n_rows, n_sets, is_sparse=True)
+        table, _ = factored_moments(Dataset(sums, np.zeros(n_rows), None), n_jobs)
+        vectors = invert(table, problem.X.centred, n_jobs).null_vectors.T
+        means = np.bincount(sets, values) / np.bincount(sets)
+        spanned = multiply(vectors, np.linalg.lstsq(vectors, means[:, None], rcond=None)[0])[sets, 0]
+        if (np.abs(values - spanned) * scale).max() > _RECOVERED:
+            return None
+        null = members @ vectors
+    units = np.zeros((len(missed), len(constants)))
+    units[constants, np.arange(len(constants))] = 1.0
+    return np.hstack([null, units])
+
+
+def _equal_sets(values: Floats) -> Indices:
+    order, sets = values.argsort(), np.zeros(len(values), np.intp)
+    sets[order[1:]] = np.cumsum(np.diff(values[order]) > _DISTINCT * np.abs(values).max())
+    return sets

@@ -16,6 +16,7 @@ from fastlr._solvers.least_squares.few_rows import solve_few_rows
 from fastlr._solvers.least_squares.iterative import SparseSolver
 from fastlr._solvers.least_squares.levels.fit import solve_by_levels
 from fastlr._solvers.least_squares.normal_equations import solve_normal_equations
+from fastlr._solvers.least_squares.peeled import solve_peeled
 from fastlr._solvers.least_squares.row_gram import solve_by_row_gram
 from fastlr._solvers.least_squares.small import solve_small
 from fastlr._solvers.ridge_problem import RidgeOptions, RidgeProblem
@@ -39,6 +40,8 @@ def solve_least_squares(
             return keeping_rows(solution, source)
         if source.X.is_sparse:
             source = source if plan.is_wide(source.n_rows, source.n_features) else source.by_rows(n_jobs)
+            if not alpha and plan.tries_peeling(source.X) and (solution := solve_peeled(source, fit_intercept, n_jobs)):
+                return keeping_rows(solution, source)
             if moments := one_hot_moments(source, alpha, n_jobs):
                 with suppress(TooLargeError):
                     return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)

@@ -96,6 +96,11 @@ class SparseSolver:
             return None
         return replace(self._judged(u.T, least, alpha, True), rank=int(is_live.sum()) - nullity)
 
+    def solve_with_probe(self, budget: int) -> tuple[Answer, Floats | None]:
+        """Some best fit without a penalty, and what such a fit misses of a random vector."""
+        u, converged, missed = self._solve_targets(0.0, budget, budget)
+        return self._judged(u.T, self._objective(u.T, 0.0), 0.0, converged), missed
+
     def descend(self, alpha: float, budget: int) -> tuple[Floats, bool]:
         """u, and whether it converged."""
         problem, live = self.problem, np.flatnonzero(self.problem.size)
