@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastlr._core.data import Dataset, Features, Floats, Indices
-from fastlr._core.linalg import inner, multiply
+from fastlr._core.linalg import inner
 from fastlr._core.moments.reading import factored_moments
 from fastlr._core.precision import FIT_ERROR
 from fastlr._solvers.least_squares.elimination import invert
@@ -87,7 +87,7 @@ def null_directions(problem: RidgeProblem, missed: Floats, n_jobs: int | None) -
         table, _ = factored_moments(Dataset(sums, np.zeros(n_rows), None), n_jobs)
         vectors = invert(table, problem.X.centred, n_jobs).null_vectors.T
         means = np.bincount(sets, values) / np.bincount(sets)
-        spanned = multiply(vectors, np.linalg.lstsq(vectors, means[:, None], rcond=None)[0])[sets, 0]
+        spanned = (vectors * np.linalg.lstsq(vectors, means, rcond=None)[0]).sum(axis=1)[sets]
         if (np.abs(values - spanned) * scale).max() > _RECOVERED:
             return None
         null = members @ vectors

@@ -112,7 +112,7 @@ class SparseSolver:
         is_open = not self.can_certify(alpha) and len(self.equations(alpha).preconditioners) == 1
         u, converged, missed = self._solve_targets(alpha, budget, budget // 8 if is_open else 0)
         if converged and missed is not None:
-            self._shorten(u, np.abs(missed) > _IN_DEPENDENCY, budget // 8)
+            self._shorten(u, np.abs(missed) > _IN_DEPENDENCY, budget)
         return u.T, converged
 
     def _solve_targets(self, alpha: float, budget: int, probe_budget: int) -> tuple[Floats, bool, Floats | None]:
