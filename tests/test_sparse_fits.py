@@ -13,6 +13,8 @@ from estimators import line
 from fastlr import LinearRegression, Ridge, SGDRegressor, StandardScaler
 from fastlr._core import routes
 from fastlr._core.compressed import column_counts, converted, sparse_product
+from fastlr._core.data import Features
+from fastlr._solvers import plan
 from lasso_oracle import scattered
 from oracle import exact_fit, standardised_error
 
@@ -229,3 +231,32 @@ def test_iteration_finds_the_rank_and_least_norm_of_whole_sets_of_dummies(extra)
     assert model.rank_ == {"none": 962, "duplicate": 961, "nearly": 963}[extra]
     assert np.abs(values.T @ (y - model.predict(values))).max() < 1e-7
     assert_allclose(model.coef_[:, 25:1000].reshape(2, 39, 25).sum(axis=2), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "unit"),
+    [
+        ({}, 1.0),
+        ({}, 1e-170),
+        ({"average": 30}, 1e150),
+        ({"alpha": 0.01, "penalty": "elasticnet"}, 1.0),
+        ({"fit_intercept": False}, 1.0),
+    ],
+)
+def test_short_chunks_step_as_if_on_every_column(options, unit, monkeypatch):
+    X, y = documents(200, 9_000, 12)
+    X, weights = sparse.hstack([X, 50 + y[:, None]], "csr") * unit, np.arange(200) % 4
+
+    def streamed():
+        model = SGDRegressor(random_state=0, **options)
+        for start in range(0, 200, 20):
+            rows = slice(start, start + 20)
+            model.partial_fit(X[rows], y[rows], weights[rows], decay=0.9)
+        return model
+
+    assert plan.skips_absent_columns(Features([X[:20]], 20, 9_001, is_sparse=True))
+    quick = streamed()
+    monkeypatch.setattr(plan, "skips_absent_columns", lambda X: False)
+    whole = streamed()
+    for name in "coef_", "intercept_", "loss_history_", "column_means_", "column_stds_", "t_", "n_averaged_":
+        assert_allclose(getattr(quick, name), getattr(whole, name), rtol=1e-8, err_msg=name)

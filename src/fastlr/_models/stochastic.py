@@ -316,7 +316,7 @@ class SGDRegressor(DescentModel, SGDKeywords):
         )
 
     def _state(self) -> State:
-        answer = np.append(self._dense_coef(), np.ravel(getattr(self, "intercept_", 0.0))).astype(np.float64)
+        answer = np.append(self._dense_coef(), np.ravel(getattr(self, "intercept_", 0.0))).astype(float, copy=False)
         if not hasattr(self, "t_"):
             # Coefficients set by hand count as an update, or the automatic rate would start afresh.
             return State(answer, updates=int(self._effective_parameters()["learning_rate"] == "auto"))

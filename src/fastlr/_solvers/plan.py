@@ -334,6 +334,11 @@ def stochastic(X: Features) -> str:
     return choose(routes.SPARSE_STEPS if is_cheaper else routes.DENSE_STEPS, routes.DENSE_STEPS, routes.SPARSE_STEPS)
 
 
+def skips_absent_columns(X: Features) -> bool:
+    """Whether a chunk of rows has so few entries that its own columns are worth picking out."""
+    return X.is_sparse and 0 < 3 * X.blocks[0].nnz < X.n_columns - 4_000 and stochastic(X) == routes.SPARSE_STEPS
+
+
 def sweeps_groups(data: Dataset, n_groups: int) -> bool:
     """Whether groups with scattered rows are summed in one sweep. A row is dearer to gather from separate columns."""
     X = data.X

@@ -123,3 +123,33 @@ def hypotenuses(const double[:] a, const double[:] b):
         total = a[j] * a[j] + b[j] * b[j]
         out[j] = sqrt(total) if (total < 1e290) & ((total > 1e-290) | (a[j] == 0) & (b[j] == 0)) else hypot(a[j], b[j])
     return result
+
+
+def dilute_columns(const double[:] mean, const double[:] std, const Py_ssize_t[::1] present, double share, double l2):
+    """Adds a `share` of zeros to every column that is not `present`. That list ascends, and ends with the last column.
+
+    Returns the means and deviations, unset where present, and two sums over the other columns, once each is scaled
+    to a mean square plus `l2` of 1: of their mean squares, and of their squared means.
+    """
+    means, stds = np.empty(mean.shape[0]), np.empty(mean.shape[0])
+    cdef double[::1] new_mean = means, new_std = stds
+    cdef double kept = sqrt(1 - share), between = sqrt(share * (1 - share)), squares = 0.0, offsets = 0.0
+    cdef double centre, variance, square, inverse, size, scale
+    cdef Py_ssize_t j, k, first = 0
+    for k in range(present.shape[0]):
+        for j in range(first, present[k]):
+            centre = new_mean[j] = mean[j] - share * mean[j]
+            variance = (kept * std[j]) * (kept * std[j]) + (between * mean[j]) * (between * mean[j])
+            square = variance + centre * centre
+            if (square < 1e280) & ((variance > 1e-280) | (mean[j] == 0) & (std[j] == 0)):
+                new_std[j], inverse = sqrt(variance), 1 / (square + l2 + 1e-300)
+                squares += square * inverse
+                offsets += centre * centre * inverse
+            else:
+                new_std[j] = hypot(kept * std[j], between * mean[j])
+                size = hypot(new_std[j], centre)
+                scale = hypot(size, sqrt(l2)) or 1.0
+                squares += (size / scale) * (size / scale)
+                offsets += (centre / scale) * (centre / scale)
+        first = present[k] + 1
+    return means, stds, squares, offsets

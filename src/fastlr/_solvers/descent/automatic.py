@@ -55,7 +55,7 @@ class _Standardised:
             # To centre a column fills it in, in a copy of X. A few small offsets are left to the intercept.
             is_near = (middle != 0) & (np.abs(middle) < FAR_FOR_PRODUCTS * std)
             is_near[-1] = False
-            if np.square(middle[is_near] / std[is_near]).sum() < sample.n_features / 8:
+            if np.square(middle[is_near] / std[is_near]).sum() < (sample.n_features + sample.absent.count) / 8:
                 centre = np.where(is_near, 0.0, middle)
         self.centre, self.y_centre = centre[:-1], float(centre[-1])
         self.y_scale = float(np.hypot(std[-1], mean[-1] - centre[-1])) or 1.0
@@ -73,9 +73,9 @@ class _Standardised:
         # Columns that are not centred share a direction with the intercept, along which the loss is flat. With a rate
         # so much higher, the intercept keeps up with them.
         offsets = (mean[:-1] - self.centre) * inverse * options.fit_intercept
-        self.intercept_lead = 1 + inner(offsets, offsets)
+        self.intercept_lead = 1 + inner(offsets, offsets) + sample.absent.offsets * options.fit_intercept
         curvature = np.count_nonzero(self.free) - float(fields[Field.L2].sum()) + self.intercept_lead - 1
-        self.total_curvature = max(1.0, curvature)
+        self.total_curvature = max(1.0, curvature + sample.absent.squares)
 
         # The most curvature that one row can give each column.
         farthest = spread.peak[:-1] + np.abs(spread.mean[:-1] - self.centre) * sample.top_weight**0.5

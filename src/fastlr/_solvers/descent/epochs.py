@@ -69,7 +69,7 @@ class Epochs:
             "penalised": bool(options.l1 or options.l2),
             "average_from": _NEVER if options.average_from is None else min(options.average_from, _NEVER),
         }
-        state.route = plan.stochastic(sample.data.X)
+        state.route = routes.SPARSE_STEPS if sample.absent.count else plan.stochastic(sample.data.X)
         self.very_sparse = state.route == routes.SPARSE_STEPS
         row_cost = plan.step_cost(sample.cells // n if self.very_sparse else p, self.very_sparse)
         in_runs = not self.very_sparse and n * (p + 4) > _CACHED_CELLS and n >= _RUN_LENGTH * _FEWEST_RUNS

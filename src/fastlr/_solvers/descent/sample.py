@@ -37,6 +37,15 @@ class Spread:
         return self.origin + self.offset
 
 
+@dataclass(slots=True, eq=False)
+class Absent:
+    """Columns that a sparse chunk lacks. Standardised, they have these sums of mean squares and squared means."""
+
+    count: int = 0
+    squares: float = 0.0
+    offsets: float = 0.0
+
+
 class Sample:
     """`matrix` is [X, y, weights]. Times `weight_scale`, the `n_rows` positive weights average one."""
 
@@ -44,6 +53,7 @@ class Sample:
         self.data, self.n_jobs, self.n_features = data, n_jobs, data.X.n_columns
         self.blocks, self.y, self.weights = data.X.row_blocks(n_jobs), data.y, data.weights
         self.n_rows, self.weight_scale, self.top_weight = data.X.n_rows, 1.0, 1.0
+        self.absent = Absent()
         if self.weights is not None:
             self._scale_weights(self.weights)
         rows = len(self.y)
@@ -116,7 +126,10 @@ class Sample:
         if is_sparse:
             parts = [Features(self.blocks, n, p, is_sparse=True), Features([self.y], n, 1)]
         found = [column_statistics(part, self.weights, self.n_jobs) for part in parts]
-        origin, offset, std, peak = np.hstack([np.array([c.mean, c.mean_low, c.deviation, c.peak]) for c in found])
+        origin, offset, std, peak = (
+            np.concatenate(field)
+            for field in zip(*((c.mean, c.mean_low, c.deviation, c.peak) for c in found), strict=True)
+        )
         if not np.isfinite(std).all():
             self.data.refuse_non_finite()
             raise ValueError("X or y has values too far apart for float64 to subtract. Rescale them first.")

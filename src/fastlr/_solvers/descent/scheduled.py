@@ -32,7 +32,7 @@ def descend_on_schedule(sample: Sample, options: StochasticOptions, state: State
         epochs.rule["rate"], fields[Field.RATE, -1] = rate, rate * options.fit_intercept
         fields[Field.SNAPSHOT] = state.answer
         epoch = epochs.run()
-        losses.append(epoch.loss + _penalty(state.answer[:-1], options))
+        losses.append(epoch.loss + penalty_of(state.answer[:-1], options))
         state.current, relative_step = fields[Field.COEF].copy(), max(relative_step, epoch.relative_step)
         if epoch.n_averaged:
             state.add_to_average(epoch.average, epoch.n_averaged)
@@ -53,7 +53,7 @@ def descend_on_schedule(sample: Sample, options: StochasticOptions, state: State
     return has_stalled
 
 
-def _penalty(coef: Floats, options: StochasticOptions) -> float:
+def penalty_of(coef: Floats, options: StochasticOptions) -> float:
     lasso = options.l1 and options.l1 * np.abs(coef).sum()
     return float(lasso + (options.l2 and options.l2 / 2 * inner(coef, coef)))
 

@@ -54,19 +54,21 @@ class State:
     def answer(self) -> Floats:
         return self.current if self.average is None else self.average
 
-    def observe(self, sample: Sample, with_spread: bool) -> None:
-        """Counts the sample's rows among those seen."""
+    def observe(self, sample: Sample, with_spread: bool) -> float:
+        """Counts the sample's rows among those seen, and returns their share of the weight."""
         rows = self.n_rows + sample.n_rows
         added = sample.n_rows / rows / sample.weight_scale
         self.n_rows, self.mean_weight = rows, self.mean_weight * (self.n_rows / rows) + added
+        share = added / self.mean_weight
         if not with_spread:
-            return
-        mean, std, share = sample.spread.mean, sample.spread.std, added / self.mean_weight
+            return share
+        mean, std = sample.spread.mean, sample.spread.std
         if self.mean is not None and self.std is not None:
             gap = mean - self.mean
             within = hypotenuses(self.std * (1 - share) ** 0.5, std * share**0.5)
             mean, std = self.mean + share * gap, hypotenuses(within, gap * (share * (1 - share)) ** 0.5)
         self.mean, self.std = mean, std
+        return share
 
     def forget(self, decay: float) -> None:
         """Rounding up lets the counts of a stream of single rows settle at 1/(1 − decay)."""

@@ -3,12 +3,14 @@
 import numpy as np
 
 from fastlr._core.data import Dataset, Floats
+from fastlr._solvers import plan
 from fastlr._solvers.descent.automatic import continue_automatically, descend_automatically
 from fastlr._solvers.descent.conjugate import conjugate_descent
 from fastlr._solvers.descent.messages import COLLINEAR, out_of_epochs, stalled
 from fastlr._solvers.descent.quadratic import from_moments, moments_are_cheaper
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.scheduled import descend_on_schedule
+from fastlr._solvers.descent.short_chunk import continue_on_present_columns
 from fastlr._solvers.descent.state import State, StochasticOptions
 from fastlr._solvers.descent.stopping import Stopping
 
@@ -41,8 +43,11 @@ def fit_sgd(data: Dataset, options: StochasticOptions, stopping: Stopping, start
 
 def continue_sgd(data: Dataset, options: StochasticOptions, state: State) -> None:
     """Advances `state` by one epoch over the data. Its arrays are replaced, never written to."""
-    sample = Sample(data, options.n_jobs)
     with np.errstate(over="ignore", invalid="ignore"):
+        if options.eta0 is None and state.updates and state.mean is not None and plan.skips_absent_columns(data.X):
+            continue_on_present_columns(data, options, state)
+            return
+        sample = Sample(data, options.n_jobs)
         state.observe(sample, with_spread=options.eta0 is None)
         if options.eta0 is None:
             continue_automatically(sample, options, state)
