@@ -260,3 +260,29 @@ def test_short_chunks_step_as_if_on_every_column(options, unit, monkeypatch):
     whole = streamed()
     for name in "coef_", "intercept_", "loss_history_", "column_means_", "column_stds_", "t_", "n_averaged_":
         assert_allclose(getattr(quick, name), getattr(whole, name), rtol=1e-8, err_msg=name)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("gap", [1.0, 1e-5, 0.0])
+@pytest.mark.parametrize("n_empty", [0, 3])
+def test_wide_iteration_only_where_the_rank_is_clear(n_empty, gap, fit_intercept, monkeypatch):
+    monkeypatch.setattr(plan, "_affordable_iterations", lambda *_: 500)
+    rng = np.random.default_rng(0)
+    X = rng.normal(1, 1, (100, 900)) * (rng.random((100, 900)) < 0.03) * rng.uniform(1, 4, 900)
+    X[0], X[2 : 2 + n_empty] = X[1] + gap * X[0], 0.0
+    y, weights = rng.normal(3, 1, (100, 2)), rng.uniform(0.5, 2, 100)
+    model = LinearRegression(fit_intercept=fit_intercept).fit(sparse.csr_array(X), y, weights)
+    X, y = ((v - np.average(v, 0, weights) * fit_intercept) * np.sqrt(weights)[:, None] for v in (X, y))
+    coef, _, rank, _ = np.linalg.lstsq(X, y, rcond=1e-11)
+    assert (model.solver_ == routes.CONJUGATE_GRADIENTS) == (gap in (0, 1))
+    assert model.rank_ == rank
+    assert_allclose(model.coef_, coef.T, atol=1e-8 * np.abs(coef).max())
+
+
+def test_repeated_documents_are_iterated_on_when_the_row_gram_is_singular():
+    X, y = documents(400, 2_000, 30)
+    X = X[np.arange(400) % 390]
+    model = LinearRegression().fit(X, y)
+    coef, _, rank, _ = np.linalg.lstsq(X.toarray() - X.mean(axis=0), y - y.mean(), rcond=1e-11)
+    assert (model.solver_, model.rank_) == (routes.CONJUGATE_GRADIENTS, rank)
+    assert_allclose(model.coef_, coef, atol=1e-8 * np.abs(coef).max())

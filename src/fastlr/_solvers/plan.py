@@ -74,7 +74,7 @@ def has_table(X: Features) -> bool:
     return not (is_wide(X.n_rows, X.n_columns) or (X.is_sparse and X.n_columns > LARGEST_SPARSE_SQUARE))
 
 
-def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
+def least_squares(data: Dataset, is_penalised: bool, is_one_fit: bool = False) -> tuple[int, str | None]:
     """The iterations to try first, and the factorisation that follows if they fail: a table, the row Gram or none."""
     X = data.X
     if X.n_columns <= _ALWAYS_TABLE and not routes.forced:
@@ -98,7 +98,7 @@ def least_squares(data: Dataset, is_penalised: bool) -> tuple[int, str | None]:
         return 0, direct
     affordable = _affordable_iterations(X.blocks[0], data.n_targets, data.n_targets + (not is_penalised))
     # On unrelated columns each step divides the error by √(rows/columns). A penalty bounds the steps at any shape.
-    ratio = max(X.n_rows, X.n_columns) / side if is_penalised else X.n_rows / X.n_columns
+    ratio = max(X.n_rows, X.n_columns) / side if is_penalised or is_one_fit else X.n_rows / X.n_columns
     expected = 64 / log(ratio) if ratio > 1 else inf
     if is_penalised:
         expected = min(expected, _PENALISED_ITERATIONS)
@@ -129,6 +129,11 @@ def solves_in_blocks(n_features: int, n_targets: int, on_rows: bool = False) -> 
     if routes.forced:
         return routes.BLOCKED_CHOLESKY in routes.forced
     return n_targets > 1 if on_rows else n_targets >= MANY_TARGETS and n_targets * (n_features + 8) ** 2 > 100_000
+
+
+def iterations_before_graded_basis(n_rows: int) -> int:
+    """On wide sparse X whose rows are dependent. That basis costs many times what XXᵀ does."""
+    return n_rows if n_rows > _FEWEST_PEELED and not routes.forced else 0
 
 
 def tries_peeling(X: Features) -> bool:

@@ -1,11 +1,11 @@
-"""Settles the dependent columns of a sparse matrix that was otherwise solved by iteration."""
+"""Settles the dependent columns or rows of a sparse matrix that was otherwise solved by iteration."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from fastlr._core.data import Dataset, Features, Floats, Indices
-from fastlr._core.linalg import inner
+from fastlr._core.data import EPSILON, Dataset, Features, Floats, Indices
+from fastlr._core.linalg import inner, triangular_root
 from fastlr._core.moments.reading import factored_moments
 from fastlr._core.precision import FIT_ERROR
 from fastlr._solvers.least_squares.elimination import invert
@@ -17,6 +17,8 @@ _RECOVERED = 10 * FIT_ERROR
 _MOST_COLUMNS = 2_048
 _DISTINCT = 1e-6  # of the largest value
 _NULL = 1e-13
+_MOST_ROW_CELLS = 1 << 20
+_INDEPENDENT = 1e-4  # of the largest singular value
 
 
 def resolve_dependent(
@@ -94,6 +96,29 @@ def null_directions(problem: RidgeProblem, missed: Floats, n_jobs: int | None) -
     units = np.zeros((len(missed), len(constants)))
     units[constants, np.arange(len(constants))] = 1.0
     return np.hstack([null, units])
+
+
+def count_dependent_rows(problem: RidgeProblem, missed: Floats) -> int | None:
+    """The dependencies among the rows, given what a fit `missed` of a random unit target.
+
+    None if too many rows take part, or if they are only nearly dependent.
+    """
+    rows = np.flatnonzero(np.abs(missed) > FIT_ERROR)
+    if not len(rows):
+        return 0
+    X = problem.A.values[rows]
+    columns = np.unique(X.indices[X.data != 0])
+    if len(rows) * max(len(rows), len(columns)) > _MOST_ROW_CELLS or 4 * len(rows) > problem.n_rows:
+        return None
+    block = np.hstack([X[:, columns].toarray(), np.ones((len(rows), int(problem.X.centred)))])
+    block /= np.abs(block).max(axis=0)
+    vectors, values, _ = np.linalg.svd(triangular_root(block.T).T)
+    top = values.max(initial=0.0)
+    rank = int(np.count_nonzero(values > _INDEPENDENT * top))
+    # What was missed must be null to these rows alone.
+    null = missed[rows] * problem.A.root_weights[rows]
+    is_null = np.abs(null @ vectors[:, :rank]).max(initial=0.0) <= _DISTINCT * np.abs(null).max()
+    return len(rows) - rank if is_null and (values[rank:] <= 8 * EPSILON * top).all() else None
 
 
 def _equal_sets(values: Floats) -> Indices:

@@ -45,7 +45,7 @@ def solve_least_squares(
             if moments := one_hot_moments(source, alpha, n_jobs):
                 with suppress(TooLargeError):
                     return keeping_rows(solve_least_squares(moments, alpha, standardize, fit_intercept, n_jobs), source)
-        iterations, direct = plan.least_squares(source, alpha > 0)
+        iterations, direct = plan.least_squares(source, alpha > 0, is_one_fit=True)
         if iterations or direct != routes.TABLE:
             options = RidgeOptions(standardize, fit_intercept, n_jobs)
             if solution := _solve_on_rows(source, alpha, options, iterations, direct):
@@ -119,6 +119,8 @@ def _iterate(problem: RidgeProblem, alpha: float, options: RidgeOptions, iterati
         budget = min(iterations, _FIRST_ATTEMPT) if is_rule else iterations
         if (answer := attempt.solve_like_a_table(alpha, budget, options.standardize)) and answer.passed:
             return answer
+    elif not (alpha or is_rule):
+        return solver.solve_like_a_row_gram(iterations)
     return solver.solve(alpha, iterations) if is_rule else None
 
 

@@ -12,13 +12,13 @@ from fastlr._core import routes
 from fastlr._core.compressed import ENTRY_COST, converted, cut_lines
 from fastlr._core.cores import spinning_thread_count
 from fastlr._core.data import EPSILON, Floats
-from fastlr._core.linalg import inner, squared_lengths
+from fastlr._core.linalg import inner, reciprocal, squared_lengths
 from fastlr._core.parallel import start
 from fastlr._core.precision import FIT_ERROR
 from fastlr._kernels import SANDWICH_VECTORS, ConjugateGradients, Gradient, SharedGradient, SparseSandwich
 from fastlr._solvers.gate import Answer, judge
 from fastlr._solvers.least_squares.collinear_block import CollinearBlock, collinear_block
-from fastlr._solvers.least_squares.dependent_block import resolve_dependent
+from fastlr._solvers.least_squares.dependent_block import count_dependent_rows, resolve_dependent
 from fastlr._solvers.ridge_problem import RidgeProblem
 
 Outcome = TypeVar("Outcome")
@@ -32,6 +32,8 @@ _STALL = 100
 _IN_DEPENDENCY = 1e-6
 # Beyond this share of a column, its dtype's rounding could decide the rank, and that takes a table.
 _CLEAR_OF_ROUNDING = 1e-5
+# The norm of the coefficients for a random unit target, if the longest column has length 1. It bounds the condition.
+_MODEST = 300
 
 
 @dataclass(eq=False)
@@ -86,7 +88,7 @@ class SparseSolver:
         that are clearly independent.
         """
         problem, is_live = self.problem, self.problem.size > 0
-        if problem.noise_at(problem.X.X.column_rounding()).max(where=is_live, initial=0.0) > _CLEAR_OF_ROUNDING:
+        if not self._is_clear_of_rounding():
             return None
         u, converged, missed = self._solve_targets(alpha, budget, budget)
         if not converged or missed is None:
@@ -95,6 +97,32 @@ class SparseSolver:
         if nullity is None or (nullity and alpha):
             return None
         return replace(self._judged(u.T, least, alpha, True), rank=int(is_live.sum()) - nullity)
+
+    def solve_like_a_row_gram(self, budget: int) -> Answer | None:
+        """For wide X without a penalty. Iteration in the user's units gives the least norm.
+
+        A random target is fitted too. None unless that takes modest coefficients, and is exact in all but a few rows.
+        """
+        problem, roots, size = self.problem, self.problem.A.root_weights, self.problem.size
+        if not (size.any() and self._is_clear_of_rounding()):
+            return None
+        size, probe = size / size.max(), np.random.default_rng(0).standard_normal(problem.n_rows)
+        probe -= roots * (inner(roots, probe) / inner(roots, roots) * problem.X.centred)
+        probe /= np.sqrt(inner(probe, probe))
+        system = Equations(np.zeros(len(size)), np.sign(size), [np.square(size)])
+        u = np.zeros((1 + problem.targets.shape[1], len(size)))
+        fits = [self._improve(system, y, row, budget) for y, row in zip([probe, *problem.targets.T], u, strict=True)]
+        if not all(self._run(fits)):
+            return None
+        missed, coef = probe - problem.A.times(u[0, :, None])[:, 0], u[0] * reciprocal(size)
+        if not inner(coef, coef) <= _MODEST**2 or (nullity := count_dependent_rows(problem, missed)) is None:
+            return None
+        answer = self._judged(u[1:].T, self._objective(u[1:].T, 0.0), 0.0, True)
+        return replace(answer, rank=problem.n_rows - problem.X.centred - nullity)
+
+    def _is_clear_of_rounding(self) -> bool:
+        noise = self.problem.noise_at(self.problem.X.X.column_rounding())
+        return bool(noise.max(where=self.problem.size > 0, initial=0.0) <= _CLEAR_OF_ROUNDING)
 
     def solve_with_probe(self, budget: int) -> tuple[Answer, Floats | None]:
         """Some best fit without a penalty, and what such a fit misses of a random vector."""

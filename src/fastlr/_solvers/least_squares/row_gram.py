@@ -25,8 +25,10 @@ from fastlr._core.linalg import (
 from fastlr._core.memory import refuse_huge_square
 from fastlr._core.precision import FIT_ERROR, FORMED_IN_FLOAT64, UNREFINED
 from fastlr._kernels import is_signal
+from fastlr._solvers import plan
 from fastlr._solvers.gate import Answer, gated
 from fastlr._solvers.least_squares.graded_basis import GradedBasis, build_graded_basis
+from fastlr._solvers.least_squares.iterative import SparseSolver
 from fastlr._solvers.ridge_problem import RidgeProblem
 from fastlr._solvers.solution import Solution
 from fastlr._solvers.spectrum import Spectrum, can_decompose, has_even_columns
@@ -106,6 +108,10 @@ def solve_by_row_gram(problem: RidgeProblem, alpha: float) -> Answer:
     """The threads are those of BLAS."""
     damping = problem.damping(alpha)
     plain = plain_system(problem, damping)
+    if problem.A.is_sparse and not (plain or alpha) and (budget := plan.iterations_before_graded_basis(problem.n_rows)):
+        iterated = SparseSolver(problem, 1, gives_up=True).solve_like_a_row_gram(budget)
+        if iterated and iterated.passed:
+            return iterated
     spectrum = Spectrum.of(problem, 0.0) if not (plain or alpha) and _decays(problem) else None
     answer = _answer(problem, plain, damping) if plain else _careful_answer(problem, damping, spectrum)
     coarse = problem.at_input_precision()
