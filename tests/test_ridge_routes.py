@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+import tables
 from dual_oracle import exact_wide_fit
 from fastlr import LinearRegression, Ridge
 from hard_inputs import DEPENDENT, FULL_RANK, base_problem
@@ -157,3 +158,23 @@ def test_smooth_wide_features_take_one_decomposition(rng, dtype, is_weighted):
     assert (model.solver_, model.rank_) == ("svd", 119)
     np.testing.assert_allclose(model.predict(X), y, atol=1e-6)
     np.testing.assert_allclose(model.coef_, shortest, atol=1e-6 * np.abs(shortest).max())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize(("rows", "columns", "targets"), [(10, 30, 1), (20, 200, 1), (300, 12, 1), (900, 70, 40)])
+def test_a_standardised_fit_without_a_penalty_has_the_least_standardised_norm(form, rows, columns, targets):
+    rng = np.random.default_rng(0)
+    X, Y = rng.exponential(size=(rows, columns)) * 2.0 ** rng.integers(-8, 8, columns), rng.random((rows, targets))
+    X[:, -1] = 64 * X[:, 0]
+    expected = np.linalg.lstsq((X - X.mean(axis=0)) / X.std(axis=0), Y - Y.mean(axis=0), rcond=1e-10)[0].T
+    for model in Ridge(0, standardize=True).fit(form(X), Y), Ridge(0, standardize=True).partial_fit(form(X), Y):
+        assert_allclose(np.atleast_2d(model.coef_) * X.std(axis=0), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("levels", [5, 700])
+def test_so_has_one_on_factors(levels):
+    X, y = tables.frame(5000, 2, (3, levels))
+    dummies = tables.dummies(X).to_numpy()
+    scaled = (dummies - dummies.mean(axis=0)) / dummies.std(axis=0)
+    expected = np.linalg.pinv(scaled.T @ scaled, 1e-10, hermitian=True) @ (y @ scaled)
+    assert_allclose(Ridge(0, standardize=True).fit(X, y).coef_ * dummies.std(axis=0), expected, atol=1e-8)

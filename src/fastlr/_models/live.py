@@ -45,6 +45,8 @@ class Live(LiveFit):
         if not all(isinstance(item, Hashable) for item in watched):  # The kernel would miss a change in place.
             return None
         standardize = getattr(solver, "standardize", False)
+        if standardize and not alpha:  # The kernel takes the least norm in X's own units.
+            return None
         live = cls(
             table.cells, table.rounding, table.n_rows, alpha, solver.fit_intercept, standardize, watched, _ROUTES
         )

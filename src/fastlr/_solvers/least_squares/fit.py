@@ -65,7 +65,7 @@ def solve_least_squares(
             if not solution.warning or source.n_features > plan.LARGEST_SPARSE_SQUARE:
                 return solution
         table, factor = source.table(), None
-    if plan.solves_in_blocks(*table.shape):
+    if plan.solves_in_blocks(*table.shape) and (alpha or not standardize):
         amounts = table.stored_penalty(alpha, standardize) if alpha else None
         if solution := solve_table_in_blocks(table, fit_intercept, amounts, n_jobs, factor):
             return solution

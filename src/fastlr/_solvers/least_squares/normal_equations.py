@@ -40,27 +40,31 @@ def solve_normal_equations(
 ) -> NormalFit:
     """Minimises RSS + Σ penalty·coef², with the least norm if that leaves a choice.
 
-    `standardize` multiplies each penalty by its feature's variance. `factor` is the table's own, if at hand.
+    `standardize` multiplies each penalty by its feature's variance, or without one takes the norm in standard
+    deviations. `factor` is the table's own, if at hand.
     """
     system, freedom = table if fit_intercept else table.about_origin(), table.n_rows - fit_intercept
     rounding = table.rounding if penalty is None else None
     if penalty is not None:
         system = system.penalised(table.stored_penalty(penalty, standardize))
     p, n_targets = table.shape
-    if p <= SMALL and table.exponents is None and not routes.forced:  # The steps below, at the lowest latency.
+    has_own_norm = standardize and penalty is None
+    # The steps below, at the lowest latency.
+    if p <= SMALL and table.exponents is None and not (routes.forced or has_own_norm):
         solver = quick_solver(system.cells, rounding, freedom, factor if system is table else None)
         coef, intercept, norm, passed = solver.finish(None)
         if passed and not solver.is_marginal:
             return NormalFit(coef, intercept, norm, True, solver.rank, _route_of(solver))
 
     stored, units = system.stored, table.units
+    metric = _relative_spreads(table) if has_own_norm else units.metric
     factor = usable_factor(stored, rounding, factor if system is table else None, REFINABLE, n_jobs)
     for settled in (factor, None) if factor else (None,):
         if settled and n_targets == 1 and settles_all(settled, rounding):
             solver = quick_solver(stored.cells, rounding, freedom, settled)
         else:
             solver = eliminate(LeastNorm, stored, rounding, freedom, settled)
-        fit = NormalFit(*solver.finish(units.metric), solver.rank, _route_of(solver))
+        fit = NormalFit(*solver.finish(metric), solver.rank, _route_of(solver))
         if fit.passed:
             break
     fit.passed &= routes.forced.isdisjoint([routes.DAMPED, routes.TRUNCATED])
@@ -71,6 +75,13 @@ def solve_normal_equations(
     if not (np.isfinite(fit.coef).all() and np.isfinite(fit.intercept).all()):
         raise ValueError("The coefficients are too large for float64. Bring X and y to closer scales.")
     return fit
+
+
+def _relative_spreads(table: MomentTable) -> Floats:
+    """A constant column keeps a scale of 1, as StandardScaler has it."""
+    spreads = np.where(table.std > 0, table.std, 1.0)[: table.n_features]
+    spreads = table.units.inverse.feature(spreads)
+    return np.maximum(spreads / spreads.max(), 2.0**-300)
 
 
 def _route_of(solver: LeastNorm) -> str:

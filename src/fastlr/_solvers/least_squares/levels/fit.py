@@ -23,7 +23,7 @@ def solve_by_levels(
     is_term[terms] = True
     held = np.where(is_term[p:] | (moments.counts == 0), 0.0, _HELD * numeric.stored.weight)
     deviations = moments.means_and_deviations()[1]
-    metric = np.where(deviations > 0, deviations, 1.0) if standardize and alpha else np.ones(moments.n_slots)
+    metric = np.where(deviations > 0, deviations, 1.0) if standardize else np.ones(moments.n_slots)
     with np.errstate(over="ignore"):
         penalty = np.minimum(ldexp(alpha * metric[p:] ** 2, -numeric.units.weights), LARGEST_PENALTY)
     within = Within(moments, np.where(is_term[p:], penalty, held), fit_intercept, n_jobs)
