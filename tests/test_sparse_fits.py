@@ -241,10 +241,12 @@ def test_iteration_finds_the_rank_and_least_norm_of_whole_sets_of_dummies(extra)
         ({"average": 30}, 1e150),
         ({"alpha": 0.01, "penalty": "elasticnet"}, 1.0),
         ({"fit_intercept": False}, 1.0),
+        ({"eta0": 1e-4}, 1.0),
+        ({"eta0": 0.1, "alpha": 0.5}, 0.01),
     ],
 )
 def test_short_chunks_step_as_if_on_every_column(options, unit, monkeypatch):
-    X, y = documents(200, 9_000, 12)
+    X, y = documents(200, 30_000, 12)
     X, weights = sparse.hstack([X, 50 + y[:, None]], "csr") * unit, np.arange(200) % 4
 
     def streamed():
@@ -254,12 +256,13 @@ def test_short_chunks_step_as_if_on_every_column(options, unit, monkeypatch):
             model.partial_fit(X[rows], y[rows], weights[rows], decay=0.9)
         return model
 
-    assert plan.skips_absent_columns(Features([X[:20]], 20, 9_001, is_sparse=True))
+    assert plan.skips_absent_columns(Features([X[:20]], 20, 30_001, is_sparse=True), "eta0" not in options)
     quick = streamed()
-    monkeypatch.setattr(plan, "skips_absent_columns", lambda X: False)
+    monkeypatch.setattr(plan, "skips_absent_columns", lambda *_: False)
     whole = streamed()
     for name in "coef_", "intercept_", "loss_history_", "column_means_", "column_stds_", "t_", "n_averaged_":
-        assert_allclose(getattr(quick, name), getattr(whole, name), rtol=1e-8, err_msg=name)
+        if (expected := getattr(whole, name)) is not None:
+            assert_allclose(getattr(quick, name), expected, rtol=1e-8, err_msg=name)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])

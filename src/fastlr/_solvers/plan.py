@@ -339,9 +339,12 @@ def stochastic(X: Features) -> str:
     return choose(routes.SPARSE_STEPS if is_cheaper else routes.DENSE_STEPS, routes.DENSE_STEPS, routes.SPARSE_STEPS)
 
 
-def skips_absent_columns(X: Features) -> bool:
+def skips_absent_columns(X: Features, is_automatic: bool) -> bool:
     """Whether a chunk of rows has so few entries that its own columns are worth picking out."""
-    return X.is_sparse and 0 < 3 * X.blocks[0].nnz < X.n_columns - 4_000 and stochastic(X) == routes.SPARSE_STEPS
+    per_entry, fixed = (3, 4_000) if is_automatic else (12, 25_000)  # in what a column costs otherwise
+    return (
+        X.is_sparse and 0 < per_entry * X.blocks[0].nnz < X.n_columns - fixed and stochastic(X) == routes.SPARSE_STEPS
+    )
 
 
 def sweeps_groups(data: Dataset, n_groups: int) -> bool:

@@ -10,7 +10,7 @@ from fastlr._solvers.descent.messages import COLLINEAR, out_of_epochs, stalled
 from fastlr._solvers.descent.quadratic import from_moments, moments_are_cheaper
 from fastlr._solvers.descent.sample import Sample
 from fastlr._solvers.descent.scheduled import descend_on_schedule
-from fastlr._solvers.descent.short_chunk import continue_on_present_columns
+from fastlr._solvers.descent.short_chunk import continue_chunk_automatically, continue_chunk_on_schedule
 from fastlr._solvers.descent.state import State, StochasticOptions
 from fastlr._solvers.descent.stopping import Stopping
 
@@ -44,9 +44,13 @@ def fit_sgd(data: Dataset, options: StochasticOptions, stopping: Stopping, start
 def continue_sgd(data: Dataset, options: StochasticOptions, state: State) -> None:
     """Advances `state` by one epoch over the data. Its arrays are replaced, never written to."""
     with np.errstate(over="ignore", invalid="ignore"):
-        if options.eta0 is None and state.updates and state.mean is not None and plan.skips_absent_columns(data.X):
-            continue_on_present_columns(data, options, state)
-            return
+        if plan.skips_absent_columns(data.X, is_automatic := options.eta0 is None):
+            if is_automatic and state.updates and state.mean is not None:
+                continue_chunk_automatically(data, options, state)
+                return
+            if not (is_automatic or options.l1) and options.average_from is None:
+                continue_chunk_on_schedule(data, options, state)
+                return
         sample = Sample(data, options.n_jobs)
         state.observe(sample, with_spread=options.eta0 is None)
         if options.eta0 is None:

@@ -29,7 +29,8 @@ _SOLVED = 1e-14
 
 def solve_peeled(data: Dataset, fit_intercept: bool, n_jobs: int | None) -> Solution | None:
     """None if X is of another kind, if peeling gains little, or if any step is in doubt."""
-    if not (data.X.blocks[0].data == 1).all():
+    values = data.X.blocks[0].data
+    if not ((values[:64] == 1).all() and (values == 1).all()):
         return None
     data = data.weighty().by_rows(n_jobs)
     X = data.X.blocks[0].astype(np.float64, copy=False)
