@@ -191,3 +191,11 @@ def test_pytorch_tensors_that_need_gradients(dtype, through_device_route, monkey
     assert_same_fit(model, fastlr.Ridge().fit(plain_x, plain_y), plain_x)
     assert_allclose(model.predict(X).numpy(), model.predict(plain_x), rtol=1e-12)
     assert_array_equal(X.detach().double().numpy(), plain_x)
+
+
+@pytest.mark.parametrize("noise", [1e-4, 1e-9])
+def test_one_close_fit_among_many_targets_keeps_its_standard_errors(noise):
+    X, y = data(noise=noise)
+    Y = np.column_stack([np.random.default_rng(1).random((len(y), 20)), y])
+    found, expected = (fastlr.LinearRegression().fit(*pair) for pair in [(there(X), there(Y)), (X, y)])
+    assert_allclose(found.summary(target=20).table["std_err"], expected.summary().table["std_err"], rtol=1e-9)

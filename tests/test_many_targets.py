@@ -154,3 +154,12 @@ def test_a_penalty_for_each_target_with_factors_bounds_and_streams(positive, lev
 def test_penalties_must_match_the_targets():
     with pytest.raises(ValueError, match="one for each column of y"):
         Ridge([1.0, 2.0]).fit(*drawn(20, 2, 3)[:2])
+
+
+@pytest.mark.parametrize("k", [15, 16, 40, 200])
+@pytest.mark.parametrize("p", [3, 17, 48, 60])
+def test_too_few_targets_for_blocks_beside_a_factor_that_knows_only_the_first(p, k):
+    X, Y, _ = drawn(3000, p, k)
+    expected = np.linalg.lstsq(X - X.mean(axis=0), Y - Y.mean(axis=0), rcond=None)[0].T
+    scale = Y.std(axis=0)[:, None] + 1e-3
+    assert_allclose(LinearRegression().fit(X, Y).coef_ / scale, expected / scale, atol=1e-9)

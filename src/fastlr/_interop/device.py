@@ -188,11 +188,11 @@ class _Rows:
     def _repair(self, table: MomentTable, shift: Floats) -> bool:
         """Rebuilds the targets' moments from their residuals where they need it. False if that is not enough."""
         factor, p = TableFactor(table, None), table.n_features
-        if factor.condition >= INVERTIBLE or factor.closest_fit < CLOSEST_FLOAT64_FIT:
+        if factor.condition >= INVERTIBLE or factor.doubtful():
             return False
-        if table.squares[factor.aside].any():
+        if (closest := factor.closeness().min()) < CLOSEST_FLOAT64_FIT:
             return False
-        if factor.condition < WELL_CONDITIONED and factor.closest_fit > CLOSEST_FIT:
+        if factor.condition < WELL_CONDITIONED and closest > CLOSEST_FIT:
             return True
         targets = np.flatnonzero(table.squares[p:])
         directions = np.zeros((table.n_targets, p + 1))

@@ -8,7 +8,8 @@ cpdef LeastNorm quick_solver(cnp.ndarray system, cnp.ndarray rounding, Py_ssize_
     """A solver that is ready to finish: from the system's `factor` if that settles all, or else by elimination."""
     cdef Table table = as_table(system)
     cdef Py_ssize_t p = table.features
-    cdef bint settles = factor is not None and settles_all(factor, rounding)
+    # The factor of a table with many targets holds only the first.
+    cdef bint settles = factor is not None and factor.table.columns == table.columns and settles_all(factor, rounding)
     cdef LeastNorm solver = LeastNorm(p, table.columns - p, p if settles else 0)
     if settles:
         solver.settle(factor, rounding)
