@@ -1,8 +1,14 @@
 """One of each estimator, with settings that are repeatable."""
 
 import numpy as np
+import pytest
+import sklearn
+from packaging.version import Version
 
 import fastlr
+
+HAS_OLD_SCIKIT_LEARN = Version(sklearn.__version__) < Version("1.9")
+needs_scikit_learn_1_9 = pytest.mark.skipif(HAS_OLD_SCIKIT_LEARN, reason="compares with scikit-learn 1.9's keywords")
 
 MOMENT_MODELS = {
     "LinearRegression": fastlr.LinearRegression,

@@ -13,6 +13,7 @@ from sklearn.model_selection import KFold
 
 import fastlr
 from block_oracle import block_violation, exact_blocks
+from estimators import needs_scikit_learn_1_9
 from fastlr import ElasticNet, Lasso, LassoCV, MultiTaskElasticNet, MultiTaskLasso, MultiTaskLassoCV
 from fastlr._core import routes
 from hard_inputs import DEPENDENT, FULL_RANK, base_problem
@@ -122,6 +123,7 @@ def test_duplicates_in_a_group_share_their_coefficient():
         ("MultiTaskElasticNetCV", {"alphas": 4, "eps": 0.1, "cv": 3, "l1_ratio": [0.3, 0.9]}),
     ],
 )
+@needs_scikit_learn_1_9
 def test_equals_scikit_learn(name, options, shape):
     X, y = with_targets(*correlated(*shape))
     ours, theirs = getattr(fastlr, name)(**options).fit(X, y), getattr(linear_model, name)(**options, **TIGHT).fit(X, y)

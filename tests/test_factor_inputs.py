@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import fastlr
-from estimators import line
+from estimators import HAS_OLD_SCIKIT_LEARN, line
 from fastlr import LinearRegression, Ridge
 
 rng = np.random.default_rng(0)
@@ -101,6 +101,8 @@ def test_any_column_of_labels(name):
 @pytest.mark.parametrize("name", [name for name in COLUMNS if not isinstance(table(COLUMNS[name]), pa.Table)])
 def test_any_labels_export(name):
     X = table(COLUMNS[name])
+    if HAS_OLD_SCIKIT_LEARN and isinstance(X, pl.DataFrame):
+        pytest.skip("this ColumnTransformer mishandles Polars columns that are chosen by position")
     exported = Ridge(categorical_features="f").fit(X, y).to_sklearn()
     # The warning is NumPy's, whose wording and class changed in version 2.
     kind, text = (DeprecationWarning, "timezone aware") if np.__version__ < "2" else (UserWarning, "timezones")

@@ -10,7 +10,7 @@ from sklearn import linear_model, preprocessing
 from sklearn.base import clone
 
 import fastlr
-from estimators import line
+from estimators import line, needs_scikit_learn_1_9
 from fastlr._models.keywords import ignored_keywords
 from hard_inputs import base_problem
 
@@ -96,6 +96,7 @@ def test_the_path_of_an_estimator_is_scikit_learns(name):
 
 @pytest.mark.filterwarnings("ignore::fastlr.ConvergenceWarning")
 @pytest.mark.parametrize("name", [name for name in fastlr.__all__ if inspect.isclass(THEIRS.get(name))])
+@needs_scikit_learn_1_9
 def test_a_class_takes_scikit_learns_defaults_spelt_out(name):
     defaults, parameters = THEIRS[name]().get_params(), inspect.signature(THEIRS[name].fit).parameters.values()
     arguments = {p.name: p.default for p in parameters if p.default is not p.empty}

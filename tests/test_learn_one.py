@@ -70,7 +70,7 @@ def test_every_step_is_one_fit(p, alpha, decay, fit_intercept, standardize):
     for n in range(1, 121):
         model.learn_one(X[n - 1], y[n - 1], decay=decay)
         assert_allclose(line(model), line(twin.fit(X[:n], y[:n], decayed(n, decay))), rtol=1e-9, atol=1e-10)
-    assert model.solver_ == "table/updated-inverse"
+    assert (model.solver_ == "table/updated-inverse") == bool(alpha or not standardize)
 
 
 def with_dummies(rng, n, *counts):

@@ -158,7 +158,7 @@ def test_penalties_must_match_the_targets():
 
 @pytest.mark.parametrize("k", [15, 16, 40, 200])
 @pytest.mark.parametrize("p", [3, 17, 48, 60])
-def test_too_few_targets_for_blocks_beside_a_factor_that_knows_only_the_first(p, k):
+def test_counts_of_targets_on_either_side_of_the_blocked_route(p, k):
     X, Y, _ = drawn(3000, p, k)
     expected = np.linalg.lstsq(X - X.mean(axis=0), Y - Y.mean(axis=0), rcond=None)[0].T
     scale = Y.std(axis=0)[:, None] + 1e-3

@@ -15,7 +15,7 @@ from suite import fixest, glmnet
 
 PACKAGES = (
     "fastlr numpy scipy scikit-learn scikit-learn-intelex statsmodels skglm celer adelie polars-ols dask-ml "
-    "glum pyfixest"
+    "glum pyfixest himalaya polars-ds numba"
 )
 _BEYOND_CACHES = 2**30
 
