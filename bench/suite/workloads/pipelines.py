@@ -1,16 +1,19 @@
 """Clusters, concurrent fits, and the import."""
 
+import compileall
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import dask
 import dask.array as da
 from distributed import Client, wait
 
+import fastlr
 from suite.child import Child
 from suite.workload import OURS, Cost, Entries, Entry, Workload, contender
 from suite.workloads.least_squares import Line, LinearFit, fitting, line_of, normal_equations
@@ -93,7 +96,7 @@ os._exit(0)
 
 @dataclass
 class Import(Workload):
-    """In a fresh interpreter, so NumPy's import is included. -E lets it cache bytecode, as an install would."""
+    """In a fresh interpreter, so NumPy's import is included."""
 
     def entries(self, module: str) -> Entries:
         with ExitStack() as stack:
@@ -112,6 +115,8 @@ class Import(Workload):
 
     @contender(OURS)
     def ours(self) -> Entries:
+        # pip compiles what it installs, but an editable install never stores bytecode.
+        compileall.compile_dir(Path(fastlr.__file__).parent, quiet=1)
         return self.entries("fastlr")
 
     @contender("scikit-learn")
