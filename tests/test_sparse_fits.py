@@ -14,6 +14,7 @@ from fastlr import LinearRegression, Ridge, SGDRegressor, StandardScaler
 from fastlr._core import routes
 from fastlr._core.compressed import column_counts, converted, sparse_product
 from fastlr._core.data import Features
+from fastlr._kernels import SANDWICH_VECTORS
 from fastlr._solvers import plan
 from lasso_oracle import scattered
 from oracle import exact_fit, standardised_error
@@ -225,12 +226,13 @@ def test_iteration_finds_the_rank_and_least_norm_of_whole_sets_of_dummies(extra)
     values = np.hstack([np.eye(25)[rng.integers(25, size=(4000, 40))].reshape(4000, -1), rng.normal(size=(4000, 2))])
     values[:, -1] = values[:, 0] if extra == "duplicate" else values[:, -1]
     values[:, 0] *= 1 + 1e-4 * rng.normal(size=4000) * (extra == "nearly")
-    y = rng.normal(size=(4000, 2))
+    # With the probe they must fit in one pass, or the planner finds a table cheaper.
+    y = rng.normal(size=(4000, min(2, SANDWICH_VECTORS - 1)))
     model = LinearRegression().fit(sparse.csr_array(values), y)
     assert (model.solver_ == "conjugate-gradients") == (extra == "none")
     assert model.rank_ == {"none": 962, "duplicate": 961, "nearly": 963}[extra]
     assert np.abs(values.T @ (y - model.predict(values))).max() < 1e-7
-    assert_allclose(model.coef_[:, 25:1000].reshape(2, 39, 25).sum(axis=2), 0, atol=1e-9)
+    assert_allclose(model.coef_[:, 25:1000].reshape(-1, 39, 25).sum(axis=2), 0, atol=1e-9)
 
 
 @pytest.mark.parametrize(
