@@ -34,7 +34,7 @@ def test_speed(benchmark, log, tiny, case, name):
     workload, contender = case.contenders()[name]
     workload = workload.tiny() if tiny else workload
     referee = Referee(0, 0, stopwatch) if tiny else Referee(0.7, 0.2, stopwatch)
-    result = referee.measure(workload, contender)
+    result = referee.measure(workload, contender) if contender in workload.contenders() else None
     if result is None:
         pytest.skip(f"{name} is not meant for this input")
     benchmark.extra_info["error"] = result.error
