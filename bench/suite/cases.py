@@ -59,7 +59,7 @@ class Case(Row):
     """fastlr should be `lead` times as fast as `rival`, or as the fastest correct peer if none is named.
 
     With a `baseline`, the one rival is fastlr itself on that other workload. Peers that would take minutes are
-    `left_out`. With a `share`, the target is instead that share of the machine's limit.
+    `left_out`.
     """
 
     lead: float | None = None
@@ -67,7 +67,6 @@ class Case(Row):
     baseline: Workload | None = None
     avx2: bool = False
     left_out: tuple[str, ...] = ()
-    share: float | None = None
 
     @property
     def against_itself(self) -> bool:

@@ -20,8 +20,6 @@ class Verdict(NamedTuple):
 
 def of_case(case: Case, standing: Standing) -> Verdict:
     share, lead = standing.share_of_limit or 0.0, standing.lead(case.rival)
-    if case.share:
-        return Verdict(case.title, f"{case.share:.0%} of the limit", text.percent(share), share >= case.share)
     if case.baseline:
         met = lead and lead >= case.lead
         return Verdict(case.title, f"at most {1 / case.lead:g}× {case.rival}", text.times(lead and 1 / lead), met)
@@ -32,7 +30,7 @@ def of_case(case: Case, standing: Standing) -> Verdict:
 
 
 def of_run(log: Log) -> list[Verdict]:
-    speeds = [of_case(case, standing) for case, standing in log.standings(CASES) if case.lead or case.share]
+    speeds = [of_case(case, standing) for case, standing in log.standings(CASES) if case.lead]
     return speeds + [
         Verdict(
             f"Memory: {budget.title}", f"{budget.share:.0%} of {budget.of}", text.percent(used), used < budget.share
